@@ -1,0 +1,1 @@
+"""Fitted bins and a column to each row's bin."""

@@ -1,0 +1,1 @@
+"""Polars columns to arrays, and back."""

@@ -1,0 +1,42 @@
+"""List columns as flat columns with offsets, and back."""
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin.columns.numbers import describe
+from polars_lgbin.runtime.arrays import Ints, offsets_of, one_group, owners_of, sizes_of
+
+
+def flatten(lists: pl.Series) -> tuple[pl.Series, Ints]:
+    """All items, under the lists' name, and the offsets. A null list counts as empty."""
+    if len(lists) == 1 and not lists.has_nulls():
+        items = lists[0].alias(lists.name)
+        return items, one_group(len(items))
+    if isinstance(lists.dtype, pl.Array):
+        lists = lists.arr.to_list()
+    sizes = lists.list.len()
+    offsets = offsets_of((sizes.fill_null(0) if sizes.has_nulls() else sizes).to_numpy())
+    return lists.explode(empty_as_null=False, keep_nulls=False), offsets
+
+
+def flatten_beside(lists: pl.Series, offsets: Ints, argument: str, column: str) -> pl.Series:
+    """The items of a second input, one for each row of the first. A single item is repeated."""
+    items, own = flatten(lists)
+    if np.array_equal(own, offsets):
+        return items
+    if (sizes_of(own) != 1).any():
+        raise ValueError(f"`{argument}` must have one value for each row of {describe(column)}")
+    return items.gather(np.minimum(owners_of(offsets), len(items) - 1))
+
+
+def nest(items: pl.Series, offsets: Ints) -> pl.Series:
+    """The inverse of `flatten`."""
+    if len(offsets) == 2:
+        return items.implode()
+    grouped = pl.DataFrame({"group": pl.Series(owners_of(offsets)).set_sorted(), "item": items})
+    lists = grouped.group_by("group", maintain_order=True).agg("item")["item"]
+    filled = sizes_of(offsets) > 0
+    if not filled.all():
+        lists.append(items.clear().alias("item").implode())
+        lists = lists.gather(np.where(filled, filled.cumsum() - 1, len(lists) - 1))
+    return lists.alias(items.name)

@@ -1,0 +1,1 @@
+"""Rows to counts of their distinct values, on arrays."""

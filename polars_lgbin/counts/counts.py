@@ -1,0 +1,27 @@
+"""What the rules read: each group's distinct values in order, with their counts."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from polars_lgbin.runtime.arrays import Floats, Indices, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    low: Floats
+    high: Floats
+    """An entry with `low < high` is a range of values that were only counted together."""
+    weights: Floats
+    offsets: Ints
+    missing: Floats
+    """The weight of each group's null and NaN rows."""
+    units: Floats
+    """The weight that stands for one row, in each group."""
+
+
+class Rows(NamedTuple):
+    """A block of a column. NaN is missing; without `owners`, all rows are in group 0."""
+
+    values: Floats
+    weights: Floats | None = None
+    owners: Indices | None = None

@@ -1,0 +1,301 @@
+"""Find, without a search, roughly where values lie; and from there, exactly.
+
+A grid maps values to cells in ascending order. Cells are evenly spaced near its centre and widen
+with the distance from it, as floats do, so one formula fits bells, long tails, narrow ranges and
+far outliers. The centre has a cell of its own.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polars_lgbin.runtime.arrays import Flags, Floats, FloatsOut, Indices, IndicesOut, Ints
+from polars_lgbin.runtime.jit import Kernel, helper
+
+# Kernels work through this many values at a time, in several simple loops: the compiler can then
+# vectorise some loops, and the processor overlap the steps of the others.
+_STRIDE = 1024
+_NO_WEIGHTS = np.empty(0)
+
+
+class Grid(NamedTuple):
+    centre: float
+    scale: float
+    """Cells are evenly spaced up to about this far from the centre."""
+    shift: int
+    below: int
+    above: int
+
+    @classmethod
+    def over(cls, points: Floats, cells: int) -> Grid:
+        """About `cells` cells that part the ascending `points` as well as possible."""
+        return cls(*_choose(points, cells))
+
+    @property
+    def cells(self) -> int:
+        """The last one holds NaN."""
+        return self.below + self.above + 2
+
+    def cells_of(self, values: Floats) -> Indices:
+        cells = np.empty(len(values), np.uint32)
+        _fill_cells(values, *self, cells)
+        return cells
+
+    def tally(self, values: Floats, weights: Floats | None, table: Floats) -> None:
+        """Add rows to `table`, from `empty_table(self.cells)`."""
+        _tally_on_grid(values, _NO_WEIGHTS if weights is None else weights, *self, table.ravel())
+
+    def select(self, values: Floats, wanted: Flags) -> Indices:
+        """The positions of the values that lie in the `wanted` cells."""
+        positions = np.empty(len(values) + 1, np.uint32)
+        return positions[: _select(values, *self, wanted, positions)]
+
+
+class Finder:
+    """Finds the first of some ascending edges that a value does not exceed."""
+
+    def __init__(self, edges: Floats) -> None:
+        self._grid = Grid.over(edges, min(16 * len(edges), max(1 << 16, 2 * len(edges))))
+        self._first = np.empty(self._grid.cells, np.uint32)
+        self._depth = _index_edges(self._grid.cells_of(edges), self._first).bit_length()
+        self._edges = np.concatenate([edges, np.full(1 << self._depth, np.inf)])
+
+    def find(self, values: Floats, for_nan: int, found: Indices) -> int:
+        """Fill `found`, and return how many values were NaN."""
+        return _find(values, *self._grid, self._first, self._edges, self._depth, for_nan, found)
+
+
+def empty_table(cells: int) -> Floats:
+    """Lowest value, highest value, rows and weight of each cell. Unweighted rows add no weight."""
+    table = np.zeros((cells, 4))
+    table[:, 0], table[:, 1] = np.inf, -np.inf
+    return table
+
+
+def tally_cells(values: Floats, weights: Floats | None, cells: Indices, table: Floats) -> None:
+    _tally_cells(values, _NO_WEIGHTS if weights is None else weights, cells, table.ravel())
+
+
+def find_in_groups(values: Floats, owners: Indices, edges: Floats, offsets: Ints) -> Indices:
+    """For each value, the first of its group's edges that it does not exceed.
+
+    Each group's edges end in inf. NaN gets the first.
+    """
+    found = np.empty(len(values), np.uint32)
+    _find_in_groups(values, owners, edges, offsets, found)
+    return found
+
+
+@helper
+def _distance(offset: float, scale: float) -> Any:
+    """How many floats lie between `scale` and `scale + |offset|`."""
+    return np.float64(abs(offset) + scale).view(np.int64) - np.float64(scale).view(np.int64)
+
+
+@helper
+def _cell(value: float, centre: float, scale: float, shift: int, below: int, above: int) -> int:
+    offset = value - centre
+    steps = (_distance(offset, scale) >> shift) + 1
+    cell = below + min(steps, above) if offset > 0 else below + above + 1
+    cell = below - min(steps, below) if offset < 0 else cell
+    return below if offset == 0 else cell
+
+
+@Kernel
+def _choose(points: Floats, cells: int) -> tuple[float, float, int, int, int]:
+    """Try a few centres and scales; keep the pair that leaves the fewest points sharing a cell."""
+    start, stop = 0, len(points)
+    while start < stop and not points[start] > -1e307:
+        start += 1
+    while start < stop and not points[stop - 1] < 1e307:
+        stop -= 1
+    best, least = (0.0, 1.0, 0, 1, 1), np.inf
+    if start == stop:
+        return best
+    points = points[start:stop]
+    count = len(points)
+    mode, longest, run = points[count // 2], count // 64, 0
+    for i in range(1, count):
+        run = run + 1 if points[i] == points[i - 1] else 0
+        if run > longest:
+            mode, longest = points[i], run
+
+    trial = np.empty(count, np.int64)
+    for centre in (mode, points[0], 0.0):
+        # A value that repeats a lot needs the centre's own cell.
+        if centre != mode and longest > count // 64:
+            break
+        near = max(abs(points[count // 4] - centre), abs(points[3 * count // 4] - centre))
+        span = max(centre - points[0], points[count - 1] - centre)
+        for wanted in (span, near / 2, near / 64, near / 1e9):
+            scale = max(wanted, 1e-300)
+            down = _distance(min(points[0] - centre, 0.0), scale)
+            up = _distance(max(points[count - 1] - centre, 0.0), scale)
+            shift = 0
+            while (down >> shift) + (up >> shift) > cells:
+                shift += 1
+            below, above = (down >> shift) + 2, (up >> shift) + 2
+            for i in range(count):
+                trial[i] = _cell(points[i], centre, scale, shift, below, above)
+            crowding = 0
+            for reach in (1, 2, 4, 8, 16, 32):
+                for i in range(count - reach):
+                    crowding += reach * reach * (trial[i] == trial[i + reach])
+            if crowding < least:
+                best, least = (centre, scale, shift, below, above), crowding
+            if crowding == 0:
+                return best
+    return best
+
+
+@helper
+def _cells(
+    values: Floats, centre: float, scale: float, shift: int, below: int, above: int, out: IndicesOut
+) -> None:
+    for i in range(len(values)):
+        out[i] = _cell(values[i], centre, scale, shift, below, above)
+
+
+@Kernel
+def _fill_cells(
+    values: Floats, centre: float, scale: float, shift: int, below: int, above: int, out: IndicesOut
+) -> None:
+    _cells(values, centre, scale, shift, below, above, out)
+
+
+@helper
+def _tally(values: Floats, weights: Floats, cells: Indices, table: FloatsOut) -> None:
+    rows = table.reshape(-1, 4)
+    for i in range(len(values)):
+        value, cell = values[i], cells[i]
+        if len(weights):
+            if weights[i] == 0:
+                continue
+            rows[cell, 3] += weights[i]
+        lowest, highest = rows[cell, 0], rows[cell, 1]
+        rows[cell, 0] = value if value < lowest else lowest
+        rows[cell, 1] = value if value > highest else highest
+        rows[cell, 2] += 1
+
+
+@Kernel
+def _tally_cells(values: Floats, weights: Floats, cells: Indices, table: FloatsOut) -> None:
+    _tally(values, weights, cells, table)
+
+
+@Kernel
+def _tally_on_grid(
+    values: Floats,
+    weights: Floats,
+    centre: float,
+    scale: float,
+    shift: int,
+    below: int,
+    above: int,
+    table: FloatsOut,
+) -> None:
+    cells = np.empty(_STRIDE, np.uint32)
+    for start in range(0, len(values), _STRIDE):
+        part = values[start : start + _STRIDE]
+        _cells(part, centre, scale, shift, below, above, cells)
+        _tally(part, weights[start : start + _STRIDE], cells, table)
+
+
+@Kernel
+def _select(
+    values: Floats,
+    centre: float,
+    scale: float,
+    shift: int,
+    below: int,
+    above: int,
+    wanted: Flags,
+    positions: IndicesOut,
+) -> int:
+    cells = np.empty(_STRIDE, np.uint32)
+    taken = np.uint64(0)
+    for start in range(0, len(values), _STRIDE):
+        part = values[start : start + _STRIDE]
+        _cells(part, centre, scale, shift, below, above, cells)
+        for i in range(len(part)):
+            positions[taken] = start + i
+            taken += np.uint64(wanted[cells[i]])
+    return int(taken)
+
+
+@Kernel
+def _index_edges(edge_cells: Indices, first: IndicesOut) -> int:
+    """Note the first edge at or after each cell; return the most edges that share a cell."""
+    edge = most = 0
+    for cell in range(len(first)):
+        first[cell] = edge
+        while edge < len(edge_cells) and edge_cells[edge] == cell:
+            edge += 1
+        most = max(most, edge - first[cell])
+    return most
+
+
+@Kernel
+def _find(
+    values: Floats,
+    centre: float,
+    scale: float,
+    shift: int,
+    below: int,
+    above: int,
+    first: Indices,
+    edges: Floats,
+    depth: int,
+    for_nan: int,
+    found: IndicesOut,
+) -> int:
+    """Look up each value's first candidate, then finish with `depth` steps of binary search."""
+    cells = np.empty(_STRIDE, np.uint32)
+    nans = 0
+    for start in range(0, len(values), _STRIDE):
+        part, out = values[start : start + _STRIDE], found[start : start + _STRIDE]
+        _cells(part, centre, scale, shift, below, above, cells)
+        for i in range(len(part)):
+            cells[i] = first[cells[i]]
+        for level in range(depth - 1, 0, -1):
+            probes = edges[(1 << level) - 1 :]
+            for i in range(len(part)):
+                cells[i] += np.uint32(probes[cells[i]] < part[i]) << level
+        for i in range(len(part)):
+            out[i] = cells[i] + np.uint32(edges[cells[i]] < part[i])
+        before = nans
+        for i in range(len(part)):
+            nans += np.isnan(part[i])
+        if nans > before:
+            for i in range(len(part)):
+                out[i] = for_nan if np.isnan(part[i]) else out[i]
+    return nans
+
+
+@Kernel
+def _find_in_groups(
+    values: Floats, owners: Indices, edges: Floats, offsets: Ints, found: IndicesOut
+) -> None:
+    last = np.empty(_STRIDE, np.uint32)
+    stops = offsets[1:]
+    for start in range(0, len(values), _STRIDE):
+        part, out = values[start : start + _STRIDE], found[start : start + _STRIDE]
+        groups = owners[start : start + _STRIDE]
+        widest = 0
+        for i in range(len(part)):
+            out[i] = offsets[groups[i]]
+            last[i] = stops[groups[i]] - 1
+            widest |= stops[groups[i]] - 1 - offsets[groups[i]]
+        level = 0
+        while widest >> level:
+            level += 1
+        while level:
+            level -= 1
+            reach = np.uint32((1 << level) - 1)
+            for i in range(len(part)):
+                probe = min(np.uint32(out[i] + reach), last[i])
+                out[i] += np.uint32(edges[probe] < part[i]) << level
+        for i in range(len(part)):
+            out[i] -= offsets[groups[i]]

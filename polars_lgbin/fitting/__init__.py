@@ -1,0 +1,1 @@
+"""Columns to fitted bins: which counting feeds which rule."""

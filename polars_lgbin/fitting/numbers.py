@@ -1,0 +1,178 @@
+"""Fit bounds on a column that is in memory."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import lru_cache, reduce
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin.columns.numbers import read_weights, to_floats
+from polars_lgbin.counts.counts import Counts, Rows
+from polars_lgbin.counts.grid import Grid
+from polars_lgbin.counts.hashing import HashCounter
+from polars_lgbin.counts.ranges import GridTally, Probe, concat_rows
+from polars_lgbin.counts.sorting import count_groups, count_rows
+from polars_lgbin.counts.weights import make_exact
+from polars_lgbin.fitting.refine import refine
+from polars_lgbin.options import NumberRule
+from polars_lgbin.rules.bounds import Bounds, apply_rule
+from polars_lgbin.rules.sample import sample_groups
+from polars_lgbin.runtime.arrays import (
+    BLOCK_ROWS,
+    Floats,
+    Ints,
+    blocks,
+    group_runs,
+    owners_of,
+    sizes_of,
+)
+from polars_lgbin.runtime.jit import worth_compiling
+from polars_lgbin.runtime.threads import parallel_map, share
+
+State = TypeVar("State")
+Reader: TypeAlias = Callable[[slice], Rows]
+
+_CELLS_PER_BIN = 64
+_SAMPLE_ROWS = 4096
+
+
+def fit_column(
+    column: pl.Series,
+    offsets: Ints,
+    rule: NumberRule,
+    weights: pl.Series | None = None,
+    left_out: tuple[float, ...] = (),
+) -> Bounds:
+    """The bounds of each group. Rows that hold a `left_out` value take no part."""
+    sampled = False
+    if rule.lightgbm and weights is None:
+        size, seed = rule.lightgbm.bin_construct_sample_cnt, rule.lightgbm.data_random_seed
+        sampled = len(column) > size and sizes_of(offsets).max() > size
+        if sampled:
+            positions, offsets = sample_groups(offsets, size, seed)
+            column = column.gather(positions)
+
+    def fit_run(run: tuple[int, int]) -> Bounds:
+        start, stop = offsets[run[0]], offsets[run[1]]
+        return _fit_run(
+            column.slice(start, stop - start),
+            offsets[run[0] : run[1] + 1] - start,
+            rule,
+            None if weights is None else weights.slice(start, stop - start),
+            left_out,
+        )
+
+    bounds = Bounds.concat(parallel_map(fit_run, group_runs(offsets)))
+    # Rows outside the sample may lie closer to a bound than any inside it.
+    return replace(bounds, leeway=bounds.leeway * np.nan) if sampled else bounds
+
+
+def fit_counted(values: pl.Series, counts: pl.Series, offsets: Ints, rule: NumberRule) -> Bounds:
+    """The bounds of each group, from values in any order and the rows of each."""
+
+    def fit_run(run: tuple[int, int]) -> Bounds:
+        start, stop = offsets[run[0]], offsets[run[1]]
+        rows = Rows(
+            to_floats(values.slice(start, stop - start)),
+            to_floats(counts.slice(start, stop - start)),
+            owners_of(offsets[run[0] : run[1] + 1] - start),
+        )
+        return apply_rule(count_rows(rows, run[1] - run[0]), rule)[0]
+
+    return Bounds.concat(parallel_map(fit_run, group_runs(offsets)))
+
+
+def effective_weights(
+    values: Floats, weights: Floats | None, rule: NumberRule, left_out: tuple[float, ...]
+) -> Floats:
+    """Each row's weight, and 0 for the rows that take no part in the fit."""
+    taking_part = ~np.isin(values, left_out)
+    if rule.lightgbm is None:
+        taking_part &= ~np.isnan(values)
+    return np.where(taking_part, 1.0 if weights is None else weights, 0.0)
+
+
+def _fit_run(
+    column: pl.Series,
+    offsets: Ints,
+    rule: NumberRule,
+    weight_column: pl.Series | None,
+    left_out: tuple[float, ...],
+) -> Bounds:
+    groups = len(offsets) - 1
+    weights, units = None, np.ones(groups)
+    if weight_column is not None or left_out:
+        given = None if weight_column is None else read_weights(weight_column, column.name)
+        weights = effective_weights(to_floats(column), given, rule, left_out)
+        weights, units = make_exact(weights, offsets)
+
+    def read(rows: slice) -> Rows:
+        values = to_floats(column.slice(rows.start, rows.stop - rows.start))
+        return Rows(values, None if weights is None else weights[rows])
+
+    if groups == 1 and len(column) > 2 * BLOCK_ROWS and worth_compiling(len(column) // 2):
+        bounds = _fit_long(column, read, rule, units, weights is not None)
+        if bounds is not None:
+            return bounds
+    if weights is None:
+        counts = count_groups(to_floats(column), offsets)
+    else:
+        counts = count_rows(Rows(to_floats(column), weights, owners_of(offsets)), groups)
+    return _bounds_from(counts, units, rule)
+
+
+def _bounds_from(counts: Counts, units: Floats, rule: NumberRule) -> Bounds:
+    return apply_rule(replace(counts, units=units), rule)[0]
+
+
+@lru_cache(maxsize=8)
+def _scattered(length: int) -> pl.Series:
+    """Positions for a sample. They steer only the speed; even steps would miss sorted ties."""
+    size = max(_SAMPLE_ROWS, 2 * int(length**0.5))
+    positions = np.unique(np.random.default_rng(0).integers(length, size=size))
+    return pl.Series(positions, dtype=pl.get_index_type())
+
+
+def _fit_long(
+    column: pl.Series, read: Reader, rule: NumberRule, units: Floats, weighted: bool
+) -> Bounds | None:
+    """Fit without sorting the column, by the route that a sample favours. None if sorting wins."""
+    length = len(column)
+    sample = np.sort(to_floats(column.gather(_scattered(length))))
+    runs = count_groups(sample, np.array([0, len(sample)])).weights
+    once, twice = int((runs == 1).sum()), int((runs == 2).sum())
+    distinct = (
+        len(runs) + once * once / (2 * twice) if twice else (length if once > 64 else len(runs))
+    )
+    if distinct < length / 12:
+
+        def count(parts: Iterator[slice]) -> Rows:
+            counter = HashCounter(int(distinct))
+            for rows in parts:
+                counter.add(read(rows))
+            return counter.rows()
+
+        return _bounds_from(count_rows(concat_rows(share(count, blocks(length))), 1), units, rule)
+
+    cells = min(max(1 << 12, _CELLS_PER_BIN * rule.max_bin), length // 16)
+    if cells < 8 * rule.max_bin:
+        return None
+
+    def scan(probe: Probe[Rows, State]) -> State:
+        def worker(parts: Iterator[slice]) -> State:
+            return reduce(probe.add, map(read, parts), probe.start())
+
+        return reduce(probe.merge, share(worker, blocks(length)))
+
+    tally = GridTally(Grid.over(sample, cells))
+    repeats = 2 * twice * length / (len(sample) * max(once, 1))
+    slack = rule.max_bin * (repeats + weighted + 0.1) / 3
+    passes = refine(tally.finish(scan(tally), units), rule, length // 2, slack, tally.grid)
+    try:
+        probe = next(passes)
+        while True:
+            probe = passes.send(scan(probe))
+    except StopIteration as finished:
+        return finished.value

@@ -1,0 +1,179 @@
+"""The options of a fit and of its output, checked when they are given."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+import polars as pl
+
+MAX_BIN_LIMIT = 1_000_000
+INT32_MAX = 2**31 - 1
+
+Counting: TypeAlias = Literal["auto", "polars", "memory"]
+Missing: TypeAlias = Literal["auto", "bin", "null", "lightgbm"]
+Output: TypeAlias = Literal["index", "interval", "label"]
+IndexType: TypeAlias = pl.DataType | type[pl.DataType]
+
+NUMPY_INDEX_TYPES: dict[IndexType, type[np.integer[Any]]] = {
+    pl.UInt8: np.uint8,
+    pl.UInt16: np.uint16,
+    pl.UInt32: np.uint32,
+    pl.UInt64: np.uint64,
+    pl.Int8: np.int8,
+    pl.Int16: np.int16,
+    pl.Int32: np.int32,
+    pl.Int64: np.int64,
+}
+
+
+def check_integer(name: str, value: Any, lowest: int, highest: int = INT32_MAX) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"`{name}` must be an integer, not {value!r}")
+    if not lowest <= int(value) <= highest:
+        raise ValueError(f"`{name}` must be from {lowest:,} to {highest:,}, not {value}")
+    return int(value)
+
+
+def check_number(name: str, value: Any, lowest: float, highest: float = np.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"`{name}` must be a number, not {value!r}")
+    if not lowest <= float(value) <= highest:
+        raise ValueError(f"`{name}` must be from {lowest:g} to {highest:g}, not {value}")
+    return float(value)
+
+
+def check_choice(name: str, value: Any, choices: Any) -> None:
+    """`choices` is a `Literal` type."""
+    if not isinstance(value, str) or value not in get_args(choices):
+        listed = ", ".join(map(repr, get_args(choices)))
+        raise ValueError(f"`{name}` must be one of {listed}, not {value!r}")
+
+
+def check_index_type(dtype: IndexType, highest_bin: int = 0, subject: str = "the result") -> None:
+    if not isinstance(dtype, type | pl.DataType) or dtype not in NUMPY_INDEX_TYPES:
+        raise TypeError(f"`dtype` must be a Polars integer type of up to 64 bits, not {dtype!r}")
+    if highest_bin > 127 and highest_bin > np.iinfo(NUMPY_INDEX_TYPES[dtype]).max:
+        raise ValueError(f"`dtype` {dtype} is too small: {subject} has bins up to {highest_bin}")
+
+
+@dataclass(frozen=True)
+class LightGBM:
+    """Bin exactly as the LightGBM library does. The fields are its parameters of the same name."""
+
+    bin_construct_sample_cnt: int = 200_000
+    data_random_seed: int = 1
+    use_missing: bool = True
+    zero_as_missing: bool = False
+
+    def __post_init__(self) -> None:
+        for name, lowest in (("bin_construct_sample_cnt", 1), ("data_random_seed", -INT32_MAX - 1)):
+            object.__setattr__(self, name, check_integer(name, getattr(self, name), lowest))
+        for name in ("use_missing", "zero_as_missing"):
+            if not isinstance(getattr(self, name), bool | np.bool_):
+                raise TypeError(f"`{name}` must be True or False, not {getattr(self, name)!r}")
+
+    @property
+    def separates_missing(self) -> bool:
+        """Whether missing values stay apart. Otherwise they count as zero."""
+        return bool(self.use_missing and not self.zero_as_missing)
+
+
+Method: TypeAlias = Literal["greedy", "lightgbm"] | LightGBM
+
+
+def _parse_method(method: Method) -> LightGBM | None:
+    if isinstance(method, LightGBM):
+        return method
+    check_choice("method", method, Literal["greedy", "lightgbm"])
+    return LightGBM() if method == "lightgbm" else None
+
+
+def _check_sizes(max_bin: int, min_data_in_bin: int, lightgbm: LightGBM | None) -> tuple[int, int]:
+    sizes = (
+        check_integer("max_bin", max_bin, 1, MAX_BIN_LIMIT),
+        check_integer("min_data_in_bin", min_data_in_bin, 0, 2**53),
+    )
+    if lightgbm and max_bin < 2:
+        raise ValueError("`max_bin` must be at least 2 with the LightGBM method")
+    if lightgbm and min_data_in_bin < 1:
+        raise ValueError("`min_data_in_bin` must be at least 1 with the LightGBM method")
+    return sizes
+
+
+@dataclass(frozen=True)
+class NumberRule:
+    """How bounds are fitted. `forced` is in the order that the rule takes it."""
+
+    max_bin: int
+    min_data_in_bin: int
+    lightgbm: LightGBM | None
+    forced: tuple[float, ...]
+
+    @classmethod
+    def parse(
+        cls, max_bin: int, min_data_in_bin: int, method: Method, forced: list[float]
+    ) -> "NumberRule":
+        lightgbm = _parse_method(method)
+        max_bin, min_data_in_bin = _check_sizes(max_bin, min_data_in_bin, lightgbm)
+        if forced and not np.isfinite(forced).all():
+            raise ValueError("`forced_bounds` must be finite, without null or NaN")
+        if lightgbm:  # It drops only a repeat of the bound just before.
+            forced = [bound for i, bound in enumerate(forced) if i == 0 or bound != forced[i - 1]]
+        else:
+            forced = sorted({bound + 0.0 for bound in forced})
+            if len(forced) >= max_bin:
+                raise ValueError(
+                    f"{len(forced)} `forced_bounds` need a `max_bin` of at least"
+                    f" {len(forced) + 1}, not {max_bin}"
+                )
+        return cls(max_bin, min_data_in_bin, lightgbm, tuple(forced))
+
+
+@dataclass(frozen=True)
+class CategoryRule:
+    """Which categories get a bin."""
+
+    min_frequency: float
+    max_bin: int | None
+    max_cat_to_onehot: int
+    min_data_in_bin: int
+    lightgbm: LightGBM | None
+
+    @classmethod
+    def parse(
+        cls,
+        min_frequency: float,
+        max_bin: int | None,
+        max_cat_to_onehot: int,
+        min_data_in_bin: int,
+        method: Method,
+    ) -> "CategoryRule":
+        lightgbm = _parse_method(method)
+        most, least = _check_sizes(255 if max_bin is None else max_bin, min_data_in_bin, lightgbm)
+        return cls(
+            check_number("min_frequency", min_frequency, 0, 1),
+            None if max_bin is None and not lightgbm else most,
+            check_integer("max_cat_to_onehot", max_cat_to_onehot, 0),
+            least,
+            lightgbm,
+        )
+
+
+@dataclass(frozen=True)
+class Presentation:
+    """How each row's bin is given back."""
+
+    missing: Missing = "auto"
+    output: Output = "index"
+    dtype: IndexType = pl.UInt32
+
+    def __post_init__(self) -> None:
+        check_choice("missing", self.missing, Missing)
+        check_choice("output", self.output, Output)
+        check_index_type(self.dtype)
+
+
+def missing_after(missing: Missing, lightgbm: LightGBM | None) -> Missing:
+    """Bins that we fitted by the LightGBM method follow LightGBM under "auto"."""
+    return "lightgbm" if lightgbm and missing == "auto" else missing

@@ -1,0 +1,1 @@
+"""The binning rules, on arrays. Nothing here knows Polars."""

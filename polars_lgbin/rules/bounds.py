@@ -1,0 +1,133 @@
+"""Fitted bounds, and the step from counts to them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from polars_lgbin.counts.counts import Counts
+from polars_lgbin.options import NumberRule
+from polars_lgbin.rules.numbers import ZERO, find_bounds, join_like_lightgbm
+from polars_lgbin.runtime.arrays import Flags, Floats, Ints, offsets_of, owners_of, sizes_of
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """The upper bounds of many groups."""
+
+    uppers: Floats
+    """Each group's ascend and end in inf."""
+    offsets: Ints
+    has_missing_bin: Flags
+    """Whether a group's bounds, as users see them, go on with a NaN."""
+    leeway: Floats
+    """How far each bound lies from the nearest fitted value, for labels. NaN where unknown."""
+
+    @classmethod
+    def concat(cls, parts: list[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            np.concatenate([part.uppers for part in parts]),
+            offsets_of(np.concatenate([sizes_of(part.offsets) for part in parts])),
+            np.concatenate([part.has_missing_bin for part in parts]),
+            np.concatenate([part.leeway for part in parts]),
+        )
+
+    @classmethod
+    def parse(cls, listed: Floats, offsets: Ints, subject: str) -> Self:
+        """Check bounds as users write them."""
+        ends = offsets[1:] - 1
+        marked = sizes_of(offsets) > 0
+        marked[marked] = np.isnan(listed[ends[marked]])
+        if marked.any():
+            listed = np.delete(listed, ends[marked])
+            offsets = offsets - offsets_of(marked)
+        if np.isnan(listed).any():
+            raise ValueError(f"{subject} hold a NaN before their end")
+        falls = np.zeros(len(listed) + 1, np.bool_)
+        np.less(listed[1:], listed[:-1], out=falls[1:-1])
+        falls[offsets] = False
+        if falls.any():
+            at = falls.argmax()
+            raise ValueError(
+                f"{subject} must be sorted in ascending order,"
+                f" but {listed[at]} follows {listed[at - 1]}"
+            )
+        filled = sizes_of(offsets) > 0
+        open_ended = ~filled
+        open_ended[filled] = listed[offsets[1:][filled] - 1] != np.inf
+        if open_ended.any():
+            listed = np.insert(listed, offsets[1:][open_ended], np.inf)
+            offsets = offsets + offsets_of(open_ended)
+        return cls(listed, offsets, marked, np.broadcast_to(np.nan, len(listed)))
+
+    @property
+    def groups(self) -> int:
+        return len(self.offsets) - 1
+
+    def listed(self) -> tuple[Floats, Ints]:
+        """The bounds as users see them, and their offsets."""
+        if not self.has_missing_bin.any():
+            return self.uppers, self.offsets
+        ends = self.offsets[1:][self.has_missing_bin]
+        return np.insert(self.uppers, ends, np.nan), self.offsets + offsets_of(self.has_missing_bin)
+
+    def only(self, group: int) -> Self:
+        start, stop = self.offsets[group : group + 2]
+        return type(self)(
+            self.uppers[start:stop],
+            np.array([0, stop - start]),
+            self.has_missing_bin[group : group + 1],
+            self.leeway[start:stop],
+        )
+
+    def zero_bins(self) -> Ints:
+        """The bin that holds 0, in each group."""
+        return np.bincount(owners_of(self.offsets)[self.uppers < 0], minlength=self.groups)
+
+
+def apply_rule(counts: Counts, rule: NumberRule) -> tuple[Bounds, Flags]:
+    """The bounds, and the entries of `counts` that decided them.
+
+    The bounds are exact unless one of those entries is a range of values.
+    """
+    groups, entries = len(counts.offsets) - 1, len(counts.low)
+    if rule.lightgbm is None:
+        no_missing_bin = np.zeros(groups, np.bool_)
+        return _find(counts, rule, no_missing_bin)
+
+    has_missing_bin = (counts.missing > 0) & rule.lightgbm.separates_missing
+    low, high, weights = np.empty((3, entries + groups))
+    offsets = np.zeros(groups + 1, np.int64)
+    destination = np.empty(entries, np.int64)
+    join_like_lightgbm.for_size(entries)(
+        counts.low, counts.high, counts.weights, counts.offsets,
+        np.where(has_missing_bin, 0.0, counts.missing), low, high, weights, offsets, destination,
+    )  # fmt: skip
+    joined = Counts(low, high, weights, offsets, counts.missing, counts.units)
+    bounds, decisive = _find(joined, rule, has_missing_bin)
+    if counts.low is counts.high:
+        return bounds, np.zeros(entries, np.bool_)
+    partly_zero = (counts.low <= ZERO) & (counts.high >= -ZERO)
+    partly_zero &= (counts.low < -ZERO) | (counts.high > ZERO)
+    return bounds, (decisive & (low != 0))[destination] | partly_zero
+
+
+def _find(counts: Counts, rule: NumberRule, has_missing_bin: Flags) -> tuple[Bounds, Flags]:
+    groups, entries = len(has_missing_bin), len(counts.low)
+    fences = np.empty(len(rule.forced) + 3)
+    room = min(groups * rule.max_bin, entries + groups * len(fences))
+    uppers, leeway = np.empty(room), np.zeros(room)
+    offsets = np.zeros(groups + 1, np.int64)
+    decisive = np.zeros(entries, np.bool_)
+    find_bounds.for_size(entries + 8 * groups)(
+        counts.low, counts.high, counts.weights, counts.offsets, counts.units,
+        rule.max_bin - has_missing_bin.astype(np.int64), rule.min_data_in_bin,
+        np.array(rule.forced, np.float64), rule.lightgbm is not None,
+        fences, decisive, uppers, leeway, offsets,
+    )  # fmt: skip
+    used = offsets[-1]
+    # Next to an infinite value there is no distance to speak of.
+    leeway = np.where(leeway[:used] > 0, leeway[:used], 0.0)
+    return Bounds(uppers[:used].copy(), offsets, has_missing_bin, leeway), decisive

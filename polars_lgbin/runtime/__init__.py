@@ -1,0 +1,1 @@
+"""What every layer runs on: array types, the compiler and threads."""

@@ -1,0 +1,76 @@
+"""Array types, and arithmetic on offsets.
+
+Many groups share one flat array: group `g` is `flat[offsets[g]:offsets[g + 1]]`. A whole column
+is the case of one group.
+"""
+
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Indices: TypeAlias = NDArray[np.uint32]
+Flags: TypeAlias = NDArray[np.bool_]
+
+# In a kernel's signature, these mark the arrays that it writes to.
+FloatsOut: TypeAlias = Floats
+IntsOut: TypeAlias = Ints
+IndicesOut: TypeAlias = Indices
+FlagsOut: TypeAlias = Flags
+
+BLOCK_ROWS = 1 << 17
+"""Rows worked on at once: enough to hide Python's overhead, few enough to stay in cache."""
+
+
+def one_group(length: int) -> Ints:
+    return np.array([0, length], np.int64)
+
+
+def offsets_of(sizes: NDArray[Any]) -> Ints:
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets
+
+
+def sizes_of(offsets: Ints) -> Ints:
+    return offsets[1:] - offsets[:-1]
+
+
+def owners_of(offsets: Ints) -> Indices:
+    """The group of each item."""
+    return np.arange(len(offsets) - 1, dtype=np.uint32).repeat(sizes_of(offsets))
+
+
+def ranks_of(offsets: Ints) -> Ints:
+    """The position of each item within its group."""
+    return np.arange(offsets[-1]) - offsets[:-1].repeat(sizes_of(offsets))
+
+
+def offsets_after(keep: Flags, offsets: Ints) -> Ints:
+    """The offsets once only the items marked in `keep` remain."""
+    return offsets_of(keep)[offsets]
+
+
+def reduce_groups(ufunc: np.ufunc, items: NDArray[Any], offsets: Ints) -> NDArray[Any]:
+    """One result for each group, and 0 for an empty one."""
+    filled = sizes_of(offsets) > 0
+    result = np.zeros(len(filled), items.dtype)
+    result[filled] = ufunc.reduceat(items, offsets[:-1][filled])
+    return result
+
+
+def blocks(length: int) -> list[slice]:
+    return [slice(at, min(at + BLOCK_ROWS, length)) for at in range(0, length, BLOCK_ROWS)]
+
+
+def group_runs(offsets: Ints) -> list[tuple[int, int]]:
+    """Split the groups into runs `first:stop` of about a block each. A long group runs alone."""
+    groups = len(offsets) - 1
+    if groups <= 1 or offsets[-1] <= BLOCK_ROWS:
+        return [(0, groups)]
+    long = np.flatnonzero(sizes_of(offsets) >= BLOCK_ROWS)
+    starts = offsets.searchsorted(np.arange(BLOCK_ROWS, offsets[-1], BLOCK_ROWS))
+    return list(pairwise(np.unique(np.concatenate([[0, groups], starts, long, long + 1])).tolist()))
