@@ -6,7 +6,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import polars as pl
 
-from polars_lgbin.expressions import numbers
+from polars_lgbin.expressions import categories, numbers
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -30,3 +30,6 @@ class ExprNamespace(_Namespace):
     fit_bounds = _method(numbers.fit_bounds)
     bucketize = _method(numbers.bucketize)
     bin = _method(numbers.bin)
+    cat_bins = _method(categories.cat_bins)
+    encode = _method(categories.encode)
+    cat_splits = _method(categories.cat_splits)

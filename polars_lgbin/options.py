@@ -13,6 +13,7 @@ INT32_MAX = 2**31 - 1
 Counting: TypeAlias = Literal["auto", "polars", "memory"]
 Missing: TypeAlias = Literal["auto", "bin", "null", "lightgbm"]
 Output: TypeAlias = Literal["index", "interval", "label"]
+Objective: TypeAlias = Literal["regression", "binary"]
 IndexType: TypeAlias = pl.DataType | type[pl.DataType]
 
 NUMPY_INDEX_TYPES: dict[IndexType, type[np.integer[Any]]] = {
@@ -161,6 +162,27 @@ class CategoryRule:
 
 
 @dataclass(frozen=True)
+class SplitRule:
+    """Which splits of the categories are tried, and what each gains."""
+
+    objective: Objective
+    max_cat_to_onehot: int
+    min_data_in_leaf: int
+    min_data_per_group: int
+    max_cat_threshold: int
+    cat_smooth: float
+    cat_l2: float
+
+    def __post_init__(self) -> None:
+        check_choice("objective", self.objective, Objective)
+        check_integer("min_data_in_leaf", self.min_data_in_leaf, 0)
+        check_integer("min_data_per_group", self.min_data_per_group, 0)
+        check_integer("max_cat_threshold", self.max_cat_threshold, 1)
+        check_number("cat_smooth", self.cat_smooth, 0)
+        check_number("cat_l2", self.cat_l2, 0)
+
+
+@dataclass(frozen=True)
 class Presentation:
     """How each row's bin is given back."""
 
@@ -172,6 +194,10 @@ class Presentation:
         check_choice("missing", self.missing, Missing)
         check_choice("output", self.output, Output)
         check_index_type(self.dtype)
+
+    @property
+    def index_type(self) -> pl.DataType:
+        return self.dtype() if isinstance(self.dtype, type) else self.dtype
 
 
 def missing_after(missing: Missing, lightgbm: LightGBM | None) -> Missing:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from polars_lgbin.apply.labels import MISSING_LABEL, interval_labels, make_distinct, value_text
 from polars_lgbin.apply.search import Search
-from polars_lgbin.columns.numbers import describe, to_floats
+from polars_lgbin.columns.numbers import describe, null_unless, to_floats
 from polars_lgbin.options import NUMPY_INDEX_TYPES, Presentation, check_index_type
 from polars_lgbin.rules.bounds import Bounds
 from polars_lgbin.runtime.arrays import Indices, Ints, offsets_of, owners_of, sizes_of
@@ -26,11 +26,7 @@ def result_type(presentation: Presentation) -> pl.DataType:
         return pl.String()
     if presentation.output == "interval":
         return pl.Struct({"bin": presentation.dtype, "left": pl.Float64, "right": pl.Float64})
-    return presentation.dtype() if isinstance(presentation.dtype, type) else presentation.dtype
-
-
-def null_unless(column: pl.Series, keep: pl.Series) -> pl.Series:
-    return column.zip_with(keep, column.clear(1))
+    return presentation.index_type
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,8 +19,12 @@ def flatten(lists: pl.Series) -> tuple[pl.Series, Ints]:
     return lists.explode(empty_as_null=False, keep_nulls=False), offsets
 
 
-def flatten_beside(lists: pl.Series, offsets: Ints, argument: str, column: str) -> pl.Series:
+def flatten_beside(
+    lists: pl.Series | None, offsets: Ints, argument: str, column: str
+) -> pl.Series | None:
     """The items of a second input, one for each row of the first. A single item is repeated."""
+    if lists is None:
+        return None
     items, own = flatten(lists)
     if np.array_equal(own, offsets):
         return items

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,10 @@ class Typed(NamedTuple):
 
 def describe(name: str) -> str:
     return f"column {name!r}" if name else "the input"
+
+
+def null_unless(column: pl.Series, keep: pl.Series) -> pl.Series:
+    return column.zip_with(keep, column.clear(1))
 
 
 def is_text(dtype: pl.DataType) -> bool:
@@ -145,18 +150,17 @@ def _fill_seconds(ticks: Ints, per_second: int, seconds: FloatsOut) -> None:
 def read_typed(values: Any, argument: str) -> Typed:
     """A flat sequence of numbers, dates, times or durations."""
     problem = f"`{argument}` must be a flat sequence of numbers, or of dates, times or durations"
-    if isinstance(values, str | bytes | dict | pl.Expr) or not hasattr(values, "__iter__"):
-        raise TypeError(f"{problem}, not {values!r}")
-    if not isinstance(values, pl.Series | np.ndarray):
+    if isinstance(values, str | bytes | dict | pl.DataFrame) or not hasattr(values, "__iter__"):
+        raise TypeError(f"{problem}, not {type(values).__name__}")
+    if isinstance(values, pl.Series | np.ndarray):
+        column = pl.Series(values)
+    else:
         values = [value.item() if isinstance(value, np.number) else value for value in values]
         if all(isinstance(value, int | float) for value in values):
             return Typed(np.array(values, np.float64), pl.Float64())
         if values[-1] == np.inf:  # It may close a list of dates too.
             values.pop()
-    try:
-        column = _typed_series(values)
-    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
-        raise TypeError(f"{problem}, all of one type") from error
+        column = typed_series(values, f"`{argument}`")
     if not is_number(column.dtype):
         raise TypeError(f"{problem}, not of {column.dtype}")
     if column.has_nulls():
@@ -164,14 +168,38 @@ def read_typed(values: Any, argument: str) -> Typed:
     return Typed(to_floats(column).copy(), column.dtype)
 
 
-def _typed_series(values: Any) -> pl.Series:
-    if not isinstance(values, list):
-        return pl.Series(values)
-    # Built whole, a Series would quietly turn 5 into a date, or a datetime into its day.
-    parts = [pl.Series([value]) for value in values]
-    if len({kind_of(part.dtype) for part in parts if part.dtype != pl.Null}) > 1:
-        raise TypeError("mixed kinds")
-    return pl.concat([part.to_frame() for part in parts], how="vertical_relaxed").to_series()
+def typed_series(values: list[Any], subject: str) -> pl.Series:
+    """Python values of one kind, in a type that holds them all."""
+    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+    # Given a mixed list, Polars would quietly turn 5 into a date, or a datetime into its day.
+    parts = [
+        pl.Series(list(run), dtype=pl.Int128 if python_type is int else None)
+        for python_type, run in groupby(values, type)
+    ]
+    kinds = sorted({kind_of(part.dtype) for part in parts if part.dtype != pl.Null})
+    if len(kinds) > 1:
+        raise TypeError(f"{subject} must be all of one type, not {' and '.join(kinds)}")
+    frames = [part.to_frame() for part in parts or [pl.Series(dtype=pl.Null)]]
+    column = pl.concat(frames, how="vertical_relaxed").to_series()
+    if column.dtype == pl.Int128 and column.is_between(-(2**63), 2**63 - 1).all():
+        return column.cast(pl.Int64)
+    return column
+
+
+def read_target(target: pl.Series, binary: bool) -> Floats:
+    subject = f"`target` ({describe(target.name)})"
+    if not (target.dtype.is_numeric() or target.dtype in (pl.Boolean, pl.Null)):
+        raise TypeError(f"{subject} must be numbers or Booleans, not {target.dtype}")
+    values = to_floats(target)
+    if not np.isfinite(values).all():
+        raise ValueError(f"{subject} must not be null, NaN or infinite")
+    if binary and not is_binary(values):
+        raise ValueError(f"{subject} must be 0 or 1, or Boolean, for the binary objective")
+    return values
+
+
+def is_binary(values: Floats) -> bool:
+    return bool(((values == 0) | (values == 1)).all())
 
 
 def read_weights(weights: pl.Series, column: str) -> Floats:

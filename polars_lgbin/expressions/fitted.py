@@ -1,14 +1,13 @@
 """Apply bounds or category bins that come from another expression."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from polars_lgbin.apply.numbers import null_unless
 from polars_lgbin.columns.lists import flatten, nest
-from polars_lgbin.columns.numbers import describe
+from polars_lgbin.columns.numbers import describe, null_unless
 from polars_lgbin.expressions.plumbing import back_to_rows, map_groups, map_rows
 from polars_lgbin.runtime.arrays import Ints, blocks, one_group, sizes_of
 
@@ -17,6 +16,20 @@ Apply: TypeAlias = Callable[[pl.Series, pl.Series, Ints | None], pl.Series]
 
 Without offsets, each row has its own list.
 """
+
+
+def unwrap_fit(fitted: Any, argument: str) -> Any:
+    """The list inside the one-row result of a fit. Anything else comes back as it is."""
+    if isinstance(fitted, pl.DataFrame) and fitted.width == 1:
+        fitted = fitted.to_series()
+    if not isinstance(fitted, pl.Series) or not isinstance(fitted.dtype, pl.List | pl.Array):
+        return fitted
+    if len(fitted) != 1:
+        raise ValueError(
+            f"`{argument}` holds {len(fitted)} lists; to use one for each segment,"
+            " join them onto the rows and pass the column's name"
+        )
+    return pl.lit(None) if fitted.has_nulls() else fitted[0]
 
 
 def apply_fitted(

@@ -17,13 +17,15 @@ from polars_lgbin.columns.numbers import (
     to_floats,
 )
 from polars_lgbin.columns.versions import choose_by_dtype
-from polars_lgbin.expressions.fitted import apply_fitted
+from polars_lgbin.expressions.fitted import apply_fitted, unwrap_fit
 from polars_lgbin.expressions.plumbing import (
     IntoColumn,
     as_expr,
+    as_weights,
     back_to_rows,
     map_groups,
     map_rows,
+    value_counts,
 )
 from polars_lgbin.fitting.numbers import fit_column, fit_counted
 from polars_lgbin.options import (
@@ -40,8 +42,6 @@ from polars_lgbin.options import (
 )
 from polars_lgbin.rules.bounds import Bounds
 from polars_lgbin.runtime.arrays import Ints, one_group
-
-COUNT_FIELD = "lgbin:count"
 
 
 def fit_bounds(
@@ -123,13 +123,7 @@ def bucketize(
     ['(-inf, 2.5]', '(-inf, 2.5]', '(7, inf]', None]
     """
     presentation = Presentation(missing, output, dtype)
-    if isinstance(bounds, pl.Series) and isinstance(bounds.dtype, pl.List | pl.Array):
-        if len(bounds) != 1:
-            raise ValueError(
-                f"`bounds` holds {len(bounds)} lists; to use one for each segment,"
-                " join them onto the rows and pass the column's name"
-            )
-        bounds = pl.lit(None) if bounds.has_nulls() else bounds[0]
+    bounds = unwrap_fit(bounds, "bounds")
     if isinstance(bounds, str | pl.Expr):
         return _bucketize_by(as_expr(column), as_expr(bounds), presentation)
 
@@ -204,19 +198,17 @@ class _Fit:
         check_choice("counting", counting, Counting)
         self._forced = read_typed(forced_bounds, "forced_bounds")
         self.rule = NumberRule.parse(max_bin, min_data_in_bin, method, self._forced.values.tolist())
-        self.weights = None if weights is None else as_expr(weights, "weights")
+        self.weights = as_weights(weights)
         self.needs_only_counts = weights is None and self.rule.lightgbm is None
 
     def bounds(self, column: pl.Expr, polars_counts: bool) -> pl.Expr:
         if polars_counts and self.needs_only_counts:
-            counted = column.value_counts(name=COUNT_FIELD)
+            counted = value_counts(column)
             return map_groups(self._from_counts, [counted], pl.Float64())
         return map_groups(self._from_rows, [column, self.weights], pl.Float64())
 
     def of_rows(self, values: pl.Series, offsets: Ints, weight_groups: pl.Series | None) -> Bounds:
         self._check(values)
-        if weight_groups is None:
-            return fit_column(values, offsets, self.rule)
         weights = flatten_beside(weight_groups, offsets, "weights", values.name)
         return fit_column(values, offsets, self.rule, weights)
 

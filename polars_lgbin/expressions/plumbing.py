@@ -18,6 +18,10 @@ def as_expr(column: IntoColumn, argument: str = "column") -> pl.Expr:
     return column.as_expr() if isinstance(column, pl.selectors.Selector) else column
 
 
+def as_weights(weights: IntoColumn | None) -> pl.Expr | None:
+    return None if weights is None else as_expr(weights, "weights")
+
+
 def map_rows(
     function: Callable[..., pl.Series],
     inputs: Sequence[pl.Expr],
@@ -47,6 +51,10 @@ def map_groups(
     if isinstance(item_type, pl.DataTypeExpr):
         return map_rows(function, lists, item_type.wrap_in_list())
     return map_rows(function, lists, pl.List(item_type))
+
+
+def value_counts(column: pl.Expr) -> pl.Expr:
+    return column.value_counts(name="lgbin:count")  # The column itself may be called "count".
 
 
 def back_to_rows(lists: pl.Expr) -> pl.Expr:

@@ -16,7 +16,7 @@ from polars_lgbin.counts.ranges import GridTally, Probe, concat_rows
 from polars_lgbin.counts.sorting import count_groups, count_rows
 from polars_lgbin.counts.weights import make_exact
 from polars_lgbin.fitting.refine import refine
-from polars_lgbin.options import NumberRule
+from polars_lgbin.options import LightGBM, NumberRule
 from polars_lgbin.rules.bounds import Bounds, apply_rule
 from polars_lgbin.rules.sample import sample_groups
 from polars_lgbin.runtime.arrays import (
@@ -46,13 +46,9 @@ def fit_column(
     left_out: tuple[float, ...] = (),
 ) -> Bounds:
     """The bounds of each group. Rows that hold a `left_out` value take no part."""
-    sampled = False
-    if rule.lightgbm and weights is None:
-        size, seed = rule.lightgbm.bin_construct_sample_cnt, rule.lightgbm.data_random_seed
-        sampled = len(column) > size and sizes_of(offsets).max() > size
-        if sampled:
-            positions, offsets = sample_groups(offsets, size, seed)
-            column = column.gather(positions)
+    rows = len(column)
+    if weights is None:
+        column, offsets = take_sample(column, offsets, rule.lightgbm)
 
     def fit_run(run: tuple[int, int]) -> Bounds:
         start, stop = offsets[run[0]], offsets[run[1]]
@@ -65,8 +61,18 @@ def fit_column(
         )
 
     bounds = Bounds.concat(parallel_map(fit_run, group_runs(offsets)))
-    # Rows outside the sample may lie closer to a bound than any inside it.
-    return replace(bounds, leeway=bounds.leeway * np.nan) if sampled else bounds
+    return bounds.of_a_sample() if len(column) < rows else bounds
+
+
+def take_sample(
+    column: pl.Series, offsets: Ints, lightgbm: LightGBM | None
+) -> tuple[pl.Series, Ints]:
+    """The rows of each group that the method looks at."""
+    if lightgbm is None or sizes_of(offsets).max(initial=0) <= lightgbm.bin_construct_sample_cnt:
+        return column, offsets
+    size, seed = lightgbm.bin_construct_sample_cnt, lightgbm.data_random_seed
+    positions, offsets = sample_groups(offsets, size, seed)
+    return column.gather(positions), offsets
 
 
 def fit_counted(values: pl.Series, counts: pl.Series, offsets: Ints, rule: NumberRule) -> Bounds:

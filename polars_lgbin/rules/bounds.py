@@ -1,6 +1,6 @@
 """Fitted bounds, and the step from counts to them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -81,6 +81,10 @@ class Bounds:
             self.has_missing_bin[group : group + 1],
             self.leeway[start:stop],
         )
+
+    def of_a_sample(self) -> Self:
+        """Rows outside a sample may lie closer to a bound than any inside it."""
+        return replace(self, leeway=self.leeway * np.nan)
 
     def zero_bins(self) -> Ints:
         """The bin that holds 0, in each group."""

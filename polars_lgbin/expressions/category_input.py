@@ -1,0 +1,65 @@
+"""Read the forms in which users hand over category bins."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import polars as pl
+
+from polars_lgbin.columns.numbers import is_number, is_text, typed_series
+from polars_lgbin.fitting.categories import Categories, nan_to_null
+from polars_lgbin.runtime.arrays import Ints, one_group, owners_of
+
+
+def read_fixed_bins(bins: Mapping[Any, int] | Iterable[Any]) -> Categories:
+    """A `{category: bin}` dict, the result of `cat_bins`, or categories in the order of bins."""
+    if isinstance(bins, str | bytes | pl.DataFrame) or not isinstance(bins, Iterable):
+        raise TypeError(f"`bins` must be a dict, a sequence or a Series, not {type(bins).__name__}")
+    if isinstance(bins, pl.Series):
+        items = bins
+    elif isinstance(bins, Mapping):
+        items = _structs(list(bins), list(bins.values()))
+    else:
+        listed = list(bins)
+        if listed and all(
+            isinstance(row, Mapping) and {"category", "bin"} <= set(row) for row in listed
+        ):
+            items = _structs([row["category"] for row in listed], [row["bin"] for row in listed])
+        else:
+            items = typed_series(listed, "the categories in `bins`")
+    return read_bins(items, one_group(len(items)), "`bins`")
+
+
+def read_bins(items: pl.Series, offsets: Ints, subject: str) -> Categories:
+    """Check each group's items: structs of `category` and `bin`, or plain categories."""
+    categories = Categories.ranked(items, offsets)
+    if isinstance(items.dtype, pl.Struct):
+        if not {"category", "bin"} <= set(items.struct.fields):
+            raise TypeError(f"{subject} must have the fields `category` and `bin`")
+        bins = items.struct.field("bin")
+        if len(bins) and not (
+            bins.dtype.is_integer() and bins.is_between(0, 2**32 - 2).all(ignore_nulls=False)
+        ):
+            raise ValueError(
+                f"{subject} must map each category to an integer from 0 to {2**32 - 2:,}"
+            )
+        categories = Categories(
+            items.struct.field("category"), bins.cast(pl.Int64).to_numpy(), offsets
+        )
+    values = categories.values
+    if not (is_text(values.dtype) or is_number(values.dtype)):
+        raise TypeError(f"{subject} hold {values.dtype}, which cannot be a category")
+    if nan_to_null(values).has_nulls():
+        raise ValueError(f"{subject} hold null or NaN, which is no category; see `missing`")
+    pairs = pl.DataFrame({"group": owners_of(offsets), "category": values})
+    if pairs.n_unique() < len(pairs):
+        repeated = values.filter(pairs.is_duplicated())[0]
+        raise ValueError(f"{subject} hold the category {repeated!r} twice")
+    return categories
+
+
+def _structs(categories: list[Any], bins: list[Any]) -> pl.Series:
+    fields = {
+        "category": typed_series(categories, "the categories in `bins`"),
+        "bin": typed_series(bins, "the bins in `bins`"),
+    }
+    return pl.DataFrame(fields).to_struct()

@@ -1,0 +1,186 @@
+"""Count a column's categories and choose those that get a bin.
+
+A *tally* is a DataFrame of `group`, `category` and `weight`, with null for missing. Tallies of
+parts of a column add up to the tally of the whole.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin.columns.numbers import describe, is_number, is_text, read_weights, to_floats
+from polars_lgbin.counts.weights import make_exact
+from polars_lgbin.fitting.numbers import take_sample
+from polars_lgbin.options import INT32_MAX, CategoryRule
+from polars_lgbin.rules.categories import frequent, leading
+from polars_lgbin.runtime.arrays import (
+    Floats,
+    Indices,
+    Ints,
+    offsets_after,
+    offsets_of,
+    owners_of,
+    ranks_of,
+    sizes_of,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    """The kept categories of many groups."""
+
+    values: pl.Series
+    bins: Ints
+    offsets: Ints
+
+    @classmethod
+    def ranked(cls, values: pl.Series, offsets: Ints) -> Self:
+        return cls(values, ranks_of(offsets) + 1, offsets)
+
+    @classmethod
+    def concat(cls, parts: list[Self]) -> Self:
+        return cls(
+            pl.concat([part.values for part in parts]),
+            np.concatenate([part.bins for part in parts]),
+            offsets_of(np.concatenate([sizes_of(part.offsets) for part in parts])),
+        )
+
+    @property
+    def groups(self) -> int:
+        return len(self.offsets) - 1
+
+    def only(self, group: int) -> Self:
+        start, stop = self.offsets[group : group + 2].tolist()
+        return type(self)(
+            self.values[start:stop], self.bins[start:stop], np.array([0, stop - start])
+        )
+
+
+def check_category_column(name: str, dtype: pl.DataType) -> None:
+    if not (is_text(dtype) or is_number(dtype)):
+        raise TypeError(f"{describe(name)} has type {dtype}, which cannot be a category")
+
+
+def nan_to_null(column: pl.Series) -> pl.Series:
+    return column.fill_nan(None) if column.dtype.is_float() else column
+
+
+def read_categories(column: pl.Series, rule: CategoryRule) -> pl.Series:
+    """The column with null for whatever is missing, once it is known to suit the rule."""
+    check_category_column(column.name, column.dtype)
+    column = nan_to_null(column)
+    if rule.lightgbm and column.dtype.is_numeric():
+        codes = to_floats(column)
+        bad = (codes > INT32_MAX) | ((np.floor(codes) != codes) & (codes > -1))
+        if bad.any():
+            raise ValueError(
+                f"{describe(column.name)} holds {column[int(bad.argmax())]}, but LightGBM's"
+                f" categories are whole numbers up to {INT32_MAX:,}; cast it to String"
+            )
+    return column
+
+
+def tally(column: pl.Series, owners: Indices | None, weights: Floats | None) -> pl.DataFrame:
+    rows = pl.DataFrame({"category": column})
+    if owners is not None:
+        rows = rows.with_columns(group=pl.Series(owners))
+    keys = rows.columns
+    if weights is None:
+        counted = rows.group_by(keys).len("weight")
+    else:
+        rows = rows.with_columns(weight=pl.Series(weights)).filter(pl.col("weight") > 0)
+        counted = rows.group_by(keys).sum()
+    group = pl.lit(0, pl.UInt32) if owners is None else pl.col("group")
+    return counted.select(group.alias("group"), "category", pl.col("weight").cast(pl.Float64))
+
+
+def first_codes(
+    column: pl.Series, owners: Indices | None, rule: CategoryRule
+) -> list[pl.DataFrame]:
+    """A weightless tally of each group's first category, where missing rows will count as it.
+
+    LightGBM's sample may leave that category out.
+    """
+    if rule.lightgbm is None or rule.lightgbm.separates_missing or _is_its_own_code(column.dtype):
+        return []
+    every = tally(column, owners, None).drop_nulls().sort("category")
+    return [every.unique("group", keep="first").with_columns(weight=0.0)]
+
+
+def category_weights(column: pl.Series, weights: Floats, rule: CategoryRule) -> Floats:
+    """Each row's weight, and 0 for the rows that take no part in the fit."""
+    return weights if rule.lightgbm else weights * column.is_not_null().to_numpy()
+
+
+def fit_categories(
+    column: pl.Series, offsets: Ints, rule: CategoryRule, weights: pl.Series | None = None
+) -> tuple[Categories, Floats]:
+    """Each group's kept categories, and the rows of each."""
+    groups = len(offsets) - 1
+
+    def owners() -> Indices | None:
+        return None if groups == 1 else owners_of(offsets)
+
+    column = read_categories(column, rule)
+    firsts = first_codes(column, owners(), rule)
+    exact, units = None, np.ones(groups)
+    if weights is None:
+        column, offsets = take_sample(column, offsets, rule.lightgbm)
+    else:
+        given = category_weights(column, read_weights(weights, column.name), rule)
+        exact, units = make_exact(given, offsets)
+    return choose(pl.concat([tally(column, owners(), exact), *firsts]), units, rule)
+
+
+def choose(counted: pl.DataFrame, units: Floats, rule: CategoryRule) -> tuple[Categories, Floats]:
+    """Each group's kept categories, and the rows of each, from a tally."""
+    dtype = counted.schema["category"]
+    if rule.lightgbm and dtype != pl.Null:
+        counted = _as_lightgbm_sees(counted, rule.lightgbm.separates_missing)
+    has_missing = np.zeros(len(units), np.bool_)
+    if counted["category"].has_nulls():
+        has_missing[counted.filter(pl.col("category").is_null())["group"].to_numpy()] = True
+        counted = counted.drop_nulls()
+
+    counted = counted.filter(
+        frequent(counted["weight"].to_numpy(), counted["group"].to_numpy(), rule)
+    )
+    counted = counted.sort("group", "weight", "category", descending=[False, True, False])
+    owners = counted["group"].to_numpy()
+    offsets = owners.searchsorted(np.arange(len(units) + 1))
+    rows = counted["weight"].to_numpy() / units[owners]
+    kept = leading(rows, offsets, has_missing, rule)
+    values = counted["category"].filter(kept)
+    if dtype.is_float():
+        values = values.replace(0, 0)  # Counting keeps whichever of -0.0 and 0.0 came first.
+    return Categories.ranked(values, offsets_after(kept, offsets)), rows[kept]
+
+
+def _is_its_own_code(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype == pl.Boolean
+
+
+def _as_lightgbm_sees(counted: pl.DataFrame, separates_missing: bool) -> pl.DataFrame:
+    """Negative codes are missing, and missing rows may count as code 0."""
+    category, weight = pl.col("category"), pl.col("weight")
+    dtype = counted.schema["category"]
+    if _is_its_own_code(dtype):
+        zero = pl.lit(0).cast(dtype)
+    elif isinstance(dtype, pl.Enum):
+        zero = pl.lit(dtype.categories.head(1).cast(dtype)).first()
+    else:
+        zero = category.sort(nulls_last=True).first().over("group")
+    if not separates_missing:
+        counted = counted.with_columns(category.fill_null(zero))
+    counted = counted.filter(weight > 0)
+    if dtype.is_numeric():
+        both_signs = counted.filter(((category < 0).any() & (category > 0).any()).over("group"))
+        counted = pl.concat(
+            [
+                counted.with_columns(pl.when(category >= 0).then(category)),
+                both_signs.with_columns(category=zero, weight=0.0),
+            ]
+        )
+    return counted.group_by("group", "category").sum()
