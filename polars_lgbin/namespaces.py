@@ -6,7 +6,10 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import polars as pl
 
+from polars_lgbin import api
+from polars_lgbin.binner import Binner
 from polars_lgbin.expressions import categories, numbers
+from polars_lgbin.options import IndexType, Output
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -33,3 +36,43 @@ class ExprNamespace(_Namespace):
     cat_bins = _method(categories.cat_bins)
     encode = _method(categories.encode)
     cat_splits = _method(categories.cat_splits)
+
+
+@pl.api.register_dataframe_namespace("lgbin")
+@pl.api.register_lazyframe_namespace("lgbin")
+class FrameNamespace(_Namespace):
+    fit = _method(api.fit)
+    transform = _method(api.transform)
+    bin = _method(api.bin_frame)
+
+
+def _eager(
+    function: Callable[Concatenate[Any, P], pl.Expr],
+) -> Callable[Concatenate[_Namespace, P], pl.Series]:
+    @wraps(function)
+    def method(self: _Namespace, /, *args: P.args, **kwargs: P.kwargs) -> pl.Series:
+        return self._subject.to_frame().select(function(pl.first(), *args, **kwargs)).to_series()
+
+    return method
+
+
+@pl.api.register_series_namespace("lgbin")
+class SeriesNamespace(_Namespace):
+    """The expressions, run at once. `weights` and `target` may be Series."""
+
+    fit_bounds = _eager(numbers.fit_bounds)
+    bucketize = _eager(numbers.bucketize)
+    bin = _eager(numbers.bin)
+    cat_bins = _eager(categories.cat_bins)
+    encode = _eager(categories.encode)
+    cat_splits = _eager(categories.cat_splits)
+
+    def fit(self, **options: Any) -> Binner:
+        """A Binner for this one column, with the options of `fit`."""
+        return api.fit(self._subject.to_frame(), **options)
+
+    def transform(
+        self, binner: Binner, output: Output = "index", *, dtype: IndexType = pl.UInt32
+    ) -> pl.Series:
+        """Apply a Binner of this one column."""
+        return api.transform(self._subject.to_frame(), binner, output, dtype=dtype).to_series()

@@ -94,8 +94,8 @@ def test_nothing_to_split(run):
 @pytest.mark.parametrize(
     ("target", "objective", "message"),
     [
-        ([1.0, None], "regression", "must not be null, NaN"),
-        ([1.0, math.nan], "binary", "must not be null, NaN"),
+        ([1.0, None], "regression", "must not be null or NaN"),
+        ([1.0, math.nan], "binary", "must not be null or NaN"),
         ([1, 2], "binary", "must be 0 or 1, or Boolean"),
         (["a", "b"], "regression", "must be numbers or Booleans"),
     ],

@@ -10,7 +10,7 @@ from polars_lgbin.columns.lookup import Lookup, pair_up
 from polars_lgbin.columns.numbers import check_comparable, describe, null_unless
 from polars_lgbin.fitting.categories import Categories, check_category_column, nan_to_null
 from polars_lgbin.options import NUMPY_INDEX_TYPES, Presentation, check_index_type
-from polars_lgbin.runtime.arrays import Indices, Ints, owners_of, reduce_groups
+from polars_lgbin.runtime.arrays import Indices, Ints, offsets_of, owners_of, reduce_groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,10 @@ class Encoder:
         if self.presentation.missing == "bin":
             return self.bin_counts - 1
         return np.full(self.categories.groups, 0 if self.presentation.missing == "lightgbm" else -1)
+
+    @cached_property
+    def slot_offsets(self) -> Ints:
+        return offsets_of(self.bin_counts)
 
     def check_fits(self, subject: str) -> None:
         check_index_type(self.presentation.dtype, self.bin_counts.max(initial=1) - 1, subject)

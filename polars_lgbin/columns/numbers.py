@@ -107,6 +107,13 @@ def to_floats(column: pl.Series) -> Floats:
     return column.to_numpy()
 
 
+def as_stored(values: tuple[float, ...], dtype: pl.DataType) -> tuple[float, ...]:
+    """Typed numbers as a column of `dtype` holds them: a Float32 column has no -99.9."""
+    if values and dtype.is_float():
+        return tuple(pl.Series(values).cast(dtype).to_list())
+    return values
+
+
 def to_seconds(ticks: Ints, per_second: int) -> Floats:
     """`ticks / per_second`, correctly rounded, so that one instant is one number in every unit."""
     if not worth_compiling(len(ticks) // 32):
@@ -186,13 +193,15 @@ def typed_series(values: list[Any], subject: str) -> pl.Series:
     return column
 
 
-def read_target(target: pl.Series, binary: bool) -> Floats:
+def read_target(target: pl.Series, binary: bool = False, allow_missing: bool = False) -> Floats:
     subject = f"`target` ({describe(target.name)})"
     if not (target.dtype.is_numeric() or target.dtype in (pl.Boolean, pl.Null)):
         raise TypeError(f"{subject} must be numbers or Booleans, not {target.dtype}")
     values = to_floats(target)
-    if not np.isfinite(values).all():
-        raise ValueError(f"{subject} must not be null, NaN or infinite")
+    if not allow_missing and np.isnan(values).any():
+        raise ValueError(f"{subject} must not be null or NaN")
+    if np.isinf(values).any():
+        raise ValueError(f"{subject} must not be infinite")
     if binary and not is_binary(values):
         raise ValueError(f"{subject} must be 0 or 1, or Boolean, for the binary objective")
     return values

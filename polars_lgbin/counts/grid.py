@@ -134,7 +134,7 @@ def _choose(points: Floats, cells: int) -> tuple[float, float, int, int, int]:
             down = _distance(min(points[0] - centre, 0.0), scale)
             up = _distance(max(points[count - 1] - centre, 0.0), scale)
             shift = 0
-            while (down >> shift) + (up >> shift) > cells:
+            while down >> shift > cells - (up >> shift):
                 shift += 1
             below, above = (down >> shift) + 2, (up >> shift) + 2
             for i in range(count):

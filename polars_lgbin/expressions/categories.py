@@ -20,7 +20,13 @@ from polars_lgbin.expressions.plumbing import (
     map_rows,
     value_counts,
 )
-from polars_lgbin.fitting.categories import Categories, choose, fit_categories, read_categories
+from polars_lgbin.fitting.categories import (
+    Categories,
+    Chosen,
+    choose,
+    fit_categories,
+    read_categories,
+)
 from polars_lgbin.options import (
     CategoryRule,
     IndexType,
@@ -74,11 +80,12 @@ def cat_bins(
     rule = CategoryRule.parse(min_frequency, max_bin, max_cat_to_onehot, min_data_in_bin, method)
     count_type = _count_type(weights)
 
-    def listed(name: str, categories: Categories, rows: Floats) -> pl.Series:
+    def listed(name: str, chosen: Chosen) -> pl.Series:
+        categories = chosen.categories
         fields = {
             "category": categories.values,
             "bin": pl.Series(categories.bins, dtype=pl.UInt32),
-            "count": pl.Series(rows).cast(count_type),
+            "count": pl.Series(chosen.rows).cast(count_type),
         }
         return nest(pl.DataFrame(fields).to_struct(name), categories.offsets)
 
@@ -90,12 +97,12 @@ def cat_bins(
             "category": read_categories(values, rule),
             "weight": to_floats(counts),
         }
-        return listed(groups.name, *choose(pl.DataFrame(counted), np.ones(len(groups)), rule))
+        return listed(groups.name, choose(pl.DataFrame(counted), np.ones(len(groups)), rule))
 
     def from_rows(groups: pl.Series, weight_groups: pl.Series | None = None) -> pl.Series:
         values, offsets = flatten(groups)
         beside = flatten_beside(weight_groups, offsets, "weights", values.name)
-        return listed(groups.name, *fit_categories(values, offsets, rule, beside))
+        return listed(groups.name, fit_categories(values, offsets, rule, beside))
 
     def item_type(category: pl.DataTypeExpr) -> pl.DataTypeExpr:
         return pl.struct_with_fields({"category": category, "bin": pl.UInt32, "count": count_type})
@@ -223,7 +230,7 @@ def cat_splits(
         beside = flatten_beside(weight_groups, offsets, "weights", values.name)
         targets = flatten_beside(target_groups, offsets, "target", values.name)
         assert targets is not None
-        categories = fit_categories(values, offsets, rule, beside)[0]
+        categories = fit_categories(values, offsets, rule, beside).categories
         sums = _target_sums(values, offsets, categories, targets, beside, objective)
         found = find_splits(*sums, split_rule)
         fields = {

@@ -1,11 +1,11 @@
 """Count a column's categories and choose those that get a bin.
 
-A *tally* is a DataFrame of `group`, `category` and `weight`, with null for missing. Tallies of
-parts of a column add up to the tally of the whole.
+A *tally* is a DataFrame of `group`, `category`, `weight` and `rows`, with null for missing.
+Tallies of parts of a column add up to the tally of the whole.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -58,6 +58,14 @@ class Categories:
         )
 
 
+class Chosen(NamedTuple):
+    categories: Categories
+    rows: Floats
+    """Of each kept category."""
+    rare_share: float
+    """Of all rows that are not missing, those in bin 0."""
+
+
 def check_category_column(name: str, dtype: pl.DataType) -> None:
     if not (is_text(dtype) or is_number(dtype)):
         raise TypeError(f"{describe(name)} has type {dtype}, which cannot be a category")
@@ -87,13 +95,19 @@ def tally(column: pl.Series, owners: Indices | None, weights: Floats | None) -> 
     if owners is not None:
         rows = rows.with_columns(group=pl.Series(owners))
     keys = rows.columns
-    if weights is None:
-        counted = rows.group_by(keys).len("weight")
-    else:
+    weight = pl.len()
+    if weights is not None:
         rows = rows.with_columns(weight=pl.Series(weights)).filter(pl.col("weight") > 0)
-        counted = rows.group_by(keys).sum()
+        weight = pl.col("weight").sum()
+    counted = rows.group_by(keys).agg(weight=weight, rows=pl.len())
     group = pl.lit(0, pl.UInt32) if owners is None else pl.col("group")
-    return counted.select(group.alias("group"), "category", pl.col("weight").cast(pl.Float64))
+    return counted.select(
+        group.alias("group"), "category", pl.col("weight", "rows").cast(pl.Float64)
+    )
+
+
+def add_tallies(tallies: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(tallies).group_by("group", "category").sum()
 
 
 def first_codes(
@@ -116,8 +130,8 @@ def category_weights(column: pl.Series, weights: Floats, rule: CategoryRule) -> 
 
 def fit_categories(
     column: pl.Series, offsets: Ints, rule: CategoryRule, weights: pl.Series | None = None
-) -> tuple[Categories, Floats]:
-    """Each group's kept categories, and the rows of each."""
+) -> Chosen:
+    """Each group's kept categories."""
     groups = len(offsets) - 1
 
     def owners() -> Indices | None:
@@ -134,8 +148,8 @@ def fit_categories(
     return choose(pl.concat([tally(column, owners(), exact), *firsts]), units, rule)
 
 
-def choose(counted: pl.DataFrame, units: Floats, rule: CategoryRule) -> tuple[Categories, Floats]:
-    """Each group's kept categories, and the rows of each, from a tally."""
+def choose(counted: pl.DataFrame, units: Floats, rule: CategoryRule) -> Chosen:
+    """Each group's kept categories, from a tally."""
     dtype = counted.schema["category"]
     if rule.lightgbm and dtype != pl.Null:
         counted = _as_lightgbm_sees(counted, rule.lightgbm.separates_missing)
@@ -143,6 +157,7 @@ def choose(counted: pl.DataFrame, units: Floats, rule: CategoryRule) -> tuple[Ca
     if counted["category"].has_nulls():
         has_missing[counted.filter(pl.col("category").is_null())["group"].to_numpy()] = True
         counted = counted.drop_nulls()
+    total = counted["weight"].to_numpy().sum()
 
     counted = counted.filter(
         frequent(counted["weight"].to_numpy(), counted["group"].to_numpy(), rule)
@@ -155,7 +170,8 @@ def choose(counted: pl.DataFrame, units: Floats, rule: CategoryRule) -> tuple[Ca
     values = counted["category"].filter(kept)
     if dtype.is_float():
         values = values.replace(0, 0)  # Counting keeps whichever of -0.0 and 0.0 came first.
-    return Categories.ranked(values, offsets_after(kept, offsets)), rows[kept]
+    rare_share = 1 - counted["weight"].to_numpy()[kept].sum() / total if total else 0.0
+    return Chosen(Categories.ranked(values, offsets_after(kept, offsets)), rows[kept], rare_share)
 
 
 def _is_its_own_code(dtype: pl.DataType) -> bool:
@@ -183,4 +199,4 @@ def _as_lightgbm_sees(counted: pl.DataFrame, separates_missing: bool) -> pl.Data
                 both_signs.with_columns(category=zero, weight=0.0),
             ]
         )
-    return counted.group_by("group", "category").sum()
+    return add_tallies([counted])

@@ -21,6 +21,7 @@ from polars_lgbin.rules.bounds import Bounds, apply_rule
 from polars_lgbin.rules.sample import sample_groups
 from polars_lgbin.runtime.arrays import (
     BLOCK_ROWS,
+    Flags,
     Floats,
     Ints,
     blocks,
@@ -43,9 +44,8 @@ def fit_column(
     offsets: Ints,
     rule: NumberRule,
     weights: pl.Series | None = None,
-    left_out: tuple[float, ...] = (),
 ) -> Bounds:
-    """The bounds of each group. Rows that hold a `left_out` value take no part."""
+    """The bounds of each group."""
     rows = len(column)
     if weights is None:
         column, offsets = take_sample(column, offsets, rule.lightgbm)
@@ -57,7 +57,6 @@ def fit_column(
             offsets[run[0] : run[1] + 1] - start,
             rule,
             None if weights is None else weights.slice(start, stop - start),
-            left_out,
         )
 
     bounds = Bounds.concat(parallel_map(fit_run, group_runs(offsets)))
@@ -90,14 +89,13 @@ def fit_counted(values: pl.Series, counts: pl.Series, offsets: Ints, rule: Numbe
     return Bounds.concat(parallel_map(fit_run, group_runs(offsets)))
 
 
-def effective_weights(
-    values: Floats, weights: Floats | None, rule: NumberRule, left_out: tuple[float, ...]
-) -> Floats:
+def number_weights(values: Floats, weights: Floats, rule: NumberRule) -> Floats:
     """Each row's weight, and 0 for the rows that take no part in the fit."""
-    taking_part = ~np.isin(values, left_out)
-    if rule.lightgbm is None:
-        taking_part &= ~np.isnan(values)
-    return np.where(taking_part, 1.0 if weights is None else weights, 0.0)
+    return weights if rule.lightgbm else np.where(np.isnan(values), 0.0, weights)
+
+
+def is_ordinary(column: pl.Series, special_values: tuple[float, ...]) -> Flags:
+    return ~np.isin(to_floats(column), special_values)
 
 
 def _fit_run(
@@ -105,14 +103,12 @@ def _fit_run(
     offsets: Ints,
     rule: NumberRule,
     weight_column: pl.Series | None,
-    left_out: tuple[float, ...],
 ) -> Bounds:
     groups = len(offsets) - 1
     weights, units = None, np.ones(groups)
-    if weight_column is not None or left_out:
-        given = None if weight_column is None else read_weights(weight_column, column.name)
-        weights = effective_weights(to_floats(column), given, rule, left_out)
-        weights, units = make_exact(weights, offsets)
+    if weight_column is not None:
+        given = read_weights(weight_column, column.name)
+        weights, units = make_exact(number_weights(to_floats(column), given, rule), offsets)
 
     def read(rows: slice) -> Rows:
         values = to_floats(column.slice(rows.start, rows.stop - rows.start))

@@ -1,0 +1,45 @@
+"""LightGBM's forced-bins file: `[{"feature": 0, "bin_upper_bound": [...]}, ...]`."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from polars_lgbin.export.document import write_whole
+from polars_lgbin.frames.bins import NumberBins
+from polars_lgbin.frames.fitted import Fitted
+from polars_lgbin.rules.numbers import ZERO
+
+# Two bounds around zero, the final inf, and a bin for missing values.
+_LIGHTGBMS_OWN_BINS = 4
+
+
+def write_forced_bins(fitted: Fitted, path: str | Path, features: Sequence[str]) -> int:
+    """Return the `max_bin` with which LightGBM keeps every bound."""
+    if fitted.segments:
+        raise ValueError("LightGBM has one set of bins; pick a segment with `Binner.segment`")
+    if not any(name in fitted.bins for name in features):
+        raise ValueError("`features` names none of the Binner's columns")
+    entries, most = [], 0
+    for feature, name in enumerate(features):
+        bins = fitted.bins.get(name)
+        if isinstance(bins, NumberBins):
+            uppers = bins.fitted.uppers
+            kept = uppers[np.isfinite(uppers) & (np.abs(uppers) > ZERO)]
+            entries.append({"feature": feature, "bin_upper_bound": kept.tolist()})
+            most = max(most, len(kept))
+    write_whole(path, json.dumps(entries, indent=2) + "\n")
+    return most + _LIGHTGBMS_OWN_BINS
+
+
+def read_forced_bins(path: str | Path, features: Sequence[str]) -> dict[str, list[float]]:
+    forced: dict[str, list[float]] = {}
+    try:
+        for entry in json.loads(Path(path).read_bytes()):
+            if entry["feature"] not in range(len(features)):
+                raise ValueError(f"there is no feature {entry['feature']!r} among {len(features)}")
+            forced.setdefault(features[entry["feature"]], []).extend(entry["bin_upper_bound"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"`forcedbins_filename` {path} cannot be used: {error!r}") from None
+    return forced

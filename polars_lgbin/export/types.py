@@ -1,0 +1,95 @@
+"""Polars types and values as plain JSON data, and back."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin.columns.numbers import is_text
+from polars_lgbin.runtime.arrays import Floats
+
+_SIMPLE = (
+    "Null Boolean String Date Time Float16 Float32 Float64"
+    " Int8 Int16 Int32 Int64 Int128 UInt8 UInt16 UInt32 UInt64 UInt128"
+)
+_PARAMETERS = dict.fromkeys(_SIMPLE.split(), ()) | {
+    "Datetime": ("time_unit", "time_zone"),
+    "Duration": ("time_unit",),
+    "Decimal": ("precision", "scale"),
+}
+_NOT_FINITE = {"inf", "-inf", "nan"}
+
+
+def dump_type(dtype: pl.DataType) -> dict[str, Any]:
+    name = type(dtype).__name__
+    if isinstance(dtype, pl.Enum):
+        return {"name": name, "categories": dtype.categories.to_list()}
+    if isinstance(dtype, pl.Categorical):
+        shared = dtype.categories
+        return {
+            "name": name,
+            "categories": [shared.name(), shared.namespace(), str(shared.physical())],
+        }
+    return {"name": name} | {
+        parameter: getattr(dtype, parameter) for parameter in _PARAMETERS[name]
+    }
+
+
+def load_type(data: dict[str, Any]) -> pl.DataType:
+    name = data["name"]
+    if name == "Enum":
+        return pl.Enum(load_values(data["categories"], pl.String()))
+    if name == "Categorical":
+        title, namespace, physical = data["categories"]
+        return pl.Categorical(pl.Categories(title, namespace, load_type({"name": physical})))
+    if name not in _PARAMETERS:
+        raise ValueError(f"{name!r} is not a known type")
+    return getattr(pl, name)(*(data[parameter] for parameter in _PARAMETERS[name]))
+
+
+def dump_floats(values: Floats) -> list[float | str]:
+    """JSON has no infinity or NaN, so those are written as text."""
+    plain = values.astype(object)
+    for text in _NOT_FINITE:
+        plain[np.isnan(values) if text == "nan" else values == float(text)] = text
+    return plain.tolist()
+
+
+def load_floats(data: list[Any]) -> Floats:
+    _check_types(data, int, float, str)
+    values = np.array(data, np.float64)
+    odd = {data[at] for at in np.flatnonzero(~np.isfinite(values)).tolist()}
+    if not odd <= _NOT_FINITE:
+        raise ValueError(f"{(odd - _NOT_FINITE).pop()!r} is not a number")
+    return values
+
+
+def dump_values(values: pl.Series) -> list[Any]:
+    dtype = values.dtype
+    if dtype.is_float():
+        floats = dump_floats(values.cast(pl.Float64).to_numpy())
+        for at in values.is_null().arg_true():
+            floats[at] = None  # type: ignore[call-overload]
+        return floats
+    as_text = is_text(dtype) or dtype.is_decimal()
+    return (values.cast(pl.String) if as_text else values.to_physical()).to_list()
+
+
+def load_values(data: list[Any], dtype: pl.DataType) -> pl.Series:
+    if dtype.is_float():
+        floats = pl.Series(load_floats([0 if value is None else value for value in data]))
+        return floats.scatter([at for at, value in enumerate(data) if value is None], None).cast(
+            dtype
+        )
+    if is_text(dtype) or dtype.is_decimal():
+        _check_types(data, str, type(None))
+        return pl.Series(data, dtype=pl.String).cast(dtype)
+    _check_types(data, bool if dtype == pl.Boolean else int, type(None))
+    return pl.Series(data, dtype=pl.Series(dtype=dtype).to_physical().dtype).cast(dtype)
+
+
+def _check_types(data: list[Any], *allowed: type) -> None:
+    if not isinstance(data, list):
+        raise TypeError(f"a list was expected, not {type(data).__name__}")
+    for found in set(map(type, data)) - set(allowed):
+        raise TypeError(f"a list of {allowed[0].__name__} holds a {found.__name__}")

@@ -1,0 +1,1 @@
+"""Whole frames: what to fit, the fitted bins, and applying them."""

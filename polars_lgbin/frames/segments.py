@@ -1,0 +1,94 @@
+"""The segments of a fit: their keys, and which one each row is in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin.columns.lookup import KeyLookup
+from polars_lgbin.columns.numbers import check_comparable
+from polars_lgbin.frames.plan import MAX_SEGMENTS, Unseen
+from polars_lgbin.runtime.arrays import Indices, IndicesOut, Ints, IntsOut, offsets_of
+from polars_lgbin.runtime.jit import Kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """Segment `i` is group `i` of every column's bins. The overall bins, if any, come last."""
+
+    keys: pl.DataFrame
+    unseen: Unseen
+
+    @classmethod
+    def among(cls, keys: pl.DataFrame, unseen: Unseen) -> Self:
+        distinct = distinct_keys(keys)
+        if distinct.is_empty():
+            raise ValueError("the frame has no rows, so `by` finds no segment to fit")
+        # Of -0.0 and 0.0, `unique` keeps whichever came first.
+        distinct = pl.DataFrame(
+            [key.replace(0, 0) if key.dtype.is_float() else key for key in distinct]
+        )
+        return cls(distinct.sort(pl.all(), nulls_last=True).rechunk(), unseen)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @property
+    def groups(self) -> int:
+        return len(self) + (self.unseen == "overall")
+
+    def check(self, name: str, dtype: pl.DataType) -> None:
+        check_comparable(name, dtype, self.keys[name].dtype, "the segments")
+
+    def find(self, keys: list[pl.Series]) -> Indices:
+        """Each row's segment, or `len(self)` for one that was not fitted."""
+        for key, fitted in zip(keys, self.keys, strict=True):
+            self.check(fitted.name, key.dtype)
+        return self._lookup.rows(keys)
+
+    def owners(self, keys: list[pl.Series]) -> Indices:
+        """As `find`, but an unseen segment is refused unless the user chose otherwise."""
+        owners = self.find(keys)
+        if self.unseen == "error" and owners.max(initial=0) == len(self):
+            row = int(owners.argmax())
+            named = ", ".join(
+                f"{name}={key[row]!r}" for name, key in zip(self.keys.columns, keys, strict=True)
+            )
+            raise ValueError(
+                f"the segment {named} was not seen at fit;"
+                " fit with `unseen='null'` or `unseen='overall'` to allow that"
+            )
+        return owners
+
+    @cached_property
+    def _lookup(self) -> KeyLookup:
+        return KeyLookup(self.keys)
+
+
+def distinct_keys(keys: pl.DataFrame) -> pl.DataFrame:
+    distinct = keys.unique()
+    if len(distinct) > MAX_SEGMENTS:
+        raise ValueError(
+            f"`by` {keys.columns} gives more than the limit of {MAX_SEGMENTS:,} segments"
+        )
+    return distinct
+
+
+def group_order(owners: Indices, groups: int) -> tuple[Indices, Ints]:
+    """The rows, group after group and otherwise in order, and the offsets of the groups."""
+    offsets = offsets_of(np.bincount(owners, minlength=groups))
+    order = np.empty(len(owners), np.uint32)
+    _deal.for_size(len(owners) // 2)(owners, offsets[:-1].copy(), order)
+    return order, offsets
+
+
+@Kernel
+def _deal(owners: Indices, next_free: IntsOut, order: IndicesOut) -> None:
+    for row in range(len(owners)):
+        at = next_free[owners[row]]
+        order[at] = row
+        next_free[owners[row]] = at + 1

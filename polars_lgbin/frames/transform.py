@@ -1,0 +1,208 @@
+"""Apply a frame's bins to a DataFrame, or in a lazy query."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Literal, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin.apply.numbers import Bucketizer
+from polars_lgbin.columns.numbers import describe, null_unless
+from polars_lgbin.expressions.plumbing import map_rows
+from polars_lgbin.frames.bins import NumberBins
+from polars_lgbin.frames.fitted import Fitted
+from polars_lgbin.options import IndexType, Output, Presentation, check_choice, check_index_type
+from polars_lgbin.rules.bounds import Bounds
+from polars_lgbin.runtime.threads import parallel_map
+
+FrameOutput: TypeAlias = Literal["index", "interval", "label", "one_hot"]
+
+_SEGMENT = "lgbin:segment"
+_FEW_ROWS = 1000
+_PLAIN_NUMBERS = (pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8)
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    fitted: Fitted
+    output: FrameOutput
+    suffix: str | None
+    index_type: IndexType
+
+    def __post_init__(self) -> None:
+        check_choice("output", self.output, FrameOutput)
+        if self.suffix is not None and not isinstance(self.suffix, str):
+            raise TypeError(f"`suffix` must be a string or None, not {self.suffix!r}")
+        check_index_type(self.index_type)
+        if self.index_type != pl.UInt32 and self.output != "label":
+            for name, bins in self.fitted.bins.items():
+                bins.applier(self.index_type).check_fits(describe(name))
+
+    @property
+    def per_row(self) -> Output:
+        """What each column's bins give, before any one-hot expansion."""
+        return "index" if self.output == "one_hot" else self.output
+
+    @cached_property
+    def names(self) -> dict[str, list[str]]:
+        """The columns that each fitted column gives."""
+        stems = {name: name + (self.suffix or "") for name in self.fitted.bins}
+        if self.output != "one_hot":
+            return {name: [stem] for name, stem in stems.items()}
+        return {
+            name: [f"{stems[name]}_{bin}" for bin in range(bins.applier().bin_counts.max())]
+            for name, bins in self.fitted.bins.items()
+        }
+
+    def check(self, schema: pl.Schema) -> None:
+        self.fitted.check(schema)
+        kept = [name for name in schema if self.suffix is not None or name not in self.names]
+        uses = Counter([*kept, *(new for names in self.names.values() for new in names)])
+        for name, count in uses.items():
+            if count > 1:
+                raise ValueError(
+                    f"the result would overwrite {describe(name)}; pass another `suffix`"
+                )
+
+    def outputs(self, name: str, binned: pl.Expr) -> list[pl.Expr]:
+        """The named result columns, from an expression that gives `per_row`."""
+        if self.output != "one_hot":
+            return [binned.alias(self.names[name][0])]
+        return [
+            binned.eq_missing(bin).cast(pl.UInt8).alias(new)
+            for bin, new in enumerate(self.names[name])
+        ]
+
+    def exprs(self) -> list[pl.Expr]:
+        owners = self._owners() if self.fitted.segments else None
+        return [
+            new for name in self.names for new in self.outputs(name, self._binned(name, owners))
+        ]
+
+    def lazily(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        schema = frame.collect_schema()
+        self.check(schema)
+        owners = None
+        if self.fitted.segments:  # Found once, for all columns.
+            frame, owners = frame.with_columns(self._owners().alias(_SEGMENT)), pl.col(_SEGMENT)
+        if self.output == "one_hot":
+            frame = frame.with_columns(
+                self._binned(name, owners).alias(_SEGMENT + name + ":bin") for name in self.names
+            )
+            return frame.select(
+                self._layout(schema.names(), lambda name: pl.col(_SEGMENT + name + ":bin"))
+            )
+        binned = (
+            new for name in self.names for new in self.outputs(name, self._binned(name, owners))
+        )
+        return frame.with_columns(binned).drop(_SEGMENT, strict=False)
+
+    def eagerly(self, frame: pl.DataFrame) -> pl.DataFrame:
+        if self.output == "one_hot":
+            return self.lazily(frame.lazy()).collect(engine="in-memory")
+        columns = dict(zip(frame.columns, frame.get_columns(), strict=True))
+        stacks = self._prepare(frame)
+        binned: dict[str, pl.Series] = {}
+        if 0 < len(frame) <= _FEW_ROWS:
+            for stack in stacks:
+                binned |= stack.apply(frame)
+        segments = self.fitted.segments
+        owners = (
+            [pl.Series(segments.owners([columns[key] for key in self.fitted.by]))]
+            if segments
+            else []
+        )
+        rest = [name for name in self.names if name not in binned]
+        binned |= zip(
+            rest,
+            parallel_map(lambda name: self._apply(name, columns[name], *owners), rest),
+            strict=True,
+        )
+        for name, (new,) in self.names.items():
+            columns[new] = binned[name].alias(new)
+        return pl.DataFrame(list(columns.values()))
+
+    def _prepare(self, frame: pl.DataFrame) -> list["_Stack"]:
+        """Check the frame's schema and plan for it, unless it is the same as the last one."""
+        key = frame.columns, frame.dtypes
+        last = self.__dict__.get("_last")
+        if last is None or last[0] != key:
+            self.check(frame.schema)
+            last = self.__dict__["_last"] = (
+                key,
+                self._stacks(frame.schema) if len(frame) <= _FEW_ROWS else [],
+            )
+        return last[1]
+
+    def _stacks(self, schema: pl.Schema) -> list["_Stack"]:
+        alike: dict[Presentation, dict[str, Bounds]] = {}
+        if self.output == "index" and not self.fitted.segments:
+            for name, bins in self.fitted.bins.items():
+                if (
+                    isinstance(bins, NumberBins)
+                    and not bins.special_values
+                    and schema[name] in _PLAIN_NUMBERS
+                ):
+                    alike.setdefault(Presentation(bins.missing, "index", self.index_type), {})[
+                        name
+                    ] = bins.fitted
+        return [
+            _Stack(list(bounds), Bucketizer(Bounds.concat(list(bounds.values())), presentation))
+            for presentation, bounds in alike.items()
+        ]
+
+    def _layout(self, columns: list[str], binned: Callable[[str], pl.Expr]) -> list[pl.Expr]:
+        """Results take their column's place, or come last where there is a suffix."""
+        new = {name: self.outputs(name, binned(name)) for name in self.names}
+        if self.suffix is not None:
+            return [
+                pl.nth(range(len(columns))),
+                *(each for outputs in new.values() for each in outputs),
+            ]
+        return [each for at, name in enumerate(columns) for each in new.get(name, [pl.nth(at)])]
+
+    def _owners(self) -> pl.Expr:
+        segments = self.fitted.segments
+        assert segments is not None
+        keys = [pl.col(key) for key in self.fitted.by]
+        return map_rows(lambda *keys: pl.Series(segments.owners(list(keys))), keys, pl.UInt32())
+
+    def _binned(self, name: str, owners: pl.Expr | None) -> pl.Expr:
+        dtype = self.index_type() if isinstance(self.index_type, type) else self.index_type
+        if self.per_row != "index":
+            dtype = (
+                self.fitted.bins[name].shown(self.per_row, self.index_type, owners is None).dtype
+            )
+        inputs = [pl.col(name)] if owners is None else [pl.col(name), owners]
+        return map_rows(partial(self._apply, name), inputs, dtype)
+
+    def _apply(self, name: str, column: pl.Series, segment: pl.Series | None = None) -> pl.Series:
+        bins, segments = self.fitted.bins[name], self.fitted.segments
+        if segment is None or segments is None:
+            return bins.apply(column, None, self.per_row, self.index_type)
+        if segments.unseen != "null":
+            return bins.apply(column, segment.to_numpy(), self.per_row, self.index_type)
+        owners = np.minimum(segment.to_numpy(), len(segments) - 1)
+        return null_unless(
+            bins.apply(column, owners, self.per_row, self.index_type), segment < len(segments)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Stack:
+    """Short columns binned in one go, as the groups of one long column."""
+
+    names: list[str]
+    bucketizer: Bucketizer
+
+    def apply(self, frame: pl.DataFrame) -> dict[str, pl.Series]:
+        rows = len(frame)
+        values = (frame if frame.columns == self.names else frame[self.names]).to_numpy(
+            order="fortran"
+        )
+        offsets = np.arange(0, values.size + 1, rows)
+        bins = self.bucketizer.indices(pl.Series(values.ravel("F").astype(np.float64)), offsets)
+        return {name: bins.slice(at * rows, rows) for at, name in enumerate(self.names)}

@@ -1,0 +1,1 @@
+"""Tables, drift and charts of fitted bins."""

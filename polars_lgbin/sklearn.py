@@ -1,0 +1,129 @@
+"""A scikit-learn transformer. It needs the `sklearn` extra."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from polars_lgbin.api import fit
+from polars_lgbin.columns.numbers import to_floats
+from polars_lgbin.frames.transform import FrameOutput
+from polars_lgbin.options import Method, Missing, check_choice
+from polars_lgbin.runtime.arrays import BLOCK_ROWS
+from polars_lgbin.runtime.threads import parallel_map
+
+_WEIGHTS = "sample_weight:"
+
+
+class LGBinDiscretizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Bin each feature, as `polars_lgbin.fit` does. The fitted `Binner` is in `binner_`.
+
+    The result is Float64, with NaN for missing values unless `missing` gives them a bin. `encode`
+    is `"ordinal"` or `"onehot-dense"`. The columns of an array are called `x0`, `x1` and so on.
+    """
+
+    def __init__(
+        self,
+        max_bin: int = 255,
+        *,
+        min_data_in_bin: int = 3,
+        method: Method = "greedy",
+        encode: Literal["ordinal", "onehot-dense"] = "ordinal",
+        missing: Missing = "auto",
+        categorical: list[str] | None = None,
+        min_frequency: float = 0.01,
+        settings: Mapping[str, Mapping[str, Any]] | None = None,
+    ) -> None:
+        self.max_bin = max_bin
+        self.min_data_in_bin = min_data_in_bin
+        self.method = method
+        self.encode = encode
+        self.missing = missing
+        self.categorical = categorical
+        self.min_frequency = min_frequency
+        self.settings = settings
+
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        self._fit(self._read(X, reset=True), sample_weight)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
+        frame = self._read(X, reset=True)
+        self._fit(frame, sample_weight)
+        return self._transform(frame)
+
+    def transform(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return self._transform(self._read(X, reset=False))
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
+        check_is_fitted(self)
+        names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        if self.encode == "ordinal":
+            return names
+        sizes = (len(self.binner_[column].labels) for column in self.binner_)
+        return np.array(
+            [
+                f"{name}_{bin}"
+                for name, size in zip(names, sizes, strict=True)
+                for bin in range(size)
+            ],
+            object,
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _read(self, X: Any, reset: bool) -> pl.DataFrame:
+        """Frames keep their types, so that text and dates can be binned."""
+        is_frame = isinstance(X, pl.DataFrame) or (hasattr(X, "iloc") and X.ndim == 2)
+        X = validate_data(self, X, reset=reset, skip_check_array=is_frame, ensure_all_finite=False)
+        if not is_frame:
+            X = pl.DataFrame(dict(zip(map(str, range(X.shape[1])), _by_column(X), strict=True)))
+        elif not isinstance(X, pl.DataFrame):
+            X = pl.from_pandas(X)
+        names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(X.width)])
+        return pl.DataFrame([column.alias(name) for column, name in zip(X, names, strict=True)])
+
+    def _fit(self, frame: pl.DataFrame, sample_weight: ArrayLike | None) -> None:
+        check_choice("encode", self.encode, Literal["ordinal", "onehot-dense"])
+        options = self.get_params()
+        del options["encode"]
+        columns = frame.columns
+        if sample_weight is not None:
+            weights = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
+            if weights.shape != (len(frame),):
+                raise ValueError(
+                    f"`sample_weight` must have shape ({len(frame)},), not {weights.shape}"
+                )
+            if not weights.any():
+                raise ValueError("`sample_weight` must not be zero for every row")
+            frame, options["weights"] = frame.with_columns(pl.Series(_WEIGHTS, weights)), _WEIGHTS
+        self.binner_ = fit(frame, columns, **options)
+
+    def _transform(self, frame: pl.DataFrame) -> NDArray[np.float64]:
+        output: FrameOutput = "index" if self.encode == "ordinal" else "one_hot"
+        columns = self.binner_.transform(frame, output).get_columns()
+        result = np.empty((len(columns), len(frame)))
+        parallel_map(lambda at: np.copyto(result[at], to_floats(columns[at])), range(len(columns)))
+        return result.T
+
+
+def _by_column(matrix: NDArray[Any]) -> NDArray[Any]:
+    """The transpose, contiguous. Copying a few rows at a time keeps them in cache."""
+    if matrix.flags.f_contiguous:
+        return matrix.T
+    result = np.empty(matrix.shape[::-1], matrix.dtype)
+    step = max(64, BLOCK_ROWS // matrix.shape[1])
+
+    def copy(start: int) -> None:
+        result[:, start : start + step] = matrix[start : start + step].T
+
+    parallel_map(copy, range(0, len(matrix), step))
+    return result

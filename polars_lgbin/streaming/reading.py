@@ -1,0 +1,150 @@
+"""From a batch to the rows that take part in one column's fit."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin.columns.numbers import read_weights, to_floats
+from polars_lgbin.counts.counts import Rows
+from polars_lgbin.counts.ranges import Probe
+from polars_lgbin.counts.weights import rounded
+from polars_lgbin.fitting.categories import category_weights, first_codes, read_categories
+from polars_lgbin.fitting.numbers import is_ordinary, number_weights
+from polars_lgbin.frames.plan import ColumnPlan
+from polars_lgbin.frames.segments import group_order
+from polars_lgbin.options import CategoryRule, LightGBM
+from polars_lgbin.rules.sample import sample_groups
+from polars_lgbin.runtime.arrays import Floats, Indices, Ints, offsets_of, ranks_of, sizes_of
+from polars_lgbin.streaming.sources import Batch
+
+CHANGED = (
+    "the source gave other rows on a later pass, so {} cannot be fitted exactly;"
+    " write it to a file first, or collect it"
+)
+
+
+class Part(NamedTuple):
+    """Some rows of one column. Numbers are Float64, with NaN for missing."""
+
+    column: pl.Series
+    weights: Floats | None
+    owners: Indices | None
+    partition: int
+    firsts: list[pl.DataFrame]
+    """See `first_codes`."""
+
+    def rows(self) -> Rows:
+        return Rows(self.column.to_numpy(), self.weights, self.owners)
+
+    def take(self, positions: Ints) -> Self:
+        return self._replace(
+            column=self.column.gather(positions),
+            weights=None if self.weights is None else self.weights[positions],
+            owners=None if self.owners is None else self.owners[positions],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """LightGBM's sample, as positions among all rows laid out group after group."""
+
+    positions: Ints
+    starts: dict[int, Ints]
+    """Where each partition's rows of each group begin."""
+
+    @classmethod
+    def of(cls, sizes: dict[int, Ints], method: LightGBM) -> Self | None:
+        """From the rows of each group in each partition. None where all rows are used."""
+        offsets = offsets_of(np.sum(list(sizes.values()), axis=0))
+        if sizes_of(offsets).max() <= method.bin_construct_sample_cnt:
+            return None
+        starts, start = {}, offsets[:-1]
+        for partition in sorted(sizes):
+            starts[partition], start = start, start + sizes[partition]
+        size, seed = method.bin_construct_sample_cnt, method.data_random_seed
+        return cls(sample_groups(offsets, size, seed)[0], starts)
+
+    def take(self, part: Part, seen: Ints) -> Part:
+        """`seen` counts the partition's rows of each group so far, and gains this part's."""
+        order, offsets = None, np.array([0, len(part.column)])
+        if part.owners is not None:
+            order, offsets = group_order(part.owners, len(seen))
+        start = self.starts[part.partition] + seen
+        first, stop = self.positions.searchsorted([start, start + sizes_of(offsets)])
+        seen += sizes_of(offsets)
+        taken = stop - first
+        at = self.positions[first.repeat(taken) + ranks_of(offsets_of(taken))]
+        at -= (start - offsets[:-1]).repeat(taken)
+        return part.take(at if order is None else order[at])
+
+
+@dataclass
+class Reading:
+    """The result of a pass over one column."""
+
+    found: Any
+    seen: Ints
+    digests: list[int] = field(default_factory=lambda: [0, 0])
+    """Of all rows and of those sampled. Neither depends on the order of the rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Runs a probe on the rows of one column that take part in its fit."""
+
+    plan: ColumnPlan
+    groups: int
+    probe: Probe[Part, Any]
+    quanta: Floats | None = None
+    sample: Sample | None = None
+
+    def start(self) -> Reading:
+        return Reading(self.probe.start(), np.zeros(self.groups if self.sample else 0, np.int64))
+
+    def add(self, state: Reading, batch: Batch, owners: Indices | None) -> Reading:
+        part = self._read(batch, owners if self.groups > 1 else None)
+        state.digests[0] += _digest(part)
+        if self.sample:
+            part = self.sample.take(part, state.seen)
+            state.digests[1] += _digest(part)
+        if part.weights is not None and self.quanta is not None:
+            quantum = self.quanta if part.owners is None else self.quanta[part.owners]
+            part = part._replace(weights=rounded(part.weights, quantum))
+        state.found = self.probe.add(state.found, part)
+        return state
+
+    def merge(self, state: Reading, other: Reading) -> Reading:
+        digests = [a + b for a, b in zip(state.digests, other.digests, strict=True)]
+        return Reading(self.probe.merge(state.found, other.found), state.seen, digests)
+
+    def _read(self, batch: Batch, owners: Indices | None) -> Part:
+        plan, column = self.plan, batch.frame[self.plan.name]
+        weights = (
+            None if plan.weights is None else read_weights(batch.frame[plan.weights], plan.name)
+        )
+        if isinstance(plan.rule, CategoryRule):
+            column = read_categories(column, plan.rule)
+            weights = None if weights is None else category_weights(column, weights, plan.rule)
+            return Part(
+                column, weights, owners, batch.partition, first_codes(column, owners, plan.rule)
+            )
+        values = to_floats(column)
+        weights = None if weights is None else number_weights(values, weights, plan.rule)
+        part = Part(pl.Series(values), weights, owners, batch.partition, [])
+        if plan.special_values:
+            return part.take(np.flatnonzero(is_ordinary(part.column, plan.left_out)))
+        return part
+
+
+def _digest(part: Part) -> int:
+    column = part.column
+    # The codes of a Categorical may differ between passes and between machines.
+    hashes = (
+        (column.cast(pl.String) if column.dtype == pl.Categorical else column).hash().to_numpy()
+    )
+    for beside in (part.weights, part.owners):
+        if beside is not None:
+            hashes = pl.Series(hashes ^ pl.Series(beside).hash(1).to_numpy()).hash().to_numpy()
+    return int(hashes.sum()) + len(column)

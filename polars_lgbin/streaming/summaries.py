@@ -1,0 +1,151 @@
+"""The first passes over a column, which learn enough about it to plan the rest."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin.counts.counts import Rows
+from polars_lgbin.counts.grid import Grid, empty_table, tally_cells
+from polars_lgbin.counts.ranges import GridTally, Probe, Ranges, merge_tables
+from polars_lgbin.fitting.categories import add_tallies, tally
+from polars_lgbin.runtime.arrays import Floats, Indices, Ints
+from polars_lgbin.streaming.reading import Part
+
+_GRID_SAMPLE = 4096
+
+
+class Sizes(NamedTuple):
+    by_partition: dict[int, Ints]
+    """The rows of each group, not counting those of weight 0."""
+    largest: Floats
+
+
+@dataclass(frozen=True)
+class Census:
+    """Finds what rounding the weights, or drawing LightGBM's sample, needs to know first."""
+
+    groups: int
+    by_partition: bool
+
+    def start(self) -> Sizes:
+        return Sizes({}, np.zeros(self.groups))
+
+    def add(self, sizes: Sizes, part: Part) -> Sizes:
+        owners = np.zeros(len(part.column), np.uint32) if part.owners is None else part.owners
+        if part.weights is not None:
+            np.maximum.at(sizes.largest, owners, part.weights)
+            owners = owners[part.weights > 0]
+        rows = (
+            np.bincount(owners, minlength=self.groups)
+            if self.groups > 1
+            else np.array([len(owners)])
+        )
+        return self.merge(
+            sizes, Sizes({part.partition if self.by_partition else 0: rows}, sizes.largest)
+        )
+
+    def merge(self, sizes: Sizes, other: Sizes) -> Sizes:
+        rows = dict(sizes.by_partition)
+        for partition, counted in other.by_partition.items():
+            rows[partition] = rows.get(partition, 0) + counted
+        return Sizes(rows, np.maximum(sizes.largest, other.largest))
+
+
+@dataclass
+class Summary:
+    """Tallies of every distinct value; or, once those grew too many, a table of ranges."""
+
+    tallies: list[pl.DataFrame] = field(default_factory=list)
+    table: Floats | None = None
+    grid: Grid | None = None
+    """The table's cells. Without it, each group has one for its numbers and one for NaN."""
+
+
+@dataclass(frozen=True)
+class Count:
+    """Counts the distinct values while there are at most `limit`, and ranges from then on."""
+
+    groups: int
+    weighted: bool
+    limit: float
+    cells: int
+    """The size of a grid that is fitted to the first values, or 0. Grids cannot be merged."""
+
+    def start(self) -> Summary:
+        return Summary()
+
+    def add(self, summary: Summary, part: Part) -> Summary:
+        if summary.table is None:
+            counted = tally(part.column, part.owners, part.weights)
+            return self.merge(summary, Summary([counted, *part.firsts]))
+        rows = part.rows()
+        if summary.grid:
+            summary.grid.tally(rows.values, rows.weights, summary.table)
+        else:
+            tally_cells(rows.values, rows.weights, _two_cells(rows), summary.table)
+        return summary
+
+    def merge(self, summary: Summary, other: Summary) -> Summary:
+        if summary.table is not None or other.table is not None:
+            first, second = (self._as_ranges(each).table for each in (summary, other))
+            assert first is not None
+            assert second is not None
+            return Summary(table=merge_tables(first, second))
+        tallies = summary.tallies + other.tallies
+        # Adding up only when the new outgrow the old keeps the total work linear.
+        if sum(map(len, tallies[1:])) >= len(tallies[0]) or len(tallies) > 256:
+            tallies = [add_tallies(tallies)]
+        return (
+            self._as_ranges(Summary(tallies)) if len(tallies[0]) > self.limit else Summary(tallies)
+        )
+
+    def ranges(self, summary: Summary) -> Ranges:
+        table, units = summary.table, np.ones(self.groups)
+        assert table is not None
+        if summary.grid:
+            return GridTally(summary.grid).finish(table, units)
+        missing = table[1::2, 3 if self.weighted else 2].copy()
+        return Ranges.from_table(table, np.arange(len(table), dtype=np.uint32) // 2, missing, units)
+
+    def _as_ranges(self, summary: Summary) -> Summary:
+        if summary.table is not None:
+            return summary
+        counted = pl.concat(summary.tallies)
+        rows = tallied_rows(counted)
+        grid = None
+        if self.cells:
+            sample = rows.values[:: 1 + len(counted) // _GRID_SAMPLE]
+            grid = Grid.over(np.sort(sample), self.cells)
+        cells = grid.cells_of(rows.values) if grid else _two_cells(rows)
+        table = empty_table(grid.cells if grid else 2 * self.groups)
+        tally_cells(rows.values, rows.weights if self.weighted else None, cells, table)
+        table[:, 2] = np.bincount(cells, counted["rows"].to_numpy(), len(table))
+        return Summary([], table, grid)
+
+
+@dataclass(frozen=True, eq=False)
+class OnRows:
+    """Lets a probe of arrays read parts."""
+
+    probe: Probe[Rows, Any]
+
+    def start(self) -> Any:
+        return self.probe.start()
+
+    def add(self, state: Any, part: Part) -> Any:
+        return self.probe.add(state, part.rows())
+
+    def merge(self, state: Any, other: Any) -> Any:
+        return self.probe.merge(state, other)
+
+
+def tallied_rows(counted: pl.DataFrame) -> Rows:
+    values, weights, owners = (counted[name].to_numpy() for name in ("category", "weight", "group"))
+    return Rows(values, weights, owners)
+
+
+def _two_cells(rows: Rows) -> Indices:
+    absent = np.isnan(rows.values).astype(np.uint32)
+    return absent if rows.owners is None else absent + 2 * rows.owners

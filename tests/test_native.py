@@ -1,0 +1,73 @@
+"""`exprs(native=True)`."""
+
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+from frames import EXPORTED_FITS, around_the_bounds, mixed
+from polars.testing import assert_frame_equal
+
+from polars_lgbin import Binner
+
+
+@pytest.mark.parametrize("options", EXPORTED_FITS)
+@pytest.mark.parametrize("output", ["index", "label", "interval"])
+def test_native_expressions_give_the_transform(run, options, output):
+    frame = mixed().drop("list")
+    binner = frame.filter(pl.col("n").ne_missing(7)).lgbin.fit(**options)
+    frame = around_the_bounds(frame, binner)
+    native = binner.exprs(native=True, output=output)
+    assert_frame_equal(
+        run(frame, lambda f: f.with_columns(native)), binner.transform(frame, output)
+    )
+
+
+def test_one_hot_and_other_widths():
+    frame = mixed()
+    binner = frame.lgbin.fit(max_bin=12, categorical="n")
+    other = frame.cast(
+        {"day": pl.Datetime("ms"), "time": pl.Datetime("ns"), "n": pl.Float32, "city": pl.String}
+    )
+    other = other.with_columns(pl.col("time").dt.replace_time_zone("UTC"), pl.col("n") / 2)
+    options = {"output": "one_hot", "suffix": "_is"}
+    assert_frame_equal(
+        other.with_columns(binner.exprs(True, **options)), binner.transform(other, **options)
+    )
+
+
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_ticks_next_to_a_bound(unit):
+    bounds = [-1.5, 0.001, 1_700_000_000.25, 9.1e9]
+    per_second = {"ms": 10**3, "us": 10**6, "ns": 10**9}[unit]
+    ticks = [int(bound * per_second) + step for bound in bounds for step in range(-1500, 1500)]
+    frame = pl.DataFrame({"t": pl.Series(ticks).cast(pl.Datetime(unit))})
+    binner = frame.cast(pl.Datetime("ms")).lgbin.fit().with_bounds("t", bounds)
+    assert_frame_equal(frame.select(binner.exprs(native=True)), binner.transform(frame))
+
+
+def test_an_unseen_segment_fails_the_query():
+    binner = mixed().lgbin.fit("x", by="g")
+    with pytest.raises(pl.exceptions.InvalidOperationError):
+        pl.DataFrame({"g": ["new"], "x": [1]}).select(binner.exprs(native=True))
+
+
+RUN_PLAN = """
+import sys
+sys.modules["polars_lgbin"] = sys.modules["numba"] = None
+import polars as pl
+pl.LazyFrame.deserialize("plan").collect().write_ipc("result")
+"""
+
+
+def test_a_plan_runs_where_the_package_cannot_be_imported(tmp_path):
+    frame = mixed()
+    binner = frame.lgbin.fit(by="g")
+    frame.lazy().with_columns(binner.exprs(native=True)).serialize(tmp_path / "plan")
+    subprocess.run([sys.executable, "-c", RUN_PLAN], cwd=tmp_path, check=True)
+    assert_frame_equal(pl.read_ipc(tmp_path / "result"), binner.transform(frame))
+
+
+def test_a_single_bin():
+    binner = Binner.from_bounds({"x": []})
+    assert pl.DataFrame({"x": [1, None]}).select(binner.exprs(True))["x"].to_list() == [0, None]
