@@ -1,0 +1,154 @@
+"""Fit and transform on a `dask.distributed` cluster. It needs the `dask` extra."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from os import PathLike, fspath
+from typing import Any, TypeAlias, TypeVar
+
+import dask.dataframe as dd
+import polars as pl
+from dask.delayed import delayed
+from distributed import Client, as_completed, get_client
+from fsspec import url_to_fs
+
+from polars_lgbin import api
+from polars_lgbin.binner import Binner
+from polars_lgbin.columns.numbers import describe, is_text
+from polars_lgbin.counts.ranges import Probe
+from polars_lgbin.frames.transform import FrameOutput
+from polars_lgbin.options import IndexType
+from polars_lgbin.streaming.sources import Batch, progress_bar, scan_partition
+
+State = TypeVar("State")
+Partitioned: TypeAlias = str | PathLike[str] | Sequence[pl.LazyFrame] | dd.DataFrame
+
+_MERGED_AT_ONCE = 8
+
+
+def fit(source: Partitioned, client: Client | None = None, *args: Any, **options: Any) -> Binner:
+    """The Binner that `polars_lgbin.fit` would give for all partitions, with its options.
+
+    Parameters
+    ----------
+    source
+        A Parquet file, folder or glob; a list of LazyFrames; or a Dask DataFrame. Each file or
+        LazyFrame is one partition. Workers must be able to read them.
+    client
+        By default, the current one.
+    """
+    cluster = _Cluster(client or get_client(), *_partitions(source), options.get("progress"))
+    return api.fit(cluster, *args, **options)
+
+
+def transform(
+    source: Partitioned,
+    binner: Binner,
+    output: FrameOutput = "index",
+    suffix: str | None = None,
+    *,
+    dtype: IndexType = pl.UInt32,
+) -> dd.DataFrame:
+    """Apply `binner` to each partition, lazily. The new columns have Arrow types."""
+    options = {"output": output, "suffix": suffix, "dtype": dtype}
+    if isinstance(source, dd.DataFrame):
+        meta = _transform_pandas(source._meta, binner, options)
+        return source.map_partitions(_transform_pandas, binner, options, meta=meta)
+    partitions, schema = _partitions(source)
+    meta = _transform_polars(pl.LazyFrame(schema=schema), binner, options)
+    parts = [delayed(_transform_polars)(part, binner, options) for part in partitions]
+    return dd.from_delayed(parts, meta, verify_meta=False)
+
+
+def _partitions(source: Partitioned) -> tuple[list[Any], pl.Schema]:
+    """Something that a task can take for each partition, and the schema of the first."""
+    if isinstance(source, dd.DataFrame):
+        return source.to_delayed(), pl.from_pandas(source._meta).schema
+    frames = _scan_files(fspath(source)) if isinstance(source, str | PathLike) else source
+    if not isinstance(frames, Sequence) or set(map(type, frames)) != {pl.LazyFrame}:
+        raise TypeError("`source` must be a Parquet path, a list of LazyFrames or a Dask DataFrame")
+    return [delayed(frame, traverse=False) for frame in frames], frames[0].collect_schema()
+
+
+@dataclass
+class _Cluster:
+    client: Client
+    parts: list[Any]
+    schema: pl.Schema
+    progress: bool | None
+    _passes: int = 0
+
+    @property
+    def partitions(self) -> int:
+        return len(self.parts)
+
+    def scan(self, probe: Probe[Batch, State], columns: list[str]) -> State:
+        self._passes += 1
+        shared = delayed(probe, traverse=False)
+        schema = delayed({name: self.schema[name] for name in columns}, traverse=False)
+        level = [
+            delayed(_summarise)(shared, schema, part, at) for at, part in enumerate(self.parts)
+        ]
+        ticks = [delayed(bool)(summary) for summary in level]
+        while len(level) > 1:
+            starts = range(0, len(level), _MERGED_AT_ONCE)
+            level = [delayed(_merge)(shared, *level[at : at + _MERGED_AT_ONCE]) for at in starts]
+        futures = self.client.compute([*level, *ticks])
+        try:
+            with progress_bar(self.progress, self._passes, len(ticks), " partitions") as bar:
+                for _ in as_completed(futures[1:], with_results=True):
+                    if bar is not None:
+                        bar.update()
+            return futures[0].result()
+        finally:
+            self.client.cancel(futures)
+
+
+def _scan_files(path: str) -> list[pl.LazyFrame]:
+    filesystem, pattern = url_to_fs(path)
+    is_folder = filesystem.isdir(pattern)
+    files = filesystem.find(pattern) if is_folder else filesystem.glob(pattern)
+    # Writers leave markers such as _SUCCESS and _metadata beside the data.
+    files = sorted(file for file in files if not file.rpartition("/")[2].startswith(("_", ".")))
+    if not files:
+        raise FileNotFoundError(f"no Parquet file matches {path!r}")
+    if "://" in path:
+        files = list(map(filesystem.unstrip_protocol, files))
+    return [pl.scan_parquet(file, glob=False, hive_partitioning=is_folder) for file in files]
+
+
+def _summarise(
+    probe: Probe[Batch, State], schema: dict[str, pl.DataType], part: Any, number: int
+) -> State:
+    frame = part if isinstance(part, pl.LazyFrame) else pl.from_pandas(part[list(schema)]).lazy()
+    own = frame.collect_schema()
+    for name, dtype in schema.items():
+        found = own.get(name)
+        if found not in (dtype, pl.Null) and not (found and is_text(found) and is_text(dtype)):
+            raise TypeError(
+                f"{describe(name)} is {found or 'absent'} in partition {number},"
+                f" but {dtype} in the first"
+            )
+    return scan_partition(probe, list(schema), frame.cast(schema), number)  # type: ignore[arg-type]
+
+
+def _merge(probe: Probe[Batch, State], *summaries: State) -> State:
+    return reduce(probe.merge, summaries)
+
+
+def _transform_polars(part: pl.LazyFrame, binner: Binner, options: dict[str, Any]) -> Any:
+    return binner.transform(part, **options).collect().to_pandas(use_pyarrow_extension_array=True)
+
+
+def _transform_pandas(part: Any, binner: Binner, options: dict[str, Any]) -> Any:
+    """Only the columns that the Binner reads go through Polars, so the others stay as they are."""
+    read = [name for name in part.columns if name in binner.columns or name in binner.by]
+    frame = pl.from_pandas(part[read])
+    others = [str(name) for name in part.columns if name not in read]
+    frame = frame.with_columns(pl.Series(name, dtype=pl.Null).clear(len(frame)) for name in others)
+    binned = _transform_polars(frame[list(map(str, part.columns))].lazy(), binner, options)
+    binned.index = part.index
+    for name in part.columns:
+        if name not in binner.columns or options["suffix"] is not None:
+            binned[str(name)] = part[name].array
+    return binned

@@ -1,0 +1,114 @@
+"""Fits on a real cluster of worker processes."""
+
+import os
+from itertools import pairwise
+
+import dask.dataframe as dd
+import polars as pl
+import pytest
+from distributed import Client, LocalCluster
+from frames import mixed
+from polars.testing import assert_frame_equal
+from strategies import large
+
+import polars_lgbin as lgbin
+import polars_lgbin.dask
+
+pytestmark = pytest.mark.filterwarnings("ignore:Sending large graph")
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
+    with LocalCluster(processes=True, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def uneven(frame):
+    cuts = [
+        round(share * len(frame))
+        for share in (0, 0, 0.01, 0.02, 0.1, 0.1, 0.2, 0.25, 0.3, 0.9, 1, 1)
+    ]
+    return [frame[start:stop] for start, stop in pairwise(cuts)]
+
+
+@pytest.fixture(scope="module")
+def long_frame():
+    columns = {shape: large(shape, 700_000) for shape in ("sorted", "outlier", "not finite")}
+    return pl.DataFrame(columns).with_columns(g=pl.int_range(pl.len()) % 3)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"by": ["g", "flag"], "weights": "w", "unseen": "overall", "max_bin": 6},
+        {"by": "g", "method": lgbin.LightGBM(bin_construct_sample_cnt=50, use_missing=False)},
+    ],
+)
+def test_a_list_of_lazy_frames(client, options):
+    frame = mixed()
+    parts = [part.lazy() for part in uneven(frame)]
+    assert lgbin.dask.fit(parts, client, **options) == frame.lgbin.fit(**options)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "lightgbm"}, {"by": "g"}])
+def test_parquet_files_with_many_distinct_values(client, long_frame, tmp_path, options):
+    for at, part in enumerate(uneven(long_frame)):
+        part.write_parquet(tmp_path / f"{at:02}.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    source = tmp_path if options else f"{tmp_path}/*.parquet"
+    assert lgbin.dask.fit(source, **options) == long_frame.lgbin.fit(**options)
+
+
+def test_a_hive_folder(client, tmp_path):
+    frame = mixed().select("x", k=pl.int_range(pl.len()) % 3)
+    for (key,), part in frame.partition_by("k", as_dict=True, include_key=False).items():
+        part.write_parquet(tmp_path / f"k={key}" / "0.parquet", mkdir=True)
+    binner = lgbin.dask.fit(tmp_path, by="k")
+    assert binner == frame.lgbin.fit(by="k")
+    binned = pl.from_pandas(lgbin.dask.transform(tmp_path, binner).compute())
+    assert_frame_equal(binned, binner.transform(frame), check_row_order=False)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"suffix": "_bin", "output": "label"}, {"output": "one_hot"}]
+)
+def test_a_dask_dataframe(client, options):
+    frame = mixed().select("g", "x", "w", "city", "time").fill_nan(None)
+    pandas = frame.to_pandas().set_axis(range(5, 405))
+    source = dd.from_pandas(pandas, npartitions=5)
+    binner = lgbin.dask.fit(source, by="g", weights="w", max_bin=4, progress=False)
+    assert binner == frame.lgbin.fit(by="g", weights="w", max_bin=4)
+    binned = lgbin.dask.transform(source, binner, **options).compute()
+    assert binned.index.equals(pandas.index)
+    assert_frame_equal(pl.from_pandas(binned), binner.transform(frame, **options))
+
+
+def test_a_worker_that_ends_during_the_fit(client, long_frame, tmp_path):
+    marker = tmp_path / "ended"
+
+    def end_once(frame):
+        if not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return frame
+
+    parts = [part.lazy() for part in uneven(long_frame.select("sorted"))]
+    parts[8] = parts[8].map_batches(end_once)
+    assert lgbin.dask.fit(parts, client) == long_frame.lgbin.fit("sorted")
+    assert marker.exists()
+
+
+def test_bad_sources(client, tmp_path):
+    with pytest.raises(TypeError, match="column 'x' is Float64 in partition 1, but Int64"):
+        lgbin.dask.fit([pl.LazyFrame({"x": [1]}), pl.LazyFrame({"x": [1.5]})])
+    with pytest.raises(FileNotFoundError, match="no Parquet file matches"):
+        lgbin.dask.fit(tmp_path / "*.parquet")
+    with pytest.raises(TypeError, match="`source` must be"):
+        lgbin.dask.fit(mixed())
