@@ -1,7 +1,6 @@
 """Give each row the bin of its category. Bin 0 takes rare and unseen ones."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -11,6 +10,7 @@ from polars_lgbin.columns.numbers import check_comparable, describe, null_unless
 from polars_lgbin.fitting.categories import Categories, check_category_column, nan_to_null
 from polars_lgbin.options import NUMPY_INDEX_TYPES, Presentation, check_index_type
 from polars_lgbin.runtime.arrays import Indices, Ints, offsets_of, owners_of, reduce_groups
+from polars_lgbin.runtime.caching import cached
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,20 +18,20 @@ class Encoder:
     categories: Categories
     presentation: Presentation
 
-    @cached_property
+    @cached
     def bin_counts(self) -> Ints:
         """How many bins each group has."""
         highest = reduce_groups(np.maximum, self.categories.bins, self.categories.offsets)
         return highest + 1 + (self.presentation.missing == "bin")
 
-    @cached_property
+    @cached
     def missing_bins(self) -> Ints:
         """Where each group's missing rows go, or -1 for null."""
         if self.presentation.missing == "bin":
             return self.bin_counts - 1
         return np.full(self.categories.groups, 0 if self.presentation.missing == "lightgbm" else -1)
 
-    @cached_property
+    @cached
     def slot_offsets(self) -> Ints:
         return offsets_of(self.bin_counts)
 
@@ -62,12 +62,12 @@ class Encoder:
             return null_unless(result, column.is_not_null())
         return result
 
-    @cached_property
+    @cached
     def _distinct(self) -> Lookup:
         values = self.categories.values
         return Lookup(values if self.categories.groups == 1 else values.unique())
 
-    @cached_property
+    @cached
     def _pairs(self) -> Lookup:
         codes = self._distinct.positions(self.categories.values)
         return Lookup(pair_up(owners_of(self.categories.offsets), codes, self._distinct.size))

@@ -5,7 +5,6 @@ NaN, the special values, and the bin that `missing="bin"` adds where there is no
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +16,8 @@ from polars_lgbin.apply.search import Search
 from polars_lgbin.columns.numbers import describe, null_unless, to_floats
 from polars_lgbin.options import NUMPY_INDEX_TYPES, Presentation, check_index_type
 from polars_lgbin.rules.bounds import Bounds
-from polars_lgbin.runtime.arrays import Indices, Ints, offsets_of, owners_of, sizes_of
+from polars_lgbin.runtime.arrays import Indices, Ints, fresh, offsets_of, owners_of, sizes_of
+from polars_lgbin.runtime.caching import cached
 
 
 def result_type(presentation: Presentation) -> pl.DataType:
@@ -35,7 +35,7 @@ class Bucketizer:
     presentation: Presentation
     specials: tuple[float, ...] = ()
 
-    @cached_property
+    @cached
     def missing_bins(self) -> Ints:
         """Where each group's missing rows go, or -1 for null."""
         sizes, missing = sizes_of(self.bounds.offsets), self.presentation.missing
@@ -48,7 +48,7 @@ class Bucketizer:
             otherwise = self.bounds.zero_bins()
         return np.where(self.bounds.has_missing_bin, sizes, otherwise)
 
-    @cached_property
+    @cached
     def bin_counts(self) -> Ints:
         """How many bins each group has."""
         used = sizes_of(self.bounds.offsets)
@@ -67,7 +67,7 @@ class Bucketizer:
         self.check_fits(describe(column.name))
         as_given = self.presentation.output != "label"
         dtype = NUMPY_INDEX_TYPES[self.presentation.dtype] if as_given else np.uint32
-        bins = np.empty(len(column), dtype)
+        bins = fresh(len(column), dtype)
         if self.bounds.groups == 1:
             nans = self._search.one_group(column, bins)
         elif offsets is not None:
@@ -149,11 +149,11 @@ class Bucketizer:
             leeway = np.fmin(uppers - highest, lowest[1:] - uppers)
         return replace(self, bounds=replace(self.bounds, leeway=np.where(leeway > 0, leeway, 0.0)))
 
-    @cached_property
+    @cached
     def _search(self) -> Search:
         return Search(self.bounds, self.missing_bins, self.specials)
 
-    @cached_property
+    @cached
     def slot_offsets(self) -> Ints:
         return offsets_of(self.bin_counts)
 

@@ -1,6 +1,5 @@
 """Each row's bin among the bounds, as an array."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from polars_lgbin.runtime.arrays import (
     owners_of,
     sizes_of,
 )
+from polars_lgbin.runtime.caching import cached
 from polars_lgbin.runtime.jit import worth_compiling
 from polars_lgbin.runtime.threads import parallel_map
 
@@ -80,7 +80,7 @@ class Search:
 
         return sum(parallel_map(fill, blocks(len(column))))
 
-    @cached_property
+    @cached
     def _finder(self) -> Finder:
         return Finder(self._bounds.uppers)
 
@@ -97,7 +97,7 @@ class Search:
             at = np.flatnonzero(values == special)
             bins[at] = self._first_special[owners if isinstance(owners, int) else owners[at]] + rank
 
-    @cached_property
+    @cached
     def _first_special(self) -> Ints:
         return sizes_of(self._bounds.offsets) + self._bounds.has_missing_bin
 

@@ -1,6 +1,5 @@
 """Match values against known ones, by value and never by a physical code."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_lgbin.columns.numbers import is_text
-from polars_lgbin.runtime.arrays import Indices, blocks
+from polars_lgbin.runtime.arrays import Indices, blocks, fresh
+from polars_lgbin.runtime.caching import cached
 from polars_lgbin.runtime.threads import parallel_map
 
 _WIDEST_TABLE = 1 << 22
@@ -34,7 +34,7 @@ class Lookup:
         return self.translate(column, np.arange(self.size, dtype=np.uint32))
 
     def translate(self, column: pl.Series, table: NDArray[Any]) -> NDArray[Any]:
-        result = np.empty(len(column), table.dtype)
+        result = fresh(len(column), table.dtype)
         if column.null_count() == len(column):
             result[:] = table[-1]
             return result
@@ -90,7 +90,7 @@ class Lookup:
 
         return searched_codes, table[np.append(places, other)]
 
-    @cached_property
+    @cached
     def _enum(self) -> pl.Enum:
         return pl.Enum(self._known)
 

@@ -16,7 +16,12 @@ from polars_lgbin.runtime.jit import Kernel, helper
 
 # Kernels work through this many values at a time, in several simple loops: the compiler can then
 # vectorise some loops, and the processor overlap the steps of the others.
-_STRIDE = 1024
+_STRIDE = 16384
+_SHORT_STRIDE = 1024  # Where a stride can be skipped whole, or takes many loops.
+# Adding to one cell twice in a row makes the processor wait. So a tally reads several far-apart
+# streams in turn, for sorted data, and spreads the centre over spare cells, for zero-heavy data.
+_STREAMS = 4
+_CENTRE_CELLS = 8
 _NO_WEIGHTS = np.empty(0)
 
 
@@ -36,7 +41,7 @@ class Grid(NamedTuple):
     @property
     def cells(self) -> int:
         """The last one holds NaN."""
-        return self.below + self.above + 2
+        return self.below + _CENTRE_CELLS + self.above + 1
 
     def cells_of(self, values: Floats) -> Indices:
         cells = np.empty(len(values), np.uint32)
@@ -98,7 +103,7 @@ def _distance(offset: float, scale: float) -> Any:
 def _cell(value: float, centre: float, scale: float, shift: int, below: int, above: int) -> int:
     offset = value - centre
     steps = (_distance(offset, scale) >> shift) + 1
-    cell = below + min(steps, above) if offset > 0 else below + above + 1
+    cell = below + _CENTRE_CELLS - 1 + (min(steps, above) if offset > 0 else above + 1)
     cell = below - min(steps, below) if offset < 0 else cell
     return below if offset == 0 else cell
 
@@ -129,7 +134,7 @@ def _choose(points: Floats, cells: int) -> tuple[float, float, int, int, int]:
             break
         near = max(abs(points[count // 4] - centre), abs(points[3 * count // 4] - centre))
         span = max(centre - points[0], points[count - 1] - centre)
-        for wanted in (span, near / 2, near / 64, near / 1e9):
+        for wanted in (span, near / 2, near / 16, near / 512, near / 32768, near / 1e9):
             scale = max(wanted, 1e-300)
             down = _distance(min(points[0] - centre, 0.0), scale)
             up = _distance(max(points[count - 1] - centre, 0.0), scale)
@@ -166,23 +171,26 @@ def _fill_cells(
 
 
 @helper
-def _tally(values: Floats, weights: Floats, cells: Indices, table: FloatsOut) -> None:
+def _tally(values: Floats, weights: Floats, cells: Indices, streams: int, table: FloatsOut) -> None:
     rows = table.reshape(-1, 4)
-    for i in range(len(values)):
-        value, cell = values[i], cells[i]
-        if len(weights):
-            if weights[i] == 0:
-                continue
-            rows[cell, 3] += weights[i]
-        lowest, highest = rows[cell, 0], rows[cell, 1]
-        rows[cell, 0] = value if value < lowest else lowest
-        rows[cell, 1] = value if value > highest else highest
-        rows[cell, 2] += 1
+    length = len(values) // streams
+    for i in range(length):
+        for stream in range(streams):
+            row = np.uint64(stream * length + i)
+            cell = cells[row]
+            if len(weights):
+                if weights[row] == 0:
+                    continue
+                rows[cell, 3] += weights[row]
+            value, lowest, highest = values[row], rows[cell, 0], rows[cell, 1]
+            rows[cell, 0] = value if value < lowest else lowest
+            rows[cell, 1] = value if value > highest else highest
+            rows[cell, 2] += 1
 
 
 @Kernel
 def _tally_cells(values: Floats, weights: Floats, cells: Indices, table: FloatsOut) -> None:
-    _tally(values, weights, cells, table)
+    _tally(values, weights, cells, 1, table)
 
 
 @Kernel
@@ -196,11 +204,25 @@ def _tally_on_grid(
     above: int,
     table: FloatsOut,
 ) -> None:
-    cells = np.empty(_STRIDE, np.uint32)
     for start in range(0, len(values), _STRIDE):
         part = values[start : start + _STRIDE]
-        _cells(part, centre, scale, shift, below, above, cells)
-        _tally(part, weights[start : start + _STRIDE], cells, table)
+        cells = np.empty(len(part), np.uint32)
+        for i in range(len(part)):
+            spare = i & (_CENTRE_CELLS - 1) if part[i] == centre else 0
+            cells[i] = _cell(part[i], centre, scale, shift, below, above) + spare
+        repeats = 0
+        for i in range(min(64, len(part) - 1)):
+            repeats += cells[i] == cells[i + 1]
+        done = len(part) // _STREAMS * _STREAMS if repeats > 16 else 0
+        _tally(part[:done], weights[start:], cells, _STREAMS, table)
+        _tally(part[done:], weights[start + done :], cells[done:], 1, table)
+    home = 4 * below
+    for at in range(home + 4, home + 4 * _CENTRE_CELLS, 4):
+        if table[at + 2]:
+            table[home] = table[home + 1] = centre
+            table[home + 2] += table[at + 2]
+            table[home + 3] += table[at + 3]
+            table[at], table[at + 1], table[at + 2], table[at + 3] = np.inf, -np.inf, 0, 0
 
 
 @Kernel
@@ -237,6 +259,14 @@ def _index_edges(edge_cells: Indices, first: IndicesOut) -> int:
     return most
 
 
+@helper
+def _all_between(values: Floats, floor: float, ceiling: float) -> bool:
+    inside = 0
+    for i in range(len(values)):
+        inside += (values[i] > floor) & (values[i] <= ceiling)
+    return inside == len(values)
+
+
 @Kernel
 def _find(
     values: Floats,
@@ -252,10 +282,16 @@ def _find(
     found: IndicesOut,
 ) -> int:
     """Look up each value's first candidate, then finish with `depth` steps of binary search."""
-    cells = np.empty(_STRIDE, np.uint32)
+    cells = np.empty(_SHORT_STRIDE, np.uint32)
     nans = 0
-    for start in range(0, len(values), _STRIDE):
-        part, out = values[start : start + _STRIDE], found[start : start + _STRIDE]
+    for start in range(0, len(values), _SHORT_STRIDE):
+        part, out = values[start : start + _SHORT_STRIDE], found[start : start + _SHORT_STRIDE]
+        # In sorted data, whole stretches fall between the same two edges.
+        edge = first[_cell(part[0], centre, scale, shift, below, above)]
+        floor, ceiling = edges[edge - 1] if edge else -np.inf, edges[edge]
+        if floor < part[-1] <= ceiling and _all_between(part, floor, ceiling):
+            out[:] = edge
+            continue
         _cells(part, centre, scale, shift, below, above, cells)
         for i in range(len(part)):
             cells[i] = first[cells[i]]
@@ -278,11 +314,11 @@ def _find(
 def _find_in_groups(
     values: Floats, owners: Indices, edges: Floats, offsets: Ints, found: IndicesOut
 ) -> None:
-    last = np.empty(_STRIDE, np.uint32)
+    last = np.empty(_SHORT_STRIDE, np.uint32)
     stops = offsets[1:]
-    for start in range(0, len(values), _STRIDE):
-        part, out = values[start : start + _STRIDE], found[start : start + _STRIDE]
-        groups = owners[start : start + _STRIDE]
+    for start in range(0, len(values), _SHORT_STRIDE):
+        part, out = values[start : start + _SHORT_STRIDE], found[start : start + _SHORT_STRIDE]
+        groups = owners[start : start + _SHORT_STRIDE]
         widest = 0
         for i in range(len(part)):
             out[i] = offsets[groups[i]]

@@ -9,7 +9,9 @@ from polars_lgbin.runtime.arrays import Floats, FloatsOut
 from polars_lgbin.runtime.jit import Kernel
 
 _NO_WEIGHTS = np.empty(0)
-_SLOTS_PER_VALUE = 4  # A sparse table keeps the probing branch predictable.
+_SLOTS_PER_VALUE = 32  # A sparse table keeps the probing branch predictable.
+_SLOTS_IN_CACHE = 60_000
+_STRIDE = 1024
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -17,7 +19,8 @@ class HashCounter:
     """A table of (value, weight) pairs that grows as needed. A weight of 0 marks a free slot."""
 
     def __init__(self, expected: int) -> None:
-        self._slots = np.zeros(2 << max(12, (expected * _SLOTS_PER_VALUE).bit_length()))
+        wanted = max(4 * expected, min(_SLOTS_PER_VALUE * expected, _SLOTS_IN_CACHE), 1024)
+        self._slots = np.zeros(2 << wanted.bit_length())
         self._used = 0
 
     def add(self, rows: Rows) -> None:
@@ -46,17 +49,22 @@ def _insert(values: Floats, weights: Floats, slots: FloatsOut, room: int) -> tup
     one = np.uint64(1)
     mask = np.uint64(len(slots) - 2)
     shift = np.uint64(64 - int(np.log2(len(slots)) + 0.5))
+    homes = np.empty(_STRIDE, np.uint32)
     added = 0
-    for i in range(len(bits)):
-        key = bits[i]
-        weight = weights[i] if len(weights) else 1.0
-        slot = (((key ^ (key >> np.uint64(32))) * _SPREAD) >> shift) & mask
-        while keys[slot] != key and slots[slot + one] != 0:
-            slot = (slot + one + one) & mask
-        if slots[slot + one] == 0:
-            if added == room:
-                return i, added
-            keys[slot] = key
-            added += int(weight > 0)
-        slots[slot + one] += weight
+    for start in range(0, len(bits), _STRIDE):
+        part = bits[start : start + _STRIDE]
+        for i in range(len(part)):  # A loop of its own, so that it is vectorised.
+            mixed = (part[i] ^ (part[i] >> np.uint64(32))) * _SPREAD
+            homes[i] = (((mixed ^ (mixed >> np.uint64(29))) * _SPREAD) >> shift) & mask
+        for i in range(len(part)):
+            key, slot = part[i], np.uint64(homes[i])
+            weight = weights[start + i] if len(weights) else 1.0
+            while keys[slot] != key and keys[slot + one]:
+                slot = (slot + one + one) & mask
+            if not keys[slot + one]:
+                if added == room:
+                    return start + i, added
+                keys[slot] = key
+                added += int(weight > 0)
+            slots[slot + one] += weight
     return len(bits), added

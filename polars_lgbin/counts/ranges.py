@@ -4,8 +4,9 @@ A pass is a *probe*. Its partial results add up, so blocks may be read by any th
 in any order.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
@@ -16,13 +17,17 @@ from polars_lgbin.counts.sorting import count_groups, count_rows
 from polars_lgbin.runtime.arrays import (
     Flags,
     Floats,
+    FloatsOut,
     Indices,
     Ints,
+    offsets_after,
     offsets_of,
     one_group,
     owners_of,
     ranks_of,
 )
+from polars_lgbin.runtime.caching import cached
+from polars_lgbin.runtime.jit import Kernel
 
 State = TypeVar("State")
 Block = TypeVar("Block", contravariant=True)
@@ -53,24 +58,37 @@ class Ranges:
     def replacing(self, opened: Flags, insides: Self) -> Self:
         """These ranges, with those marked `opened` replaced by what was found inside them."""
         old, new = self.counts, insides.counts
-        kept = np.flatnonzero(~opened)
-        low = np.concatenate([old.low[kept], new.low])
-        order = low.argsort(kind="stable")  # It merges two sorted runs in linear time.
-        if len(old.units) > 1:
-            owners = np.concatenate([owners_of(old.offsets)[kept], owners_of(new.offsets)])
-            order = order[owners[order].argsort(kind="stable")]
-        high, weights, rows = (
-            np.concatenate([before[kept], after])[order]
-            for before, after in (
-                (old.high, new.high),
-                (old.weights, new.weights),
-                (self.rows, insides.rows),
-            )
-        )
-        offsets = kept.searchsorted(old.offsets) + new.offsets
-        return type(self)(
-            replace(old, low=low[order], high=high, weights=weights, offsets=offsets), rows
-        )
+        offsets = offsets_after(~opened, old.offsets) + new.offsets
+        low, high, weights, rows = np.empty((4, offsets[-1]))
+        _splice(
+            old.low, old.high, old.weights, self.rows, old.offsets, opened,
+            new.low, new.high, new.weights, insides.rows, new.offsets,
+            low, high, weights, rows,
+        )  # fmt: skip
+        return type(self)(replace(old, low=low, high=high, weights=weights, offsets=offsets), rows)
+
+
+@Kernel
+def _splice(
+    old_low: Floats, old_high: Floats, old_weights: Floats, old_rows: Floats, old_offsets: Ints,
+    opened: Flags,
+    new_low: Floats, new_high: Floats, new_weights: Floats, new_rows: Floats, new_offsets: Ints,
+    low: FloatsOut, high: FloatsOut, weights: FloatsOut, rows: FloatsOut,
+) -> None:  # fmt: skip
+    at = new = np.uint64(0)
+    one = np.uint64(1)
+    for group in range(len(old_offsets) - 1):
+        stop = np.uint64(new_offsets[group + 1])
+        for old in range(old_offsets[group], old_offsets[group + 1]):
+            limit = old_high[old]
+            while new < stop and new_low[new] <= limit:
+                low[at], high[at] = new_low[new], new_high[new]
+                weights[at], rows[at] = new_weights[new], new_rows[new]
+                at, new = at + one, new + one
+            if not opened[old]:
+                low[at], high[at] = old_low[old], limit
+                weights[at], rows[at] = old_weights[old], old_rows[old]
+                at += one
 
 
 def merge_tables(table: Floats, other: Floats) -> Floats:
@@ -122,7 +140,8 @@ class _Inside:
         low, high = counts.low[chosen], counts.high[chosen]
         spans = offsets_of(np.full(len(chosen), 2) if pieces is None else pieces + 1)
         edges = np.empty(spans[-1]) if pieces is None else _part(low, high, spans)
-        edges[spans[:-1]] = np.nextafter(low, -np.inf)
+        with np.errstate(over="ignore"):
+            edges[spans[:-1]] = np.nextafter(low, -np.inf)
         edges[spans[1:] - 1] = high
         wanted = np.ones(len(edges), np.bool_)
         wanted[spans[:-1]] = low == -np.inf  # No edge can lie below that.
@@ -139,7 +158,7 @@ class _Inside:
             sieve,
         )
 
-    @cached_property
+    @cached
     def _finder(self) -> Finder:
         return Finder(self.edges)
 

@@ -35,7 +35,6 @@ from polars_lgbin.runtime.threads import parallel_map, share
 State = TypeVar("State")
 Reader: TypeAlias = Callable[[slice], Rows]
 
-_CELLS_PER_BIN = 64
 _SAMPLE_ROWS = 4096
 
 
@@ -84,7 +83,7 @@ def fit_counted(values: pl.Series, counts: pl.Series, offsets: Ints, rule: Numbe
             to_floats(counts.slice(start, stop - start)),
             owners_of(offsets[run[0] : run[1] + 1] - start),
         )
-        return apply_rule(count_rows(rows, run[1] - run[0]), rule)[0]
+        return apply_rule(count_rows(rows, run[1] - run[0]), rule).bounds
 
     return Bounds.concat(parallel_map(fit_run, group_runs(offsets)))
 
@@ -126,7 +125,7 @@ def _fit_run(
 
 
 def _bounds_from(counts: Counts, units: Floats, rule: NumberRule) -> Bounds:
-    return apply_rule(replace(counts, units=units), rule)[0]
+    return apply_rule(replace(counts, units=units), rule).bounds
 
 
 @lru_cache(maxsize=8)
@@ -158,7 +157,8 @@ def _fit_long(
 
         return _bounds_from(count_rows(concat_rows(share(count, blocks(length))), 1), units, rule)
 
-    cells = min(max(1 << 12, _CELLS_PER_BIN * rule.max_bin), length // 16)
+    # More cells leave fewer rows to gather around each cut, but take longer to go through.
+    cells = min(max(1 << 12, int(0.8 * (length * rule.max_bin) ** 0.5)), length // 16)
     if cells < 8 * rule.max_bin:
         return None
 
@@ -169,8 +169,9 @@ def _fit_long(
         return reduce(probe.merge, share(worker, blocks(length)))
 
     tally = GridTally(Grid.over(sample, cells))
-    repeats = 2 * twice * length / (len(sample) * max(once, 1))
-    slack = rule.max_bin * (repeats + weighted + 0.1) / 3
+    # How often a light value repeats, erring high, as a sample can miss rare ties.
+    repeats = 2 * (twice + 2) * length / (len(sample) * max(once, 1))
+    slack = rule.max_bin * (repeats + weighted) / 3
     passes = refine(tally.finish(scan(tally), units), rule, length // 2, slack, tally.grid)
     try:
         probe = next(passes)

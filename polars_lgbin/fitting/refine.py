@@ -31,12 +31,12 @@ def refine(
     groups = len(ranges.counts.units)
     while True:
         counts = ranges.counts
-        bounds, decisive = apply_rule(counts, rule)
+        bounds, decisive, spill = apply_rule(counts, rule)
         closed = counts.low < counts.high
         needed = decisive & closed
         if not needed.any():
             return bounds
-        opened = _within(slack, needed, ranges.rows) & closed
+        opened = _within(slack, needed, spill, ranges.rows) & closed
         rows = ranges.rows[opened]
         probe: Gather | Split
         if rows.sum() <= budget:
@@ -52,12 +52,14 @@ def refine(
             grid = Grid.over(ranges.counts.low[:: 1 + len(ranges.rows) // 4096].copy(), 1 << 16)
 
 
-def _within(slack: float, marked: Flags, rows: Floats) -> Flags:
-    """The entries that are marked, or lie within `slack` rows of one that is."""
+def _within(slack: float, marked: Flags, spill: Floats, rows: Floats) -> Flags:
+    """The entries that are marked, or lie within `slack` rows of a cut in one that is."""
     ends = rows.cumsum()
     at = np.flatnonzero(marked)
-    first = ends.searchsorted(ends[at] - rows[at] - slack / 4, side="right")
-    last = np.minimum(ends.searchsorted(ends[at] + slack), len(rows) - 1)
+    cuts = ends[at] - rows[at] * spill[at]
+    # Ties make bins overshoot, so cuts move forwards far more than backwards.
+    first = np.minimum(ends.searchsorted(cuts - slack / 4), at)
+    last = np.clip(ends.searchsorted(cuts + slack), at, len(rows) - 1)
     changes = np.bincount(first, minlength=len(rows) + 1)
     changes -= np.bincount(last + 1, minlength=len(rows) + 1)
     return changes[:-1].cumsum() > 0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from polars_lgbin.columns.lookup import KeyLookup
 from polars_lgbin.columns.numbers import check_comparable
 from polars_lgbin.frames.plan import MAX_SEGMENTS, Unseen
 from polars_lgbin.runtime.arrays import Indices, IndicesOut, Ints, IntsOut, offsets_of
+from polars_lgbin.runtime.caching import cached
 from polars_lgbin.runtime.jit import Kernel
 
 
@@ -64,7 +64,7 @@ class Segments:
             )
         return owners
 
-    @cached_property
+    @cached
     def _lookup(self) -> KeyLookup:
         return KeyLookup(self.keys)
 

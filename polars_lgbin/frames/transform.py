@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ from polars_lgbin.frames.bins import NumberBins
 from polars_lgbin.frames.fitted import Fitted
 from polars_lgbin.options import IndexType, Output, Presentation, check_choice, check_index_type
 from polars_lgbin.rules.bounds import Bounds
+from polars_lgbin.runtime.caching import cached
 from polars_lgbin.runtime.threads import parallel_map
 
 FrameOutput: TypeAlias = Literal["index", "interval", "label", "one_hot"]
@@ -46,7 +47,7 @@ class Transform:
         """What each column's bins give, before any one-hot expansion."""
         return "index" if self.output == "one_hot" else self.output
 
-    @cached_property
+    @cached
     def names(self) -> dict[str, list[str]]:
         """The columns that each fitted column gives."""
         stems = {name: name + (self.suffix or "") for name in self.fitted.bins}

@@ -36,4 +36,4 @@ def greedy_find_bin(
         raise ValueError("`counts` must be finite and not negative")
     values, rows = values[rows > 0], rows[rows > 0]
     counted = Counts(values, values, rows, one_group(len(values)), np.zeros(1), np.ones(1))
-    return apply_rule(counted, rule)[0].uppers.tolist()
+    return apply_rule(counted, rule).bounds.uppers.tolist()

@@ -1,7 +1,7 @@
 """Fitted bounds, and the step from counts to them."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -91,11 +91,15 @@ class Bounds:
         return np.bincount(owners_of(self.offsets)[self.uppers < 0], minlength=self.groups)
 
 
-def apply_rule(counts: Counts, rule: NumberRule) -> tuple[Bounds, Flags]:
-    """The bounds, and the entries of `counts` that decided them.
+class Outcome(NamedTuple):
+    bounds: Bounds
+    """Exact, unless a decisive entry is a range of values."""
+    decisive: Flags
+    spill: Floats
+    """Of a range that a cut falls in, the share that probably lies past the cut."""
 
-    The bounds are exact unless one of those entries is a range of values.
-    """
+
+def apply_rule(counts: Counts, rule: NumberRule) -> Outcome:
     groups, entries = len(counts.offsets) - 1, len(counts.low)
     if rule.lightgbm is None:
         no_missing_bin = np.zeros(groups, np.bool_)
@@ -110,28 +114,28 @@ def apply_rule(counts: Counts, rule: NumberRule) -> tuple[Bounds, Flags]:
         np.where(has_missing_bin, 0.0, counts.missing), low, high, weights, offsets, destination,
     )  # fmt: skip
     joined = Counts(low, high, weights, offsets, counts.missing, counts.units)
-    bounds, decisive = _find(joined, rule, has_missing_bin)
+    bounds, decisive, spill = _find(joined, rule, has_missing_bin)
     if counts.low is counts.high:
-        return bounds, np.zeros(entries, np.bool_)
+        return Outcome(bounds, decisive[:entries], spill[:entries])  # No range is left to open.
     partly_zero = (counts.low <= ZERO) & (counts.high >= -ZERO)
     partly_zero &= (counts.low < -ZERO) | (counts.high > ZERO)
-    return bounds, (decisive & (low != 0))[destination] | partly_zero
+    return Outcome(bounds, (decisive & (low != 0))[destination] | partly_zero, spill[destination])
 
 
-def _find(counts: Counts, rule: NumberRule, has_missing_bin: Flags) -> tuple[Bounds, Flags]:
+def _find(counts: Counts, rule: NumberRule, has_missing_bin: Flags) -> Outcome:
     groups, entries = len(has_missing_bin), len(counts.low)
     fences = np.empty(len(rule.forced) + 3)
     room = min(groups * rule.max_bin, entries + groups * len(fences))
     uppers, leeway = np.empty(room), np.zeros(room)
     offsets = np.zeros(groups + 1, np.int64)
-    decisive = np.zeros(entries, np.bool_)
+    decisive, spill = np.zeros(entries, np.bool_), np.zeros(entries)
     find_bounds.for_size(entries + 8 * groups)(
         counts.low, counts.high, counts.weights, counts.offsets, counts.units,
         rule.max_bin - has_missing_bin.astype(np.int64), rule.min_data_in_bin,
         np.array(rule.forced, np.float64), rule.lightgbm is not None,
-        fences, decisive, uppers, leeway, offsets,
+        fences, decisive, spill, uppers, leeway, offsets,
     )  # fmt: skip
     used = offsets[-1]
-    # Next to an infinite value there is no distance to speak of.
-    leeway = np.where(leeway[:used] > 0, leeway[:used], 0.0)
-    return Bounds(uppers[:used].copy(), offsets, has_missing_bin, leeway), decisive
+    leeway = np.fmax(leeway[:used], 0)  # Beside an infinite value, it may be NaN.
+    bounds = Bounds(uppers[:used].copy(), offsets, has_missing_bin, leeway)
+    return Outcome(bounds, decisive, spill)

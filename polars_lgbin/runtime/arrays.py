@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
@@ -21,8 +21,24 @@ IntsOut: TypeAlias = Ints
 IndicesOut: TypeAlias = Indices
 FlagsOut: TypeAlias = Flags
 
+_HUGE_PAGE = 1 << 21
+
 BLOCK_ROWS = 1 << 17
 """Rows worked on at once: enough to hide Python's overhead, few enough to stay in cache."""
+
+
+def fresh(length: int, dtype: DTypeLike) -> NDArray[Any]:
+    """An empty array for a result, on huge pages if it is long enough.
+
+    NumPy asks for those only from 4 MiB, and does not align to them. Faulting in small pages
+    takes about as long as finding the bins.
+    """
+    size = length * np.dtype(dtype).itemsize
+    if size < _HUGE_PAGE:
+        return np.empty(length, dtype)
+    raw = np.empty(size + _HUGE_PAGE + min(size // 8, _HUGE_PAGE), np.uint8)
+    start = -raw.ctypes.data % _HUGE_PAGE
+    return raw[start : start + size].view(dtype)
 
 
 def one_group(length: int) -> Ints:

@@ -62,6 +62,8 @@ def share(worker: Callable[[Iterator[T]], R], items: Sequence[T]) -> list[R]:
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """`function` of each item, in order."""
+    if len(items) == 1:
+        return [function(items[0])]
     results: dict[int, R] = {}
 
     def worker(positions: Iterator[int]) -> None:

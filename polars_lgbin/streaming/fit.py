@@ -109,7 +109,7 @@ def _fit_column(
     totals = np.bincount(owners_of(counts.offsets), counts.weights, groups) + counts.missing
     counts = replace(counts, units=units(totals))
     if ranges is None:
-        bounds = apply_rule(counts, rule)[0]
+        bounds = apply_rule(counts, rule).bounds
     else:
         slack = min(8 * rule.max_bin, budget / (4 * floor))
         passes = refine(
