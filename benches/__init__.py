@@ -1,0 +1,1 @@
+"""Speed and memory beside the peers. Run `python -m benches` in the project's folder."""

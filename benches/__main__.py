@@ -1,0 +1,52 @@
+"""Run the benchmarks, check their answers, and print their tables."""
+
+import re
+import warnings
+from argparse import ArgumentParser
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benches import features, numeric, resources
+
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+TABLES = {
+    table.__name__: table
+    for table in (
+        numeric.fit_and_apply,
+        numeric.fixed_bounds,
+        numeric.other_peers,
+        numeric.segments,
+        numeric.scaling,
+        features.categories,
+        features.frames,
+        features.corners,
+        resources.start_up,
+        resources.memory,
+        resources.larger_than_memory,
+        resources.cluster_traffic,
+    )
+}
+
+parser = ArgumentParser(prog="python -m benches", description=__doc__)
+parser.add_argument("tables", nargs="*", help=f"any of {', '.join(TABLES)}; all by default")
+parser.add_argument("--write", action="store_true", help="put the tables into docs/performance.md")
+arguments = parser.parse_args()
+if unknown := set(arguments.tables) - set(TABLES):
+    parser.error(f"there is no table {unknown.pop()!r}")
+
+warnings.filterwarnings("ignore", module="sklearn")
+pl.Series(np.arange(10.0**7)).lgbin.bin()  # Loads Numba, so that every table is timed warm.
+for name in arguments.tables or TABLES:
+    print(f"\n{name}\n")
+    lines = []
+    for cells in TABLES[name]():
+        new = [f"| {' | '.join(cells)} |", *([] if lines else ["|---" * len(cells) + "|"])]
+        print(*new, sep="\n", flush=True)
+        lines += new
+    if arguments.write:
+        marked = f"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
+        PAGE.write_text(
+            re.sub(marked, "\n" + "\n".join(lines) + "\n\n", PAGE.read_text(), flags=re.S)
+        )

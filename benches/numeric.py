@@ -1,0 +1,193 @@
+"""The numeric expressions, over shapes, types and sizes."""
+
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+import polars_lgbin as lgbin
+from benches import peers
+from benches.data import SHAPES, frame_of, size, with_groups
+from benches.timing import DUEL, duel, limit, ms, race, ratio
+from examples import nyc
+
+x = pl.col("x0")
+
+
+def checked_bounds(frame, bins=255):
+    """The first column's bounds, once they and its bins are seen to agree with plain NumPy."""
+    column = frame.to_series()
+    values = column.drop_nulls().to_physical().cast(pl.Float64).to_numpy()
+    values = values / 10**6 if column.dtype == pl.Datetime else values
+    bounds = np.array(lgbin.greedy_find_bin(*np.unique(values, return_counts=True), bins))
+    assert np.array_equal(column.lgbin.fit_bounds(bins)[0], bounds)
+    expected = bounds.searchsorted(values)
+    assert np.array_equal(column.lgbin.bin(bins).drop_nulls(), expected)
+    assert np.array_equal(column.lgbin.bucketize(bounds).drop_nulls(), expected)
+    return bounds
+
+
+def cases():
+    """Each is a name, a frame, the bins, and whether the targets apply."""
+    for rows, columns in ((10**7, 1), (10**6, 20)):
+        for shape in SHAPES:
+            yield f"{size(rows, columns)}, {shape}", frame_of(rows, columns, shape), 255, True
+    yield "336,776 x 14, the flights", nyc.flights().select(pl.selectors.numeric()), 255, False
+    for rows, columns in ((1000, 1), (10**5, 1), (10**8, 1), (10**4, 20), (10**4, 2000)):
+        yield size(rows, columns), frame_of(rows, columns), 255, False
+    for bins in (4, 4096, 65_535):
+        yield f"10M x 1, {bins:,} bins", frame_of(10**7), bins, False
+
+
+def fit_and_apply():
+    yield "Data", "`bin`, ms", "`bin_quantiles`", "LightGBM", "`df.lgbin.bin`, ms", "`sum`, ms"
+    for name, frame, bins, targets in cases():
+        checked_bounds(frame, bins)
+        times = race(
+            ours=partial(frame.select, lgbin.bin(pl.all(), bins)),
+            frame=partial(frame.lgbin.bin, max_bin=bins),
+            polars=peers.bin_quantiles(frame, bins),
+            lightgbm=peers.lightgbm_dataset(frame, bins),
+            floor=partial(frame.select, peers.physical.sum()),
+        )
+        yield (
+            name,
+            ms(times["ours"]),
+            ratio(times["polars"] / times["ours"], 3 if targets else 1),
+            ratio(times["lightgbm"] / times["ours"], 10 if targets else 1),
+            ms(times["frame"]),
+            ms(times["floor"]),
+        )
+
+
+def fixed_bounds():
+    yield "Data", "`bucketize`, ms", "`bin_intervals`", "`search_sorted`"
+    for name, frame, bins, targets in cases():
+        if "flights" in name or name.startswith("1M"):
+            continue
+        bounds, dtype = checked_bounds(frame, bins), frame.dtypes[0]
+        breaks = pl.Series(bounds[:-1] * (10**6 if dtype == pl.Datetime else 1))
+        breaks = breaks.cast(frame.to_series().to_physical().dtype).unique(maintain_order=True)
+        times = race(
+            ours=partial(frame.select, lgbin.bucketize(pl.all(), bounds)),
+            intervals=partial(
+                frame.select, peers.physical.bin_intervals(breaks, labels=False, right_closed=True)
+            ),
+            search=partial(frame.select, pl.lit(breaks).search_sorted(peers.physical).name.keep()),
+        )
+        speeds = (times[peer] / times["ours"] for peer in ("intervals", "search"))
+        yield name, ms(times["ours"]), *(ratio(speed, 4 if targets else 1) for speed in speeds)
+
+
+def other_peers():
+    yield DUEL
+    for rows, columns in ((10**7, 1), (10**6, 20)):
+        frame, work = frame_of(rows, columns), f"`bin`, {size(rows, columns)}"
+        ours = partial(frame.select, lgbin.bin(pl.all()))
+        yield duel(work, ours, "`KBinsDiscretizer`", peers.kbins(frame))
+        yield duel(work, ours, "scikit-learn's histogram binner", peers.histogram_binner(frame))
+        yield duel(work, ours, "`QuantileDMatrix`", peers.quantile_dmatrix(frame))
+        for rows_used, sample in (("sampled", 200_000), ("all rows", rows)):
+            method = lgbin.LightGBM(bin_construct_sample_cnt=sample)
+            yield duel(
+                f"{work}, LightGBM method, {rows_used}",
+                partial(frame.select, lgbin.bin(pl.all(), method=method)),
+                "LightGBM, likewise",
+                peers.lightgbm_dataset(frame, bin_construct_sample_cnt=sample),
+                10,
+            )
+    frame = frame_of(10**7)
+    values, quantiles = frame["x0"].to_numpy(), x.bin_quantiles(255, labels=False)
+    yield duel(
+        "`fit_bounds`, 10M",
+        partial(frame.select, x.lgbin.fit_bounds()),
+        "`np.sort`",
+        partial(np.sort, values),
+        2,
+    )
+    yield duel(
+        "`bin`, 10M, streaming engine",
+        partial(frame.lazy().select(x.lgbin.bin()).collect, engine="streaming"),
+        "`bin_quantiles`, likewise",
+        partial(frame.lazy().select(quantiles).collect, engine="streaming"),
+    )
+    weighted = frame.with_columns(w=x.abs())
+    yield duel(
+        "`bin`, 10M, weighted",
+        partial(weighted.select, x.lgbin.bin(weights="w")),
+        "`bin_quantiles`, unweighted",
+        partial(frame.select, quantiles),
+    )
+    named = x.bin_quantiles(255, labels=list(map(str, range(255))))
+    yield duel(
+        "`bin`, 10M, labels",
+        partial(frame.select, x.lgbin.bin(output="label")),
+        "`bin_quantiles`, labels",
+        partial(frame.select, named),
+    )
+    integers = frame_of(10**7, shape="Int32, 5,000 values")
+    for counting in ("auto", "memory"):
+        fit = partial(integers.select, x.lgbin.fit_bounds(counting=counting))
+        yield duel(
+            f'`fit_bounds(counting="{counting}")`, 10M Int32',
+            fit,
+            "`value_counts`",
+            partial(integers.select, x.value_counts()),
+        )
+
+
+def segments():
+    yield DUEL
+    for groups, target in ((10, 1), (10_000, 1.3), (500_000, 1.3)):
+        frame = with_groups(5 * 10**6, groups)
+        over = partial(frame.select, x.lgbin.bin(16).over("g"))
+        by = partial(frame.lgbin.bin, by="g", max_bin=16)
+        assert over()["x0"].equals(by()["x0"])
+        assert over().filter(frame["g"] == 3).equals(frame.filter(g=3).select(x.lgbin.bin(16)))
+        peer = (
+            "`bin_quantiles(16).over(g)`",
+            partial(frame.select, x.bin_quantiles(16, labels=False).over("g")),
+        )
+        yield duel(f"`bin(16).over(g)`, 5M rows, {groups:,} groups", over, *peer, target)
+        yield duel(f"`df.lgbin.bin(by=g)`, 5M rows, {groups:,} groups", by, *peer, 2)
+        if groups == 10_000:
+            joined = frame.join(frame.group_by("g").agg(b=x.lgbin.fit_bounds(16)), on="g")
+            yield duel(
+                "`bucketize` by joined bounds, the same",
+                partial(joined.select, x.lgbin.bucketize("b")),
+                *peer,
+            )
+
+
+def scaling():
+    yield "Ten times the", "From", "ms", "Then ms", "Growth (target: at most 12x)"
+    everything, over = lgbin.bin(pl.all()), x.lgbin.bin(16).over("g")
+    for what, start, expr, small, large in (
+        ("rows", "1M x 1", everything, (frame_of, 10**6), (frame_of, 10**7)),
+        ("rows", "10M x 1", everything, (frame_of, 10**7), (frame_of, 10**8)),
+        ("columns", "100,000 x 20", everything, (frame_of, 10**5, 20), (frame_of, 10**5, 200)),
+        (
+            "groups",
+            "5M rows in 10,000",
+            over,
+            (with_groups, 5 * 10**6, 10**4),
+            (with_groups, 5 * 10**6, 10**5),
+        ),
+    ):
+        frames = (make(*arguments) for make, *arguments in (small, large))
+        times = race(
+            **dict(
+                zip(
+                    ("small", "ours"),
+                    (partial(frame.select, expr) for frame in frames),
+                    strict=True,
+                )
+            )
+        )
+        yield (
+            what,
+            start,
+            ms(times["small"]),
+            ms(times["ours"]),
+            limit(times["ours"] / times["small"], 12),
+        )
