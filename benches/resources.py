@@ -1,5 +1,6 @@
 """Start-up, memory, and data that does not fit in it."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -15,7 +16,10 @@ from benches.job import STREAMS, generated
 from benches.timing import DUEL, duel, in_new_process, limit, ms, ratio
 from polars_lgbin.streaming.sources import scan_partition
 
-SMALL = "import numpy as np, polars as pl{}; pl.DataFrame({{'x': np.sin(np.arange(1000))}}).select(pl.col('x').{})"
+SMALL = """
+import numpy as np, polars as pl{}
+pl.DataFrame({{"x": np.sin(np.arange(1000))}}).select(pl.col("x").{})
+"""
 
 
 def job(repeats, *arguments, **variables):
@@ -24,14 +28,24 @@ def job(repeats, *arguments, **variables):
 
 def start_up():
     yield DUEL
-    ours, peer = (
-        partial(subprocess.run, [sys.executable, "-c", SMALL.format(*parts)], check=True)
-        for parts in ((", polars_lgbin", "lgbin.bin()"), ("", "bin_quantiles(255, labels=False)"))
-    )
-    yield duel(
-        "A new process bins 1,000 rows", ours, "one that uses `bin_quantiles`", peer, 1 / 1.3
-    )
     with TemporaryDirectory() as cache:
+        # Both sides get their bytecode cached, as an installed package has.
+        variables = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
+        ours, peer = (
+            partial(
+                subprocess.run,
+                [sys.executable, "-c", SMALL.format(*parts)],
+                check=True,
+                env=variables,
+            )
+            for parts in (
+                (", polars_lgbin", "lgbin.bin()"),
+                ("", "bin_quantiles(255, labels=False)"),
+            )
+        )
+        yield duel(
+            "A new process bins 1,000 rows", ours, "one that uses `bin_quantiles`", peer, 1 / 1.3
+        )
         for state in ("empty", "filled"):
             (first,) = job(1, "bin", 10**7, 1, "smooth", NUMBA_CACHE_DIR=cache)
             yield (
@@ -72,7 +86,8 @@ def larger_than_memory():
             note = f"{limit(seconds / floor, 5 if shape == 'distinct' else 99)} the time of `sum`"
             if shape == "distinct":
                 sketch = job(1, "approx_quantile", path)[0]["seconds"]
-                note += f" (target: 5x); {ratio(sketch / seconds, 3)} the speed of `approx_quantile` (target: 3x)"
+                speed = ratio(sketch / seconds, 3)
+                note += f" (target: 5x); {speed} the speed of `approx_quantile` (target: 3x)"
                 usual, (sink,) = peak, job(1, "sink", path)
                 yield (
                     "`transform` and `sink_parquet`, 100M",

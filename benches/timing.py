@@ -16,7 +16,7 @@ def race(**contenders):
     for turn in range(ROUNDS.stop):
         for name, contender in contenders.items():
             if turn <= ROUNDS.start or sum(times[name][1:]) < SECONDS_EACH:
-                if turn and min(times[name]) > 4 * SECONDS_EACH and name != "ours":
+                if turn > 1 and min(times[name]) > 4 * SECONDS_EACH and name != "ours":
                     continue
                 start = perf_counter()
                 contender()

@@ -1,15 +1,20 @@
 """Match values against known ones, by value and never by a physical code."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_lgbin.columns.matching import HashIndex
 from polars_lgbin.columns.numbers import is_text
 from polars_lgbin.runtime.arrays import Indices, blocks, fresh
 from polars_lgbin.runtime.caching import cached
 from polars_lgbin.runtime.threads import parallel_map
+
+Coder: TypeAlias = Callable[[pl.Series], NDArray[Any]]
 
 _WIDEST_TABLE = 1 << 22
 _WITHIN_INT64 = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32)
@@ -24,7 +29,7 @@ class Lookup:
     def __init__(self, known: pl.Series) -> None:
         """`known` has no repeats and no nulls."""
         self._known = known.cast(pl.String) if is_text(known.dtype) else known
-        self._sorted: dict[pl.DataType, tuple[pl.Series, Indices]] = {}
+        self._by_type: dict[pl.DataType, _Held] = {}
         self.size = len(known) + 2
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -35,8 +40,8 @@ class Lookup:
 
     def translate(self, column: pl.Series, table: NDArray[Any]) -> NDArray[Any]:
         result = fresh(len(column), table.dtype)
-        if column.null_count() == len(column):
-            result[:] = table[-1]
+        if column.null_count() == len(column) or not len(self._known):
+            result[:] = np.where(column.is_null().to_numpy(), table[-1], table[-2])
             return result
         codes_of, by_code = self._route(column, table)
 
@@ -49,66 +54,55 @@ class Lookup:
         parallel_map(fill, blocks(len(column)))
         return result
 
-    def _route(self, column: pl.Series, table: NDArray[Any]) -> tuple[Any, NDArray[Any]]:
+    def _route(self, column: pl.Series, table: NDArray[Any]) -> tuple[Coder, NDArray[Any]]:
         """A function from rows to codes, and the table's entry for each code."""
         dtype, other = column.dtype, self.size - 2
-        if not len(self._known):
-            return lambda part: np.zeros(len(part), np.intp), table
         if isinstance(dtype, pl.Categorical | pl.Enum):
             physical = column.to_physical()
-            highest = int(physical.max())  # type: ignore[arg-type]
+            highest = cast(int, physical.max())
             if highest < len(column):  # Then its texts are fewer to look up than its rows.
                 texts = pl.Series(np.arange(highest + 1)).cast(physical.dtype).cat.to(dtype)
-                by_code = self.translate(texts.cast(pl.String), table)
-                return lambda part: _filled(part.to_physical(), 0), by_code
-        if is_text(dtype):
-            enum = self._enum
+                return _integers, self.translate(texts.cast(pl.String), table)
+        dtype = pl.String() if is_text(dtype) else dtype
+        if dtype not in self._by_type:
+            self._by_type[dtype] = _Held(self._known, dtype)
+        held = self._by_type[dtype]
+        if held.span and len(held.span) <= 4 * len(column):
+            below = held.span.start - 1
+            by_code = np.full(len(held.span) + 2, table[other])
+            by_code[_integers(held.values, below)] = table[held.places]
+            return partial(_integers, origin=below), by_code
+        return held.find, table[np.append(held.places, other)]
 
-            def text_codes(part: pl.Series) -> NDArray[Any]:
-                codes = part.cast(pl.String).cast(enum, strict=False).to_physical()
-                return _filled(codes.cast(pl.UInt32), other)
 
-            return text_codes, table
+class _Held:
+    """The known values that a column of some type can hold, and their `places` among them all."""
 
-        values, places = self._sorted_as(dtype)
-        if values.dtype in _WITHIN_INT64 and len(values):
-            below, span = values[0] - 1, values[-1] - values[0] + 1
-            if span < min(_WIDEST_TABLE, 4 * len(column)) and abs(below) < 2**62:
-                by_code = np.full(span + 2, table[other])
-                by_code[values.to_numpy().astype(np.int64) - below] = table[places]
-                # Where the subtraction wraps, the result is far outside the table all the same.
-                return lambda part: _filled(_comparable(part), 0).astype(np.int64) - below, by_code
+    def __init__(self, known: pl.Series, dtype: pl.DataType) -> None:
+        found = pl.DataFrame({"value": known}).with_row_index()
+        if known.dtype.is_float() and dtype.is_float():
+            # 0.1 differs between widths, so floats meet at the narrower one.
+            dtype = min(known.dtype, dtype, key=(pl.Float16, pl.Float32, pl.Float64).index)
+            found = found.cast({"value": dtype}).unique("value", keep="first")
+        elif known.dtype != dtype:
+            values = known.cast(dtype, strict=False)
+            holds = values.cast(known.dtype, strict=False).eq_missing(known)
+            found = found.with_columns(value=values).filter(holds)
+        self._dtype = dtype
+        self.values, self.places = found["value"].to_physical(), found["index"].to_numpy()
+        self.span = range(0)
+        """The integers from the lowest value to the highest, if they are few enough for a table."""
+        if self.values.dtype in _WITHIN_INT64 and len(self.values):
+            lowest, highest = cast(int, self.values.min()), cast(int, self.values.max())
+            if highest - lowest < _WIDEST_TABLE and abs(lowest) < 2**62:
+                self.span = range(lowest, highest + 1)
 
-        def searched_codes(part: pl.Series) -> NDArray[Any]:
-            if not len(values):
-                return np.zeros(len(part), np.intp)
-            part = _comparable(part).cast(values.dtype)
-            at = values.search_sorted(part).clip(0, len(values) - 1)
-            return np.where(
-                values.gather(at).eq_missing(part).to_numpy(), at.to_numpy(), len(values)
-            )
-
-        return searched_codes, table[np.append(places, other)]
+    def find(self, column: pl.Series) -> Indices:
+        return self._index.find(column.cast(self._dtype).to_physical())
 
     @cached
-    def _enum(self) -> pl.Enum:
-        return pl.Enum(self._known)
-
-    def _sorted_as(self, dtype: pl.DataType) -> tuple[pl.Series, Indices]:
-        """The known values that a column of `dtype` can hold, sorted, and the place of each."""
-        if dtype not in self._sorted:
-            known = self._known
-            if known.dtype.is_float() and dtype.is_float():
-                # 0.1 differs between widths, so floats meet at the narrower one.
-                narrower = min(known.dtype, dtype, key=lambda side: int(str(side)[-2:]))
-                values, holds = known.cast(narrower), pl.repeat(True, len(known), eager=True)
-            else:
-                values = known.cast(dtype, strict=False)
-                holds = values.cast(known.dtype, strict=False).eq_missing(known)
-            found = pl.DataFrame({"value": _comparable(values)}).with_row_index().filter(holds)
-            found = found.unique("value", keep="first").sort("value")
-            self._sorted[dtype] = found["value"], found["index"].to_numpy()
-        return self._sorted[dtype]
+    def _index(self) -> HashIndex:
+        return HashIndex(self.values)
 
 
 class KeyLookup:
@@ -116,28 +110,26 @@ class KeyLookup:
 
     def __init__(self, keys: pl.DataFrame) -> None:
         """`keys` has no repeated rows."""
-        self._steps: list[tuple[Lookup, Lookup | None]] = []
-        codes = None
-        for key in keys:
-            values = Lookup(key.drop_nulls().unique(maintain_order=True))
-            own, pairs = values.positions(key), None
-            if codes is not None:
-                paired = pair_up(codes, own, values.size)
-                pairs = Lookup(paired.unique())
-                own = pairs.positions(paired)
-            self._steps.append((values, pairs))
-            codes = own
-        self._rows = np.full((pairs or values).size, len(keys), np.uint32)
-        self._rows[codes] = np.arange(len(keys))
+        self._values = [Lookup(key.drop_nulls().unique()) for key in keys]
+        self._pairs: list[Lookup] = []
+        lookup, column = self._combine(keys.get_columns())
+        self._rows = np.full(lookup.size, len(keys), np.uint32)
+        self._rows[lookup.positions(column)] = np.arange(len(keys))
 
     def rows(self, columns: list[pl.Series]) -> Indices:
         """The known row that each row equals, or the number of known rows where there is none."""
-        lookup, column = self._steps[0][0], columns[0]
-        for (values, pairs), key in zip(self._steps[1:], columns[1:], strict=True):
-            assert pairs is not None
-            column = pair_up(lookup.positions(column), values.positions(key), values.size)
-            lookup = pairs
+        lookup, column = self._combine(columns)
         return lookup.translate(column, self._rows)
+
+    def _combine(self, columns: list[pl.Series]) -> tuple[Lookup, pl.Series]:
+        """One column that stands for all, and its lookup. The first call learns the known pairs."""
+        lookup, combined = self._values[0], columns[0]
+        for step, (values, key) in enumerate(zip(self._values[1:], columns[1:], strict=True)):
+            combined = pair_up(lookup.positions(combined), values.positions(key), values.size)
+            if step == len(self._pairs):
+                self._pairs.append(Lookup(combined.unique()))
+            lookup = self._pairs[step]
+        return lookup, combined
 
 
 def pair_up(first: NDArray[Any], second: NDArray[Any], second_size: int) -> pl.Series:
@@ -145,11 +137,9 @@ def pair_up(first: NDArray[Any], second: NDArray[Any], second_size: int) -> pl.S
     return pl.Series(first.astype(np.int64) * second_size + second)
 
 
-def _comparable(column: pl.Series) -> pl.Series:
-    return column.cast(pl.UInt8) if column.dtype == pl.Boolean else column.to_physical()
-
-
-def _filled(column: pl.Series, value: int) -> NDArray[Any]:
+def _integers(column: pl.Series, origin: int = 0) -> NDArray[Any]:
+    """Physical values, counted from `origin`. One that wraps around is far outside any table."""
+    column = column.to_physical()
     if column.has_nulls():
-        column = column.zip_with(column.is_not_null(), pl.Series([value], dtype=column.dtype))
-    return column.to_numpy()
+        column = column.zip_with(column.is_not_null(), pl.Series([0], dtype=column.dtype))
+    return np.subtract(column.to_numpy(), origin, dtype=np.int64)

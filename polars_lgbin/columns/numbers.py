@@ -107,6 +107,12 @@ def to_floats(column: pl.Series) -> Floats:
     return column.to_numpy()
 
 
+def stack(columns: list[pl.Series]) -> tuple[pl.Series, Ints]:
+    """Columns of one length as the groups of one Float64 column, and their offsets."""
+    stacked = np.concatenate([to_floats(column) for column in columns])
+    return pl.Series(stacked), np.arange(len(columns) + 1) * len(columns[0])
+
+
 def as_stored(values: tuple[float, ...], dtype: pl.DataType) -> tuple[float, ...]:
     """Typed numbers as a column of `dtype` holds them: a Float32 column has no -99.9."""
     if values and dtype.is_float():

@@ -178,7 +178,10 @@ def bin(
     def fit_and_apply(groups: pl.Series, weight_groups: pl.Series | None = None) -> pl.Series:
         values, offsets = flatten(groups)
         bounds = fit.of_rows(values, offsets, weight_groups)
-        return nest(_apply_to_groups(Bucketizer(bounds, presentation), values, offsets), offsets)
+        bucketizer = Bucketizer(bounds, presentation)
+        if output == "label" and (fit.rule.forced or not fit.needs_only_counts):
+            bucketizer = bucketizer.with_leeway_of(values, offsets)  # The fit's misses some rows.
+        return nest(bucketizer.apply(values, offsets), offsets)
 
     return back_to_rows(map_groups(fit_and_apply, [column, fit.weights], result_type(presentation)))
 
@@ -235,12 +238,6 @@ def _repeats_often(dtype: pl.DataType | None) -> bool:
     return dtype is not None and (dtype.is_integer() or dtype in (pl.Boolean, pl.Date))
 
 
-def _apply_to_groups(bucketizer: Bucketizer, values: pl.Series, offsets: Ints) -> pl.Series:
-    if bucketizer.presentation.output == "label":
-        bucketizer = bucketizer.with_leeway_of(values, offsets)
-    return bucketizer.apply(values, offsets)
-
-
 def _bucketize_by(column: pl.Expr, bounds: pl.Expr, presentation: Presentation) -> pl.Expr:
     row_by_row = bounds.meta.is_column()
 
@@ -256,6 +253,8 @@ def _bucketize_by(column: pl.Expr, bounds: pl.Expr, presentation: Presentation) 
         # Rows that come in batches must not steer their labels, or the batches would disagree.
         if offsets is None or row_by_row:
             return bucketizer.apply(values, owners=np.arange(len(lists), dtype=np.uint32))
-        return _apply_to_groups(bucketizer, values, offsets)
+        if presentation.output == "label":
+            bucketizer = bucketizer.with_leeway_of(values, offsets)
+        return bucketizer.apply(values, offsets)
 
     return apply_fitted(column, bounds, "bounds", apply, result_type(presentation))

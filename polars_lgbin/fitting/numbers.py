@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import lru_cache, reduce
+from functools import cache, reduce
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -128,12 +128,16 @@ def _bounds_from(counts: Counts, units: Floats, rule: NumberRule) -> Bounds:
     return apply_rule(replace(counts, units=units), rule).bounds
 
 
-@lru_cache(maxsize=8)
-def _scattered(length: int) -> pl.Series:
+@cache
+def _fractions() -> Floats:
+    return np.random.default_rng(0).random(1 << 16)
+
+
+def _scattered(length: int) -> Ints:
     """Positions for a sample. They steer only the speed; even steps would miss sorted ties."""
     size = max(_SAMPLE_ROWS, 2 * int(length**0.5))
-    positions = np.unique(np.random.default_rng(0).integers(length, size=size))
-    return pl.Series(positions, dtype=pl.get_index_type())
+    positions = np.sort((_fractions()[:size] * length).astype(np.int64))
+    return positions[np.diff(positions, prepend=-1) > 0]
 
 
 def _fit_long(

@@ -21,6 +21,7 @@ from polars_lgbin.fitting.categories import Categories
 from polars_lgbin.options import IndexType, Missing, Output, Presentation
 from polars_lgbin.rules.bounds import Bounds
 from polars_lgbin.runtime.arrays import Indices, offsets_of, owners_of, ranks_of, sizes_of
+from polars_lgbin.runtime.caching import cached
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,8 +44,17 @@ class ColumnBins(ABC):
         """A list of bounds or categories for each group."""
 
     @abstractmethod
+    def _describe(self) -> pl.DataFrame: ...
+
+    @cached
     def slots(self) -> pl.DataFrame:
         """The `label` of every group's every bin, and what else describes it."""
+        return self._describe()
+
+    @cached
+    def never_null(self) -> Self:
+        """These bins, with one for the missing rows that would otherwise be null."""
+        return replace(self, missing="bin") if (self.applier().missing_bins < 0).any() else self
 
     @abstractmethod
     def _make_applier(
@@ -70,7 +80,7 @@ class ColumnBins(ABC):
         """The label or interval of every group's every bin."""
         key = output, index_type, as_enum
         if key not in self._cache:
-            slots = self.slots()
+            slots = self.slots
             if output == "label":
                 shown = slots["label"]
                 if as_enum:
@@ -123,7 +133,7 @@ class NumberBins(ColumnBins):
         super().check(name, dtype)
         check_number_column(name, dtype)
 
-    def slots(self) -> pl.DataFrame:
+    def _describe(self) -> pl.DataFrame:
         bucketizer = self._make_applier(Presentation(self.missing), pl.Float64())
         return pl.DataFrame([bucketizer.labels(self.dtype).alias("label"), *bucketizer.sides()])
 
@@ -170,7 +180,7 @@ class CategoryBins(ColumnBins):
     def listed(self) -> pl.Series:
         return nest(self.fitted.values, self.fitted.offsets)
 
-    def slots(self) -> pl.DataFrame:
+    def _describe(self) -> pl.DataFrame:
         values, offsets = self.fitted.values, self.applier().slot_offsets
         owners, bins = owners_of(offsets), ranks_of(offsets)
         kept = (bins > 0) & (bins <= sizes_of(self.fitted.offsets)[owners])

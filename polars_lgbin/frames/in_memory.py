@@ -2,40 +2,73 @@
 
 import polars as pl
 
+from polars_lgbin.columns.numbers import read_weights, stack, to_floats
+from polars_lgbin.counts.dealing import Dealer
 from polars_lgbin.fitting.categories import fit_categories
 from polars_lgbin.fitting.numbers import fit_column, is_ordinary
 from polars_lgbin.frames.assemble import Result, assemble
 from polars_lgbin.frames.fitted import Fitted
 from polars_lgbin.frames.plan import ColumnPlan, Plan
-from polars_lgbin.frames.segments import Segments, group_order
-from polars_lgbin.options import CategoryRule
-from polars_lgbin.runtime.arrays import Indices, Ints, offsets_after, one_group
+from polars_lgbin.frames.segments import Segments
+from polars_lgbin.options import CategoryRule, NumberRule
+from polars_lgbin.runtime.arrays import BLOCK_ROWS, blocks, offsets_after, one_group
 from polars_lgbin.runtime.threads import parallel_map
 
 
 def fit_in_memory(frame: pl.DataFrame, plan: Plan) -> Fitted:
     segments = None
-    layouts: list[tuple[Indices | None, Ints]] = []
+    dealers: list[Dealer | None] = []
     if plan.by:
         keys = frame[plan.by]
         segments = Segments.among(keys, plan.unseen)
-        layouts.append(group_order(segments.find(keys.get_columns()), len(segments)))
+        dealers.append(Dealer(segments.find(keys.get_columns()), len(segments)))
     if segments is None or plan.unseen == "overall":
-        layouts.append((None, one_group(len(frame))))
+        dealers.append(None)
 
-    def fit(column: ColumnPlan) -> list[Result]:
-        return [_fit_groups(frame, column, order, offsets) for order, offsets in layouts]
+    results: dict[str, list[Result]] = {}
 
-    return assemble(plan, segments, parallel_map(fit, plan.columns))
+    def fit(columns: list[ColumnPlan]) -> None:
+        if len(columns) == 1:
+            results[columns[0].name] = [_fit_groups(frame, columns[0], each) for each in dealers]
+            return
+        assert isinstance(columns[0].rule, NumberRule)
+        stacked, offsets = stack([frame[column.name] for column in columns])
+        bounds = fit_column(stacked, offsets, columns[0].rule)
+        results.update({column.name: [bounds.only(at)] for at, column in enumerate(columns)})
+
+    parallel_map(fit, _jobs(plan, len(frame)))
+    return assemble(plan, segments, [results[column.name] for column in plan.columns])
 
 
-def _fit_groups(
-    frame: pl.DataFrame, plan: ColumnPlan, order: Indices | None, offsets: Ints
-) -> Result:
-    def read(name: str) -> pl.Series:
-        return frame[name] if order is None else frame[name].gather(order)
+def _jobs(plan: Plan, rows: int) -> list[list[ColumnPlan]]:
+    """Short columns with one rule are fitted in one go, as the groups of one long column."""
+    jobs: list[list[ColumnPlan]] = []
+    alike: dict[NumberRule, list[ColumnPlan]] = {}
+    for column in plan.columns:
+        rule = column.rule
+        sampled = rule.lightgbm and rows > rule.lightgbm.bin_construct_sample_cnt
+        alone = sampled or plan.by or column.weights is not None or column.special_values
+        if isinstance(rule, NumberRule) and not alone:
+            alike.setdefault(rule, []).append(column)
+        else:
+            jobs.append([column])
+    step = max(1, BLOCK_ROWS // max(rows, 1))
+    return jobs + [
+        columns[part] for columns in alike.values() for part in blocks(len(columns), step)
+    ]
 
-    column, weights = read(plan.name), None if plan.weights is None else read(plan.weights)
+
+def _fit_groups(frame: pl.DataFrame, plan: ColumnPlan, dealer: Dealer | None) -> Result:
+    column, offsets = frame[plan.name], one_group(len(frame))
+    weights = None if plan.weights is None else frame[plan.weights]
+    if dealer:
+        offsets = dealer.offsets
+        if weights is not None:
+            weights = pl.Series(weights.name, dealer.deal(read_weights(weights, plan.name)))
+        if isinstance(plan.rule, CategoryRule):
+            column = column.gather(dealer.order())
+        else:
+            column = pl.Series(plan.name, dealer.deal(to_floats(column)))
     if isinstance(plan.rule, CategoryRule):
         return fit_categories(column, offsets, plan.rule, weights)
     if plan.special_values:

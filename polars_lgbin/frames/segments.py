@@ -1,19 +1,15 @@
 """The segments of a fit: their keys, and which one each row is in."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
 import polars as pl
 
 from polars_lgbin.columns.lookup import KeyLookup
 from polars_lgbin.columns.numbers import check_comparable
 from polars_lgbin.frames.plan import MAX_SEGMENTS, Unseen
-from polars_lgbin.runtime.arrays import Indices, IndicesOut, Ints, IntsOut, offsets_of
+from polars_lgbin.runtime.arrays import Indices
 from polars_lgbin.runtime.caching import cached
-from polars_lgbin.runtime.jit import Kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,25 +66,9 @@ class Segments:
 
 
 def distinct_keys(keys: pl.DataFrame) -> pl.DataFrame:
-    distinct = keys.unique()
+    distinct = keys.lazy().unique().collect(engine="streaming")
     if len(distinct) > MAX_SEGMENTS:
         raise ValueError(
             f"`by` {keys.columns} gives more than the limit of {MAX_SEGMENTS:,} segments"
         )
     return distinct
-
-
-def group_order(owners: Indices, groups: int) -> tuple[Indices, Ints]:
-    """The rows, group after group and otherwise in order, and the offsets of the groups."""
-    offsets = offsets_of(np.bincount(owners, minlength=groups))
-    order = np.empty(len(owners), np.uint32)
-    _deal.for_size(len(owners) // 2)(owners, offsets[:-1].copy(), order)
-    return order, offsets
-
-
-@Kernel
-def _deal(owners: Indices, next_free: IntsOut, order: IndicesOut) -> None:
-    for row in range(len(owners)):
-        at = next_free[owners[row]]
-        order[at] = row
-        next_free[owners[row]] = at + 1

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal, TypeAlias
 
@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin.apply.numbers import Bucketizer
-from polars_lgbin.columns.numbers import describe, null_unless
+from polars_lgbin.columns.numbers import describe, null_unless, stack
 from polars_lgbin.expressions.plumbing import map_rows
 from polars_lgbin.frames.bins import NumberBins
 from polars_lgbin.frames.fitted import Fitted
@@ -22,8 +22,7 @@ from polars_lgbin.runtime.threads import parallel_map
 FrameOutput: TypeAlias = Literal["index", "interval", "label", "one_hot"]
 
 _SEGMENT = "lgbin:segment"
-_FEW_ROWS = 1000
-_PLAIN_NUMBERS = (pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8)
+_FEW_ROWS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +31,7 @@ class Transform:
     output: FrameOutput
     suffix: str | None
     index_type: IndexType
+    _checked: list[object] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
         check_choice("output", self.output, FrameOutput)
@@ -105,11 +105,16 @@ class Transform:
         if self.output == "one_hot":
             return self.lazily(frame.lazy()).collect(engine="in-memory")
         columns = dict(zip(frame.columns, frame.get_columns(), strict=True))
-        stacks = self._prepare(frame)
+        # Checking takes longer than binning a few rows, and callers repeat one schema.
+        schema = frame.columns, frame.dtypes
+        if schema not in self._checked:
+            self.check(frame.schema)
+            self._checked[:] = [schema]
         binned: dict[str, pl.Series] = {}
-        if 0 < len(frame) <= _FEW_ROWS:
-            for stack in stacks:
-                binned |= stack.apply(frame)
+        rows = len(frame)
+        for names, bucketizer in self._stacks if rows <= _FEW_ROWS else ():
+            bins = bucketizer.indices(*stack([columns[name] for name in names]))
+            binned |= {name: bins.slice(at * rows, rows) for at, name in enumerate(names)}
         segments = self.fitted.segments
         owners = (
             [pl.Series(segments.owners([columns[key] for key in self.fitted.by]))]
@@ -126,32 +131,17 @@ class Transform:
             columns[new] = binned[name].alias(new)
         return pl.DataFrame(list(columns.values()))
 
-    def _prepare(self, frame: pl.DataFrame) -> list["_Stack"]:
-        """Check the frame's schema and plan for it, unless it is the same as the last one."""
-        key = frame.columns, frame.dtypes
-        last = self.__dict__.get("_last")
-        if last is None or last[0] != key:
-            self.check(frame.schema)
-            last = self.__dict__["_last"] = (
-                key,
-                self._stacks(frame.schema) if len(frame) <= _FEW_ROWS else [],
-            )
-        return last[1]
-
-    def _stacks(self, schema: pl.Schema) -> list["_Stack"]:
+    @cached
+    def _stacks(self) -> list[tuple[list[str], Bucketizer]]:
+        """Columns that, when short, are binned in one go as the groups of one long column."""
         alike: dict[Presentation, dict[str, Bounds]] = {}
         if self.output == "index" and not self.fitted.segments:
             for name, bins in self.fitted.bins.items():
-                if (
-                    isinstance(bins, NumberBins)
-                    and not bins.special_values
-                    and schema[name] in _PLAIN_NUMBERS
-                ):
-                    alike.setdefault(Presentation(bins.missing, "index", self.index_type), {})[
-                        name
-                    ] = bins.fitted
+                if isinstance(bins, NumberBins) and not bins.special_values:
+                    presentation = Presentation(bins.missing, "index", self.index_type)
+                    alike.setdefault(presentation, {})[name] = bins.fitted
         return [
-            _Stack(list(bounds), Bucketizer(Bounds.concat(list(bounds.values())), presentation))
+            (list(bounds), Bucketizer(Bounds.concat(list(bounds.values())), presentation))
             for presentation, bounds in alike.items()
         ]
 
@@ -190,20 +180,3 @@ class Transform:
         return null_unless(
             bins.apply(column, owners, self.per_row, self.index_type), segment < len(segments)
         )
-
-
-@dataclass(frozen=True, eq=False)
-class _Stack:
-    """Short columns binned in one go, as the groups of one long column."""
-
-    names: list[str]
-    bucketizer: Bucketizer
-
-    def apply(self, frame: pl.DataFrame) -> dict[str, pl.Series]:
-        rows = len(frame)
-        values = (frame if frame.columns == self.names else frame[self.names]).to_numpy(
-            order="fortran"
-        )
-        offsets = np.arange(0, values.size + 1, rows)
-        bins = self.bucketizer.indices(pl.Series(values.ravel("F").astype(np.float64)), offsets)
-        return {name: bins.slice(at * rows, rows) for at, name in enumerate(self.names)}

@@ -1,6 +1,5 @@
 """Count a frame's rows, and sum its target, in every bin."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -119,8 +118,7 @@ class _Counter:
 
     def __init__(self, bins: ColumnBins, unbinned: int | None) -> None:
         self._null_when_missing = bins.applier().missing_bins < 0
-        # Rows that `transform` leaves null need a slot too.
-        self._bins = replace(bins, missing="bin") if self._null_when_missing.any() else bins
+        self._bins = bins.never_null
         self._unbinned = unbinned
         self._offsets = self._bins.applier().slot_offsets
         self._count, self._lacking = np.zeros((2, self._offsets[-1] + 1), np.int64)
@@ -145,7 +143,7 @@ class _Counter:
         is_null = self._null_when_missing[groups] & (
             bins == self._bins.applier().missing_bins[groups]
         )
-        slots = self._bins.slots()
+        slots = self._bins.slots
         described = pl.DataFrame(
             {
                 GROUP: groups,

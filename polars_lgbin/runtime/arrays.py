@@ -78,8 +78,8 @@ def reduce_groups(ufunc: np.ufunc, items: NDArray[Any], offsets: Ints) -> NDArra
     return result
 
 
-def blocks(length: int) -> list[slice]:
-    return [slice(at, min(at + BLOCK_ROWS, length)) for at in range(0, length, BLOCK_ROWS)]
+def blocks(length: int, size: int = BLOCK_ROWS) -> list[slice]:
+    return [slice(at, min(at + size, length)) for at in range(0, length, size)]
 
 
 def group_runs(offsets: Ints) -> list[tuple[int, int]]:

@@ -10,6 +10,8 @@ from typing import TypeVar
 
 import polars as pl
 
+from polars_lgbin.runtime.arrays import BLOCK_ROWS
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -58,6 +60,11 @@ def share(worker: Callable[[Iterator[T]], R], items: Sequence[T]) -> list[R]:
         wait([helper for helper in helpers if not helper.cancel()])
         with _lock:
             _busy.difference_update(me, seats)
+
+
+def share_size(length: int) -> int:
+    """The rows for each thread, where a part costs too much to start for small blocks."""
+    return max(BLOCK_ROWS, -(-length // pl.thread_pool_size()))
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:

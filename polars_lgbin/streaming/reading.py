@@ -8,12 +8,12 @@ import polars as pl
 
 from polars_lgbin.columns.numbers import read_weights, to_floats
 from polars_lgbin.counts.counts import Rows
+from polars_lgbin.counts.dealing import Dealer
 from polars_lgbin.counts.ranges import Probe
 from polars_lgbin.counts.weights import rounded
 from polars_lgbin.fitting.categories import category_weights, first_codes, read_categories
 from polars_lgbin.fitting.numbers import is_ordinary, number_weights
 from polars_lgbin.frames.plan import ColumnPlan
-from polars_lgbin.frames.segments import group_order
 from polars_lgbin.options import CategoryRule, LightGBM
 from polars_lgbin.rules.sample import sample_groups
 from polars_lgbin.runtime.arrays import Floats, Indices, Ints, offsets_of, ranks_of, sizes_of
@@ -70,7 +70,8 @@ class Sample:
         """`seen` counts the partition's rows of each group so far, and gains this part's."""
         order, offsets = None, np.array([0, len(part.column)])
         if part.owners is not None:
-            order, offsets = group_order(part.owners, len(seen))
+            dealer = Dealer(part.owners, len(seen))
+            order, offsets = dealer.order(), dealer.offsets
         start = self.starts[part.partition] + seen
         first, stop = self.positions.searchsorted([start, start + sizes_of(offsets)])
         seen += sizes_of(offsets)

@@ -1,7 +1,7 @@
 """The first passes over a column, which learn enough about it to plan the rest."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -77,6 +77,9 @@ class Count:
         return Summary()
 
     def add(self, summary: Summary, part: Part) -> Summary:
+        untouched = summary.table is None and not any(map(len, summary.tallies))
+        if untouched and self._is_hopeless(part.column):
+            summary = self._no_ranges(part.rows().values)
         if summary.table is None:
             counted = tally(part.column, part.owners, part.weights)
             return self.merge(summary, Summary([counted, *part.firsts]))
@@ -114,15 +117,25 @@ class Count:
             return summary
         counted = pl.concat(summary.tallies)
         rows = tallied_rows(counted)
-        grid = None
-        if self.cells:
-            sample = rows.values[:: 1 + len(counted) // _GRID_SAMPLE]
-            grid = Grid.over(np.sort(sample), self.cells)
+        summary = self._no_ranges(rows.values)
+        table, grid = summary.table, summary.grid
+        assert table is not None
         cells = grid.cells_of(rows.values) if grid else _two_cells(rows)
-        table = empty_table(grid.cells if grid else 2 * self.groups)
         tally_cells(rows.values, rows.weights if self.weighted else None, cells, table)
         table[:, 2] = np.bincount(cells, counted["rows"].to_numpy(), len(table))
-        return Summary([], table, grid)
+        return summary
+
+    def _no_ranges(self, values: Floats) -> Summary:
+        """An empty table that suits `values`."""
+        if not self.cells:
+            return Summary(table=empty_table(2 * self.groups))
+        grid = Grid.over(np.sort(values[:: 1 + len(values) // _GRID_SAMPLE]), self.cells)
+        return Summary([], empty_table(grid.cells), grid)
+
+    def _is_hopeless(self, column: pl.Series) -> bool:
+        """Whether the first rows alone come near the limit. Counting them would be wasted."""
+        near = 0.9 * self.limit
+        return len(column) > near and cast(int, column.approx_n_unique()) > near
 
 
 @dataclass(frozen=True, eq=False)
