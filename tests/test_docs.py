@@ -1,0 +1,85 @@
+"""Every snippet, docstring example and example script runs."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import polars_lgbin as lgbin
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MODULES = [module.name for module in pkgutil.walk_packages(lgbin.__path__, "polars_lgbin.")]
+
+
+def snippets(page, language):
+    return re.findall(f"```{language}\n(.*?)```", page.read_text(), re.S)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_pages(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for code in snippets(page, "python"):
+        exec(code, {})
+    for text in snippets(page, "json"):
+        assert lgbin.Binner.from_json(text).columns
+    session = doctest.DocTestParser().get_doctest(
+        "\n".join(snippets(page, "pycon")), {}, page.name, None, 0
+    )
+    assert doctest.DocTestRunner().run(session).failed == 0
+    for link in re.findall(r"\]\(([^)#]+)", page.read_text()):
+        assert (page.parent / link).exists()
+
+
+def test_docstrings():
+    results = [
+        doctest.testmod(importlib.import_module(name), extraglobs={"pl": pl}) for name in MODULES
+    ]
+    assert sum(result.attempted for result in results) > 20
+    assert not any(result.failed for result in results)
+
+
+def test_the_reference_names_everything_public():
+    reference = (ROOT / "docs" / "api.md").read_text()
+    members = [name for name in vars(lgbin.Binner) if not name.startswith("_")]
+    assert [name for name in (*lgbin.__all__, *members) if f"`{name}" not in reference] == []
+
+
+def test_imports_point_one_way():
+    layers = re.findall(r"`(\w+)(?:/|\.py)`[ ,]", (ROOT / "docs" / "architecture.md").read_text())[
+        1:
+    ]
+    for at, layer in enumerate(layers):
+        for module in (ROOT / "polars_lgbin" / layer).glob("*.py"):
+            assert set(re.findall(r"from polars_lgbin\.(\w+)", module.read_text())) <= set(
+                layers[: at + 1]
+            )
+    assert {folder.parent.name for folder in ROOT.glob("polars_lgbin/*/__init__.py")} <= set(layers)
+
+
+@pytest.mark.parametrize(
+    ("script", "argument", "expected"),
+    [
+        (
+            "flights",
+            "",
+            r"all +\| \(-inf, -5.5\] +\| 69588.*lgbin.bin fills 10\n(  bin_quantiles fills 1\n)?$",
+        ),
+        ("categories", "", "32 destinations kept, led by ORD; 20%.*79 destinations.* 1% "),
+        ("same_model", "", "336,776 flights: True"),
+        ("monitoring", ".", "Binner of 4 columns.*woe.*psi.*hour.html"),
+        ("picture", "bins.png", ""),
+    ],
+)
+def test_examples(script, argument, expected, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [script, argument])
+    runpy.run_path(str(ROOT / "examples" / f"{script}.py"))
+    assert re.search(expected, capsys.readouterr().out, re.S)
+    assert bool(argument) == any(tmp_path.iterdir())
