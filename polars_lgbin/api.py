@@ -6,7 +6,7 @@ from typing import Any, overload
 import polars as pl
 
 from polars_lgbin.binner import Binner
-from polars_lgbin.columns.numbers import read_typed
+from polars_lgbin.columns.inputs import read_typed
 from polars_lgbin.expressions import numbers
 from polars_lgbin.expressions.plumbing import IntoColumn
 from polars_lgbin.frames.fitted import Frame, check_frame

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import polars as pl
 
-from polars_lgbin.columns.numbers import check_typed, describe, read_typed, typed_series
+from polars_lgbin.columns.inputs import read_typed, typed_series
+from polars_lgbin.columns.kinds import check_typed, describe
+from polars_lgbin.columns.lists import frame_of
 from polars_lgbin.export import document
 from polars_lgbin.export.forced_bins import write_forced_bins
 from polars_lgbin.export.native import native_exprs
@@ -112,12 +114,9 @@ class Binner:
     def to_frame(self) -> pl.DataFrame:
         """A row for each segment: its keys, and each column's bounds or categories as a list."""
         lists = [bins.listed().alias(name) for name, bins in self._fitted.bins.items()]
-        segments = self._fitted.segments
-        return (
-            segments.keys.hstack([each.head(len(segments)) for each in lists])
-            if segments
-            else pl.DataFrame(lists)
-        )
+        if segments := self._fitted.segments:
+            lists = [*segments.keys, *(each.head(len(segments)) for each in lists)]
+        return frame_of(lists)
 
     def transform(
         self,

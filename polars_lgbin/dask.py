@@ -14,8 +14,8 @@ from fsspec import url_to_fs
 
 from polars_lgbin import api
 from polars_lgbin.binner import Binner
-from polars_lgbin.columns.numbers import describe, is_text
-from polars_lgbin.counts.ranges import Probe
+from polars_lgbin.columns.kinds import describe, is_text
+from polars_lgbin.counts.probes import Probe
 from polars_lgbin.frames.transform import FrameOutput
 from polars_lgbin.options import IndexType
 from polars_lgbin.streaming.sources import Batch, progress_bar, scan_partition

@@ -7,7 +7,7 @@ import polars as pl
 
 from polars_lgbin.api import fit
 from polars_lgbin.binner import Binner
-from polars_lgbin.columns.numbers import is_text
+from polars_lgbin.columns.kinds import is_text
 from polars_lgbin.export.forced_bins import read_forced_bins
 from polars_lgbin.frames.fitted import check_frame
 from polars_lgbin.frames.plan import Columns, expand

@@ -89,7 +89,7 @@ class LGBinDiscretizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         elif not isinstance(X, pl.DataFrame):
             X = pl.from_pandas(X)
         names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(X.width)])
-        return pl.DataFrame([column.alias(name) for column, name in zip(X, names, strict=True)])
+        return pl.DataFrame(dict(zip(names, X, strict=True)))
 
     def _fit(self, frame: pl.DataFrame, sample_weight: ArrayLike | None) -> None:
         check_choice("encode", self.encode, Literal["ordinal", "onehot-dense"])

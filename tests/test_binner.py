@@ -186,6 +186,14 @@ def test_names_that_look_like_patterns(run, fit, output):
         fit(frame)
 
 
+@pytest.mark.parametrize("options", [{}, {"by": ""}, {"columns": "x"}])
+def test_a_column_without_a_name_keeps_it(run, fit, options):
+    frame = pl.DataFrame({"": [1, 2], "x": [3, 4]})
+    binner = Binner.from_json(fit(frame, **options).to_json())
+    assert run(frame, binner.transform).columns == ["", "x"]
+    assert binner.to_frame().columns == [*binner.by, *binner]
+
+
 def test_segments(run, fit):
     frame = pl.DataFrame(
         {"g": [None, "a", None, "a"], "k": [math.nan, 0.0, math.nan, -0.0], "x": [1, 10, 3, 30]}

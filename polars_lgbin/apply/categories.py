@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from polars_lgbin.columns.kinds import check_comparable, describe
 from polars_lgbin.columns.lookup import Lookup, pair_up
-from polars_lgbin.columns.numbers import check_comparable, describe, null_unless
+from polars_lgbin.columns.numbers import null_unless
 from polars_lgbin.fitting.categories import Categories, check_category_column, nan_to_null
 from polars_lgbin.options import NUMPY_INDEX_TYPES, Presentation, check_index_type
 from polars_lgbin.runtime.arrays import Indices, Ints, offsets_of, owners_of, reduce_groups

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from polars_lgbin.apply.labels import MISSING_LABEL, interval_labels, make_distinct, value_text
 from polars_lgbin.apply.search import Search
-from polars_lgbin.columns.numbers import describe, null_unless, to_floats
+from polars_lgbin.columns.kinds import describe
+from polars_lgbin.columns.numbers import null_unless, to_floats
 from polars_lgbin.options import NUMPY_INDEX_TYPES, Presentation, check_index_type
 from polars_lgbin.rules.bounds import Bounds
 from polars_lgbin.runtime.arrays import Indices, Ints, fresh, offsets_of, owners_of, sizes_of

@@ -1,9 +1,11 @@
 """List columns as flat columns with offsets, and back."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.numbers import describe
+from polars_lgbin.columns.kinds import describe
 from polars_lgbin.runtime.arrays import Ints, offsets_of, one_group, owners_of, sizes_of
 
 
@@ -31,6 +33,11 @@ def flatten_beside(
     if (sizes_of(own) != 1).any():
         raise ValueError(f"`{argument}` must have one value for each row of {describe(column)}")
     return items.gather(np.minimum(owners_of(offsets), len(items) - 1))
+
+
+def frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:
+    """Given a list, Polars would rename a column whose name is empty."""
+    return pl.DataFrame({column.name: column for column in columns})
 
 
 def nest(items: pl.Series, offsets: Ints) -> pl.Series:

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_lgbin.columns.kinds import is_text
 from polars_lgbin.columns.matching import HashIndex
-from polars_lgbin.columns.numbers import is_text
 from polars_lgbin.runtime.arrays import Indices, blocks, fresh
 from polars_lgbin.runtime.caching import cached
 from polars_lgbin.runtime.threads import parallel_map

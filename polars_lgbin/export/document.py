@@ -12,7 +12,8 @@ from uuid import uuid4
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.numbers import check_number_column, describe
+from polars_lgbin.columns.kinds import check_number_column, describe
+from polars_lgbin.columns.lists import frame_of
 from polars_lgbin.export.types import (
     dump_floats,
     dump_type,
@@ -155,10 +156,10 @@ def _load_segments(by: list[dict[str, Any]], unseen: Unseen) -> Segments | None:
     check_choice("unseen", unseen, Unseen)
     if by == []:
         return None
-    keys = pl.DataFrame(
+    keys = frame_of(
         [load_values(key["values"], load_type(key["dtype"])).alias(key["name"]) for key in by]
     )
-    if keys.is_empty() or keys.is_duplicated().any():
+    if keys.width < len(by) or keys.is_empty() or keys.is_duplicated().any():
         raise ValueError("`by` must list each segment once")
     return Segments(keys, unseen)
 

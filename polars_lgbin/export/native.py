@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
+from polars_lgbin.columns.kinds import is_text
 from polars_lgbin.columns.lookup import pair_up
-from polars_lgbin.columns.numbers import as_stored, is_text, last_ticks
+from polars_lgbin.columns.numbers import as_stored, last_ticks
 from polars_lgbin.frames.bins import CategoryBins, NumberBins
 from polars_lgbin.frames.segments import Segments
 from polars_lgbin.frames.transform import Transform

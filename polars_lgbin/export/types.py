@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.numbers import is_text
+from polars_lgbin.columns.kinds import is_text
 from polars_lgbin.runtime.arrays import Floats
 
 _SIMPLE = (

@@ -7,8 +7,10 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin.apply.categories import Encoder
+from polars_lgbin.columns.inputs import read_target, read_weights
+from polars_lgbin.columns.kinds import describe
 from polars_lgbin.columns.lists import flatten, flatten_beside, nest
-from polars_lgbin.columns.numbers import describe, read_target, read_weights, to_floats
+from polars_lgbin.columns.numbers import to_floats
 from polars_lgbin.counts.weights import make_exact
 from polars_lgbin.expressions.category_input import read_bins, read_fixed_bins
 from polars_lgbin.expressions.fitted import apply_fitted, unwrap_fit

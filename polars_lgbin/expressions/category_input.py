@@ -5,7 +5,8 @@ from typing import Any
 
 import polars as pl
 
-from polars_lgbin.columns.numbers import is_number, is_text, typed_series
+from polars_lgbin.columns.inputs import typed_series
+from polars_lgbin.columns.kinds import is_number, is_text
 from polars_lgbin.fitting.categories import Categories, nan_to_null
 from polars_lgbin.runtime.arrays import Ints, one_group, owners_of
 

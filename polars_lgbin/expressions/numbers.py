@@ -8,14 +8,10 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin.apply.numbers import Bucketizer, result_type
+from polars_lgbin.columns.inputs import read_typed
+from polars_lgbin.columns.kinds import check_number_column, check_typed, describe
 from polars_lgbin.columns.lists import flatten, flatten_beside, nest
-from polars_lgbin.columns.numbers import (
-    check_number_column,
-    check_typed,
-    describe,
-    read_typed,
-    to_floats,
-)
+from polars_lgbin.columns.numbers import to_floats
 from polars_lgbin.columns.versions import choose_by_dtype
 from polars_lgbin.expressions.fitted import apply_fitted, unwrap_fit
 from polars_lgbin.expressions.plumbing import (

@@ -10,7 +10,9 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.numbers import describe, is_number, is_text, read_weights, to_floats
+from polars_lgbin.columns.inputs import read_weights
+from polars_lgbin.columns.kinds import describe, is_number, is_text
+from polars_lgbin.columns.numbers import to_floats
 from polars_lgbin.counts.weights import make_exact
 from polars_lgbin.fitting.numbers import take_sample
 from polars_lgbin.options import INT32_MAX, CategoryRule

@@ -8,11 +8,12 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.numbers import read_weights, to_floats
+from polars_lgbin.columns.inputs import read_weights
+from polars_lgbin.columns.numbers import to_floats
 from polars_lgbin.counts.counts import Counts, Rows
 from polars_lgbin.counts.grid import Grid
 from polars_lgbin.counts.hashing import HashCounter
-from polars_lgbin.counts.ranges import GridTally, Probe, concat_rows
+from polars_lgbin.counts.probes import GridTally, Probe, concat_rows
 from polars_lgbin.counts.sorting import count_groups, count_rows
 from polars_lgbin.counts.weights import make_exact
 from polars_lgbin.fitting.refine import refine

@@ -6,7 +6,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from polars_lgbin.counts.grid import Grid
-from polars_lgbin.counts.ranges import Gather, Probe, Ranges, Split
+from polars_lgbin.counts.probes import Gather, Probe, Split
+from polars_lgbin.counts.ranges import Ranges
 from polars_lgbin.options import NumberRule
 from polars_lgbin.rules.bounds import Bounds, apply_rule
 from polars_lgbin.runtime.arrays import Flags, Floats

@@ -10,13 +10,9 @@ import polars as pl
 from polars_lgbin.apply.categories import Encoder
 from polars_lgbin.apply.labels import make_distinct
 from polars_lgbin.apply.numbers import Bucketizer
+from polars_lgbin.columns.kinds import check_comparable, check_number_column
 from polars_lgbin.columns.lists import nest
-from polars_lgbin.columns.numbers import (
-    as_stored,
-    check_comparable,
-    check_number_column,
-    null_unless,
-)
+from polars_lgbin.columns.numbers import as_stored, null_unless
 from polars_lgbin.fitting.categories import Categories
 from polars_lgbin.options import IndexType, Missing, Output, Presentation
 from polars_lgbin.rules.bounds import Bounds

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from polars_lgbin.columns.numbers import read_weights, stack, to_floats
+from polars_lgbin.columns.inputs import read_weights
+from polars_lgbin.columns.numbers import stack, to_floats
 from polars_lgbin.counts.dealing import Dealer
 from polars_lgbin.fitting.categories import fit_categories
 from polars_lgbin.fitting.numbers import fit_column, is_ordinary

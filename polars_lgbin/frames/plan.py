@@ -8,16 +8,16 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.numbers import (
-    as_stored,
+from polars_lgbin.columns.inputs import read_typed
+from polars_lgbin.columns.kinds import (
     check_number_column,
     check_typed,
     describe,
     is_number,
     is_text,
     kind_of,
-    read_typed,
 )
+from polars_lgbin.columns.numbers import as_stored
 from polars_lgbin.fitting.categories import check_category_column
 from polars_lgbin.options import CategoryRule, Missing, NumberRule, check_choice, missing_after
 

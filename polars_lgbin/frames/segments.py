@@ -5,8 +5,9 @@ from typing import Self
 
 import polars as pl
 
+from polars_lgbin.columns.kinds import check_comparable
+from polars_lgbin.columns.lists import frame_of
 from polars_lgbin.columns.lookup import KeyLookup
-from polars_lgbin.columns.numbers import check_comparable
 from polars_lgbin.frames.plan import MAX_SEGMENTS, Unseen
 from polars_lgbin.runtime.arrays import Indices
 from polars_lgbin.runtime.caching import cached
@@ -25,7 +26,7 @@ class Segments:
         if distinct.is_empty():
             raise ValueError("the frame has no rows, so `by` finds no segment to fit")
         # Of -0.0 and 0.0, `unique` keeps whichever came first.
-        distinct = pl.DataFrame(
+        distinct = frame_of(
             [key.replace(0, 0) if key.dtype.is_float() else key for key in distinct]
         )
         return cls(distinct.sort(pl.all(), nulls_last=True).rechunk(), unseen)

@@ -1,16 +1,17 @@
 """Apply a frame's bins to a DataFrame, or in a lazy query."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import Literal, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from polars_lgbin.apply.numbers import Bucketizer
-from polars_lgbin.columns.numbers import describe, null_unless, stack
+from polars_lgbin.columns.kinds import describe
+from polars_lgbin.columns.numbers import null_unless, stack
 from polars_lgbin.expressions.plumbing import map_rows
 from polars_lgbin.frames.bins import NumberBins
 from polars_lgbin.frames.fitted import Fitted
@@ -89,17 +90,13 @@ class Transform:
         owners = None
         if self.fitted.segments:  # Found once, for all columns.
             frame, owners = frame.with_columns(self._owners().alias(_SEGMENT)), pl.col(_SEGMENT)
-        if self.output == "one_hot":
-            frame = frame.with_columns(
-                self._binned(name, owners).alias(_SEGMENT + name + ":bin") for name in self.names
-            )
-            return frame.select(
-                self._layout(schema.names(), lambda name: pl.col(_SEGMENT + name + ":bin"))
-            )
-        binned = (
-            new for name in self.names for new in self.outputs(name, self._binned(name, owners))
-        )
-        return frame.with_columns(binned).drop(_SEGMENT, strict=False)
+        # One-hot columns share their column's bins, so those too are found once.
+        held = {name: f"lgbin:{at}" for at, name in enumerate(self.names)}
+        frame = frame.with_columns(self._binned(name, owners).alias(held[name]) for name in held)
+        new = {name: self.outputs(name, pl.col(held[name])) for name in held}
+        old = {name: [pl.nth(at)] for at, name in enumerate(schema)}
+        layout = (old | new).values() if self.suffix is None else [*old.values(), *new.values()]
+        return frame.select(chain.from_iterable(layout))
 
     def eagerly(self, frame: pl.DataFrame) -> pl.DataFrame:
         if self.output == "one_hot":
@@ -115,21 +112,13 @@ class Transform:
         for names, bucketizer in self._stacks if rows <= _FEW_ROWS else ():
             bins = bucketizer.indices(*stack([columns[name] for name in names]))
             binned |= {name: bins.slice(at * rows, rows) for at, name in enumerate(names)}
-        segments = self.fitted.segments
-        owners = (
-            [pl.Series(segments.owners([columns[key] for key in self.fitted.by]))]
-            if segments
-            else []
-        )
+        owners = None
+        if segments := self.fitted.segments:
+            owners = pl.Series(segments.owners([columns[key] for key in self.fitted.by]))
         rest = [name for name in self.names if name not in binned]
-        binned |= zip(
-            rest,
-            parallel_map(lambda name: self._apply(name, columns[name], *owners), rest),
-            strict=True,
-        )
-        for name, (new,) in self.names.items():
-            columns[new] = binned[name].alias(new)
-        return pl.DataFrame(list(columns.values()))
+        results = parallel_map(lambda name: self._apply(name, columns[name], owners), rest)
+        binned |= zip(rest, results, strict=True)
+        return pl.DataFrame(columns | {new: binned[name] for name, (new,) in self.names.items()})
 
     @cached
     def _stacks(self) -> list[tuple[list[str], Bucketizer]]:
@@ -145,16 +134,6 @@ class Transform:
             for presentation, bounds in alike.items()
         ]
 
-    def _layout(self, columns: list[str], binned: Callable[[str], pl.Expr]) -> list[pl.Expr]:
-        """Results take their column's place, or come last where there is a suffix."""
-        new = {name: self.outputs(name, binned(name)) for name in self.names}
-        if self.suffix is not None:
-            return [
-                pl.nth(range(len(columns))),
-                *(each for outputs in new.values() for each in outputs),
-            ]
-        return [each for at, name in enumerate(columns) for each in new.get(name, [pl.nth(at)])]
-
     def _owners(self) -> pl.Expr:
         segments = self.fitted.segments
         assert segments is not None
@@ -162,11 +141,9 @@ class Transform:
         return map_rows(lambda *keys: pl.Series(segments.owners(list(keys))), keys, pl.UInt32())
 
     def _binned(self, name: str, owners: pl.Expr | None) -> pl.Expr:
-        dtype = self.index_type() if isinstance(self.index_type, type) else self.index_type
+        bins, dtype = self.fitted.bins[name], Presentation(dtype=self.index_type).index_type
         if self.per_row != "index":
-            dtype = (
-                self.fitted.bins[name].shown(self.per_row, self.index_type, owners is None).dtype
-            )
+            dtype = bins.shown(self.per_row, self.index_type, owners is None).dtype
         inputs = [pl.col(name)] if owners is None else [pl.col(name), owners]
         return map_rows(partial(self._apply, name), inputs, dtype)
 

@@ -5,7 +5,9 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.numbers import is_binary, null_unless, read_target
+from polars_lgbin.columns.inputs import is_binary, read_target
+from polars_lgbin.columns.lists import frame_of
+from polars_lgbin.columns.numbers import null_unless
 from polars_lgbin.expressions.plumbing import IntoColumn, as_expr
 from polars_lgbin.frames.bins import ColumnBins
 from polars_lgbin.frames.fitted import Fitted, check_frame
@@ -100,7 +102,7 @@ def with_keys(table: pl.DataFrame, fitted: Fitted) -> pl.DataFrame:
         keys.append(key.gather(null_unless(groups, seen)).alias(name))
     if segments.unseen != "error":
         keys.append((~seen).alias("unseen"))
-    return pl.DataFrame([table["column"], *keys, *table.drop(WITHIN)])
+    return frame_of([table["column"], *keys, *table.drop(WITHIN)])
 
 
 def _add(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.numbers import describe
+from polars_lgbin.columns.kinds import describe
 from polars_lgbin.counts.sorting import count_rows
 from polars_lgbin.counts.weights import quanta, units_of
 from polars_lgbin.fitting.categories import add_tallies, choose

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.numbers import read_weights, to_floats
+from polars_lgbin.columns.inputs import read_weights
+from polars_lgbin.columns.numbers import to_floats
 from polars_lgbin.counts.counts import Rows
 from polars_lgbin.counts.dealing import Dealer
-from polars_lgbin.counts.ranges import Probe
+from polars_lgbin.counts.probes import Probe
 from polars_lgbin.counts.weights import rounded
 from polars_lgbin.fitting.categories import category_weights, first_codes, read_categories
 from polars_lgbin.fitting.numbers import is_ordinary, number_weights

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import polars as pl
 
-from polars_lgbin.counts.ranges import Probe
+from polars_lgbin.counts.probes import Probe
 from polars_lgbin.runtime.arrays import BLOCK_ROWS
 
 State = TypeVar("State")

@@ -8,7 +8,8 @@ import polars as pl
 
 from polars_lgbin.counts.counts import Rows
 from polars_lgbin.counts.grid import Grid, empty_table, tally_cells
-from polars_lgbin.counts.ranges import GridTally, Probe, Ranges, merge_tables
+from polars_lgbin.counts.probes import GridTally, Probe, merge_tables
+from polars_lgbin.counts.ranges import Ranges
 from polars_lgbin.fitting.categories import add_tallies, tally
 from polars_lgbin.runtime.arrays import Floats, Indices, Ints
 from polars_lgbin.streaming.reading import Part

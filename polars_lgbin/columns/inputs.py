@@ -1,0 +1,97 @@
+"""Check what comes beside a column: typed values, weights and targets."""
+
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin.columns.kinds import describe, is_number, kind_of
+from polars_lgbin.columns.numbers import to_floats
+from polars_lgbin.runtime.arrays import Floats
+
+_LARGEST_WEIGHT = 1e280  # So that no sum of weights overflows.
+
+
+class Typed(NamedTuple):
+    """Values that a user typed, as numbers, and the type that they had."""
+
+    values: Floats
+    dtype: pl.DataType
+
+
+def read_typed(values: Any, argument: str) -> Typed:
+    """A flat sequence of numbers, dates, times or durations."""
+    problem = f"`{argument}` must be a flat sequence of numbers, or of dates, times or durations"
+    if isinstance(values, str | bytes | dict | pl.DataFrame) or not hasattr(values, "__iter__"):
+        raise TypeError(f"{problem}, not {type(values).__name__}")
+    if isinstance(values, pl.Series | np.ndarray):
+        column = pl.Series(values)
+    else:
+        values = [value.item() if isinstance(value, np.number) else value for value in values]
+        if all(isinstance(value, int | float) for value in values):
+            return Typed(np.array(values, np.float64), pl.Float64())
+        if values[-1] == np.inf:  # It may close a list of dates too.
+            values.pop()
+        column = typed_series(values, f"`{argument}`")
+    if not is_number(column.dtype):
+        raise TypeError(f"{problem}, not of {column.dtype}")
+    if column.has_nulls():
+        raise ValueError(f"`{argument}` must not hold a null")
+    return Typed(to_floats(column).copy(), column.dtype)
+
+
+def typed_series(values: list[Any], subject: str) -> pl.Series:
+    """Python values of one kind, in a type that holds them all."""
+    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+    # Given a mixed list, Polars would quietly turn 5 into a date, or a datetime into its day.
+    parts = [
+        pl.Series(list(run), dtype=pl.Int128 if python_type is int else None)
+        for python_type, run in groupby(values, type)
+    ]
+    kinds = sorted({kind_of(part.dtype) for part in parts if part.dtype != pl.Null})
+    if len(kinds) > 1:
+        raise TypeError(f"{subject} must be all of one type, not {' and '.join(kinds)}")
+    frames = [part.to_frame() for part in parts or [pl.Series(dtype=pl.Null)]]
+    column = pl.concat(frames, how="vertical_relaxed").to_series()
+    if column.dtype == pl.Int128 and column.is_between(-(2**63), 2**63 - 1).all():
+        return column.cast(pl.Int64)
+    return column
+
+
+def read_target(target: pl.Series, binary: bool = False, allow_missing: bool = False) -> Floats:
+    subject = f"`target` ({describe(target.name)})"
+    if not (target.dtype.is_numeric() or target.dtype in (pl.Boolean, pl.Null)):
+        raise TypeError(f"{subject} must be numbers or Booleans, not {target.dtype}")
+    values = to_floats(target)
+    if not allow_missing and np.isnan(values).any():
+        raise ValueError(f"{subject} must not be null or NaN")
+    if np.isinf(values).any():
+        raise ValueError(f"{subject} must not be infinite")
+    if binary and not is_binary(values):
+        raise ValueError(f"{subject} must be 0 or 1, or Boolean, for the binary objective")
+    return values
+
+
+def is_binary(values: Floats) -> bool:
+    return bool(((values == 0) | (values == 1)).all())
+
+
+def read_weights(weights: pl.Series, column: str) -> Floats:
+    subject = f"`weights` ({describe(weights.name)}) for {describe(column)}"
+    if not (weights.dtype.is_numeric() or weights.dtype in (pl.Boolean, pl.Null)):
+        raise TypeError(f"{subject} must be numbers, not {weights.dtype}")
+    if weights.has_nulls():
+        raise ValueError(f"{subject} must not be null")
+    values = to_floats(weights)
+    valid = (values >= 0) & (values <= _LARGEST_WEIGHT)
+    if not valid.all():
+        bad = values[valid.argmin()]
+        cause = (
+            "NaN" if np.isnan(bad)
+            else "negative" if bad < 0
+            else "infinite" if np.isinf(bad)
+            else f"above {_LARGEST_WEIGHT:g}"
+        )  # fmt: skip
+        raise ValueError(f"{subject} must not be {cause}, but one is {bad}")
+    return values

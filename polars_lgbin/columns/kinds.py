@@ -1,0 +1,57 @@
+"""Which types can be binned, and compared with each other."""
+
+import polars as pl
+
+
+def describe(name: str) -> str:
+    return f"column {name!r}" if name else "the input"
+
+
+def is_text(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
+
+
+def is_number(dtype: pl.DataType) -> bool:
+    """Whether a column can be binned by bounds."""
+    return dtype.is_numeric() or dtype.is_temporal() or isinstance(dtype, pl.Boolean | pl.Null)
+
+
+def kind_of(dtype: pl.DataType) -> str:
+    """Types of one kind can be compared with each other."""
+    if isinstance(dtype, pl.Date | pl.Datetime):
+        return "dates"
+    if isinstance(dtype, pl.Duration):
+        return "durations"
+    if isinstance(dtype, pl.Time):
+        return "times"
+    return "text" if is_text(dtype) else "numbers" if is_number(dtype) else str(dtype)
+
+
+def check_number_column(name: str, dtype: pl.DataType) -> None:
+    if not is_number(dtype):
+        hint = "; use `cat_bins` and `encode` for text" if is_text(dtype) else ""
+        raise TypeError(f"{describe(name)} has type {dtype}, which cannot be binned{hint}")
+
+
+def check_comparable(name: str, dtype: pl.DataType, other: pl.DataType, subject: str) -> None:
+    """Refuse to compare a column with `subject`, of type `other`, where that has no meaning."""
+    if isinstance(dtype, pl.Null) or isinstance(other, pl.Null):
+        return
+    if kind_of(dtype) != kind_of(other):
+        raise TypeError(
+            f"{describe(name)} holds {kind_of(dtype)} ({dtype}),"
+            f" but {subject} are for {kind_of(other)} ({other})"
+        )
+    zones = {getattr(side, "time_zone", None) for side in (dtype, other)}
+    if None in zones and zones - {None, "UTC"}:
+        raise TypeError(
+            f"{describe(name)} has type {dtype}, but {subject} are for {other};"
+            " give both a time zone, or neither"
+        )
+
+
+def check_typed(name: str, dtype: pl.DataType, typed: pl.DataType, subject: str) -> None:
+    """Plain numbers suit any column, as fitted bounds are plain numbers. Dates must match it."""
+    check_number_column(name, dtype)
+    if typed.is_temporal():
+        check_comparable(name, dtype, typed, subject)
