@@ -150,13 +150,8 @@ def segments():
         )
         yield duel(f"`bin(16).over(g)`, 5M rows, {groups:,} groups", over, *peer, target)
         yield duel(f"`df.lgbin.bin(by=g)`, 5M rows, {groups:,} groups", by, *peer, 2)
-        floor = partial(
-            frame.select,
-            x.implode()
-            .map_batches(lambda lists: lists, pl.List(pl.Float64), is_elementwise=True)
-            .explode()
-            .over("g"),
-        )
+        same = x.implode().map_batches(lambda lists: lists, pl.List(float), is_elementwise=True)
+        floor = partial(frame.select, same.explode().over("g"))
         yield duel("Polars' grouping alone, with no binning", floor, *peer)
         if groups == 10_000:
             joined = frame.join(frame.group_by("g").agg(b=x.lgbin.fit_bounds(16)), on="g")

@@ -162,7 +162,7 @@ class Binner:
         A `target` adds its `mean`, leaving out rows where it is null or NaN. A Boolean or 0/1 one
         also adds `events`, `non_events`, `woe` and `iv`, where
         `woe = ln(share of non-events / share of events)`. A bin with neither gets 0, and in a bin
-        with only one kind the other counts as half a row.
+        with only one kind the other counts as at most half a row.
         """
         return bin_table(self._fitted, frame, target)
 
@@ -176,7 +176,7 @@ class Binner:
         """The population stability index, `psi`, of each column and segment.
 
         With `detail`, there is a row for each bin. A bin that is empty on one side only counts
-        as half a row there.
+        as at most half a row there.
         """
         return drift_table(self._fitted, reference, current, detail)
 

@@ -46,6 +46,8 @@ def fit_like_lightgbm(
     """
     schema = check_frame(frame).collect_schema()  # type: ignore[type-var]
     features = schema.names()
+    if not isinstance(params, Mapping):
+        raise TypeError(f"`params` must be a dict, not {type(params).__name__}")
 
     def given(**parsers: Callable[[Any], Any]) -> dict[str, Any]:
         found = {}

@@ -1,6 +1,7 @@
 """A scikit-learn transformer. It needs the `sklearn` extra."""
 
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,7 +11,9 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from polars_lgbin.api import fit
+from polars_lgbin.columns.from_pandas import read_pandas
 from polars_lgbin.columns.numbers import to_floats
+from polars_lgbin.frames.plan import expand
 from polars_lgbin.frames.transform import FrameOutput
 from polars_lgbin.options import Method, Missing, check_choice
 from polars_lgbin.runtime.arrays import BLOCK_ROWS
@@ -48,13 +51,11 @@ class LGBinDiscretizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.settings = settings
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        self._fit(self._read(X, reset=True), sample_weight)
+        self._fit(X, sample_weight)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
-        frame = self._read(X, reset=True)
-        self._fit(frame, sample_weight)
-        return self._transform(frame)
+        return self._transform(self._fit(X, sample_weight))
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -87,15 +88,22 @@ class LGBinDiscretizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if not is_frame:
             X = pl.DataFrame(dict(zip(map(str, range(X.shape[1])), _by_column(X), strict=True)))
         elif not isinstance(X, pl.DataFrame):
-            X = pl.from_pandas(X)
+            X = read_pandas(X, blank_is_null=not reset)
         names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(X.width)])
         return pl.DataFrame(dict(zip(names, X, strict=True)))
 
-    def _fit(self, frame: pl.DataFrame, sample_weight: ArrayLike | None) -> None:
+    def _fit(self, X: Any, sample_weight: ArrayLike | None) -> pl.DataFrame:
+        """Returns `X` as it was read."""
         check_choice("encode", self.encode, Literal["ordinal", "onehot-dense"])
         options = self.get_params()
         del options["encode"]
-        columns = frame.columns
+        frame = weighted = self._read(X, reset=True)
+        if hasattr(X, "iloc"):  # Polars turns a pandas category of numbers into plain numbers.
+            declared = compress(frame.columns, X.dtypes == "category")
+            options["categorical"] = [
+                *expand(frame.schema, self.categorical, "categorical"),
+                *declared,
+            ]
         if sample_weight is not None:
             weights = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
             if weights.shape != (len(frame),):
@@ -104,8 +112,12 @@ class LGBinDiscretizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 )
             if not weights.any():
                 raise ValueError("`sample_weight` must not be zero for every row")
-            frame, options["weights"] = frame.with_columns(pl.Series(_WEIGHTS, weights)), _WEIGHTS
-        self.binner_ = fit(frame, columns, **options)
+            weighted, options["weights"] = (
+                frame.with_columns(pl.Series(_WEIGHTS, weights)),
+                _WEIGHTS,
+            )
+        self.binner_ = fit(weighted, frame.columns, **options)
+        return frame
 
     def _transform(self, frame: pl.DataFrame) -> NDArray[np.float64]:
         output: FrameOutput = "index" if self.encode == "ordinal" else "one_hot"

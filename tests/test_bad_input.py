@@ -48,6 +48,7 @@ def test_options_are_checked_when_the_expression_is_built(options, message):
         (["a"], "must be a flat sequence"),
         ([[1, 2]], "must be a flat sequence"),
         ([date(2020, 1, 1), 5], "all of one type"),
+        ([x.min()], "must be a flat sequence"),
         (16, "must be a flat sequence"),
         (pl.Series([[1.0], [2.0]]), "holds 2 lists"),
     ],
@@ -87,6 +88,7 @@ def test_bins_that_do_not_fit_the_dtype():
         x.lgbin.fit_bounds(counting="polars"),
         x.lgbin.bin(),
         x.lgbin.bucketize([1]),
+        x.lgbin.bucketize([1], output="label"),
     ],
 )
 @pytest.mark.parametrize(
@@ -108,6 +110,7 @@ def test_types_that_cannot_be_binned(run, binned, column, message):
     ("column", "bound", "message"),
     [
         ([1], date(2020, 1, 1), "holds numbers"),
+        ([datetime(2020, 1, 1)], datetime.fromisoformat("2020-01-01T00:00+09:00"), "time zone"),
         ([date(2020, 1, 1)], timedelta(1), "holds dates"),
         (pl.Series([0]).cast(pl.Datetime("us", "Asia/Tokyo")), datetime(2020, 1, 1), "time zone"),
     ],
@@ -145,3 +148,13 @@ def test_weights_of_another_length():
 def test_the_bare_rule_checks_its_arrays(values, counts, message):
     with pytest.raises(ValueError, match=message):
         lgbin.greedy_find_bin(values, counts, 4)
+
+
+@pytest.mark.parametrize("binned", [lgbin.bucketize, lgbin.encode])
+def test_a_list_column_of_another_length(compiled, binned):
+    frame = pl.DataFrame({"g": 0, "x": [None, 5.0, 5.0], "b": [[9.0], [1.0], [9.0]]})
+    for rows in (x.drop_nulls(), x.repeat_by(1000).explode(empty_as_null=False)):
+        with pytest.raises(ValueError, match="must give one list, or one for each row"):
+            frame.select(binned(rows, "b"))
+        with pytest.raises((ValueError, pl.exceptions.ShapeError)):
+            frame.group_by("g").agg(binned(rows, "b"))

@@ -289,6 +289,8 @@ def test_a_frame_that_does_not_match_is_refused_at_once(change, message):
         ({"special_values": [math.nan]}, "must not hold NaN"),
         ({"weights": "x"}, "`weights` .column 'x'. .*must not be null"),
         ({"weights": pl.col("w")}, "`weights` must be a column name"),
+        ({"settings": {"x": {"categorical": "no"}}}, "must be True or False"),
+        ({"columns": "day", "special_values": [-9]}, "are for numbers, but no column"),
         ({"unseen": "drop"}, "`unseen` must be one of"),
     ],
 )

@@ -211,3 +211,11 @@ def test_one_instant_is_one_number_in_every_unit_and_zone(kernels, milliseconds)
 def test_typed_dates_and_datetimes_mix():
     values = [datetime(2024, 1, 1, hour, tzinfo=UTC) for hour in (0, 6, 18)]
     assert apply(values, [date(2024, 1, 1), datetime(2024, 1, 1, 12)]).to_list() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("unit", ["D", "h", "s", "us", "ns"])
+def test_numpy_times_as_bounds(unit):
+    moments = np.array(["2023-01-01", "2025-01-01"], f"M8[{unit}]")
+    for bounds in (moments, list(moments)):
+        assert apply([datetime(2024, 1, 1)], bounds).to_list() == [1]
+    assert apply([timedelta(1), timedelta(900)], list(np.diff(moments))).to_list() == [0, 1]

@@ -225,6 +225,9 @@ def test_weights_equal_repeated_rows(rows):
         (lambda: x.lgbin.encode({1: "a"}), "must map each category to an integer"),
         (lambda: x.lgbin.encode({"a": -1}), "must map each category to an integer"),
         (lambda: x.lgbin.encode({"a": 1, None: 2}), "null or NaN"),
+        (lambda: x.lgbin.encode({"a", "b"}), "`bins` must be a dict, a sequence"),
+        (lambda: x.lgbin.encode(({"a": 1}, {1: "a"})), "`bins` must be a flat sequence"),
+        (lambda: lgbin.cat_dicts(fit(frame_of([1, 2]).cast(pl.Time))), "nanoseconds"),
         (lambda: x.lgbin.encode(["a", "a"]), "'a' twice"),
         (lambda: x.lgbin.encode({"a": 256}, dtype=pl.UInt8), "UInt8 is too small"),
         (lambda: frame_of([1]).select(x.lgbin.encode(["1"])), "'x' holds numbers.* are for text"),
@@ -244,3 +247,14 @@ def test_values_with_the_same_hash_are_told_apart(kernels, monkeypatch):
     monkeypatch.setattr(pl.Series, "hash", lambda self, seed: self.str.len_bytes().cast(pl.UInt64))
     codes = frame_of(["a", "b", "aa", "ccc"]).select(x.lgbin.encode(["a", "aa"]))
     assert codes["x"].to_list() == [1, 0, 2, 0]
+
+
+def test_exactly_one_percent_of_the_weight_is_kept():
+    frame = pl.DataFrame({"x": list("abcde"), "w": [0.01, 0.009, 0.321, 0.33, 0.33]})
+    assert kept(frame, weights="w") == list("deca")
+
+
+@pytest.mark.skipif(not hasattr(x, "pipe_with_dtype"), reason="Polars 1.44 hides a column's type")
+def test_objects_are_no_categories():
+    with pytest.raises(TypeError, match="'x' has type Object"):
+        fit(frame_of([object()]))

@@ -3,7 +3,9 @@
 import os
 from itertools import pairwise
 
+import dask
 import dask.dataframe as dd
+import pandas as pd
 import polars as pl
 import pytest
 from distributed import Client, LocalCluster
@@ -67,9 +69,11 @@ def test_parquet_files_with_many_distinct_values(client, long_frame, tmp_path, o
 
 
 def test_a_hive_folder(client, tmp_path):
-    frame = mixed().select("x", k=pl.int_range(pl.len()) % 3)
+    frame = mixed().select("x", k=(pl.int_range(pl.len()) % 3).replace(0, None))
     for (key,), part in frame.partition_by("k", as_dict=True, include_key=False).items():
-        part.write_parquet(tmp_path / f"k={key}" / "0.parquet", mkdir=True)
+        part.write_parquet(
+            tmp_path / f"k={key or '__HIVE_DEFAULT_PARTITION__'}" / "0.parquet", mkdir=True
+        )
     binner = lgbin.dask.fit(tmp_path, by="k")
     assert binner == frame.lgbin.fit(by="k")
     binned = pl.from_pandas(lgbin.dask.transform(tmp_path, binner).compute())
@@ -112,3 +116,25 @@ def test_bad_sources(client, tmp_path):
         lgbin.dask.fit(tmp_path / "*.parquet")
     with pytest.raises(TypeError, match="`source` must be"):
         lgbin.dask.fit(mixed())
+
+
+def test_types_that_dask_does_not_know(client):
+    pandas = pd.DataFrame({0: [1.0, 2, 3, 4], 1: [None, None, True, False], 2: [7, 7, 8, 9]})
+    with dask.config.set({"dataframe.convert-string": False}):
+        source = dd.from_pandas(pandas, npartitions=2).astype({2: "category"})
+        binner = lgbin.dask.fit(source, min_data_in_bin=1)
+        binned = lgbin.dask.transform(source, binner).compute()
+    frame = pl.from_pandas(pandas)
+    assert binner == frame.lgbin.fit(min_data_in_bin=1)
+    assert_frame_equal(pl.from_pandas(binned), binner.transform(frame))
+    late_type = [pl.LazyFrame({"x": [None]}), pl.LazyFrame({"x": [1.5]})]
+    assert lgbin.dask.fit(late_type)["x"].dtype == pl.Float64
+
+
+@pytest.mark.parametrize("output", ["index", "label"])
+def test_results_come_back_from_parquet(client, tmp_path, output):
+    frame = mixed().select("x", "city")
+    binner = frame.lgbin.fit(max_bin=5)
+    lgbin.dask.transform([frame.lazy()], binner, output).to_parquet(tmp_path, write_index=False)
+    assert pd.read_parquet(tmp_path).shape == frame.shape
+    assert pl.read_parquet(tmp_path).rows() == binner.transform(frame, output).rows()

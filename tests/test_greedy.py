@@ -141,3 +141,7 @@ def test_a_sample_that_misjudges_the_distinct_values_changes_nothing(compiled):
 def test_real_delays(flights):
     frame = flights.select(x="dep_delay")
     assert fit(frame, 32) == greedy_bounds(frame["x"].to_list(), 32)
+
+
+def test_the_bare_rule_counts_dates_in_seconds():
+    assert lgbin.greedy_find_bin(pl.Series([0, 2]).cast(pl.Date), [3, 3], 2) == [86_400, INF]

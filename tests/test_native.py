@@ -71,3 +71,28 @@ def test_a_plan_runs_where_the_package_cannot_be_imported(tmp_path):
 def test_a_single_bin():
     binner = Binner.from_bounds({"x": []})
     assert pl.DataFrame({"x": [1, None]}).select(binner.exprs(True))["x"].to_list() == [0, None]
+
+
+@pytest.mark.parametrize(
+    ("fitted", "applied"),
+    [
+        (pl.Series([0.1, 0.2]), pl.Series([0.1, 0.3, None], dtype=pl.Float32)),
+        (pl.Series([0.1, 0.2], dtype=pl.Float32), pl.Series([0.1, 0.3])),
+        (pl.Series([0, 1]).cast(pl.Date), pl.Series([0, 5]).cast(pl.Datetime("ms"))),
+        (
+            pl.Series(["1.5", "2"]).cast(pl.Decimal(4, 1)),
+            pl.Series(["1.5", "1.54"]).cast(pl.Decimal(5, 2)),
+        ),
+        (pl.Series([True, False]), pl.Series([1, 2, float("nan")], dtype=pl.Float64)),
+    ],
+)
+@pytest.mark.parametrize("role", ["number", "category", "key"])
+def test_other_types_of_the_same_kind(fitted, applied, role):
+    options = {
+        "number": {"special_values": fitted[:1]},
+        "category": {"categorical": "x"},
+        "key": {"by": "x", "unseen": "null"},
+    }[role]
+    binner = pl.DataFrame({"x": fitted, "y": 1}).lgbin.fit(**options)
+    frame = pl.DataFrame({"x": applied, "y": 1})
+    assert_frame_equal(frame.with_columns(binner.exprs(native=True)), binner.transform(frame))

@@ -159,3 +159,17 @@ def test_too_many_segments_for_a_chart():
     frame = pl.DataFrame({"g": range(100), "x": 1})
     with pytest.raises(ValueError, match="at most 60 segments"):
         frame.lgbin.fit(by="g").plot(frame, "x")
+
+
+def test_an_empty_side_never_counts_as_the_larger():
+    binner = Binner.from_bounds({"x": [3]})
+    rare_events = pl.DataFrame({"x": [1] * 1000 + [5] * 20, "y": [1] * 5 + [0] * 1015})
+    assert binner.table(rare_events, "y")["woe"][1] == 0
+    reference = pl.DataFrame({"x": [1] * 99_999 + [5]})
+    assert binner.drift(reference, reference.head(10))["psi"][0] < 1e-6
+
+
+def test_segments_that_read_alike_get_a_panel_each():
+    frame = pl.DataFrame({"a": ["p, q", "p"], "b": ["r", "q, r"], "x": 1})
+    (rows,) = frame.lgbin.fit(by=["a", "b"]).plot(frame, "x").to_dict()["datasets"].values()
+    assert len({row["segment"] for row in rows}) == 2

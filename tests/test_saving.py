@@ -108,6 +108,8 @@ def test_a_file_that_an_editor_saved_again(tmp_path, resave):
         ('"inf"', "Infinity", "bare Infinity"),
         ('"inf"', "1e9", "column 'price'.*must end in"),
         ('"inf"', '"Infinity"', "column 'price'.*not a number"),
+        ("[[0.04", "[[-0.04", "`leeway` must not be negative"),
+        ('"Float64"', '"Datetime", "time_unit": "us", "time_zone": "Mars/X"', "Mars/X"),
         ('"inf"', "null", "column 'price'.*holds a NoneType"),
         ('"bounds": [[', '"bounds": [[99, ', "column 'price'.*must be sorted"),
         ('"bounds": [', '"bounds": [["inf"], ', "column 'price'.*one for each segment"),

@@ -1,6 +1,7 @@
 """`LGBinDiscretizer`."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from frames import mixed
@@ -47,3 +48,13 @@ def test_a_grid_search_in_two_processes():
     search.fit(features, target)
     assert search.best_params_ == {"lgbindiscretizer__max_bin": 6}
     assert search.best_score_ > 0.9
+
+
+def test_pandas_categories_and_blank_rows():
+    frame = pd.DataFrame({"zip": pd.Categorical([10, 20, 20]), "city": list("aab"), "y": 1.0})
+    estimator = LGBinDiscretizer().fit(frame)
+    assert estimator.binner_["zip"].category_to_bin == {20: 1, 10: 2}
+    row = pd.DataFrame([{"zip": 15, "city": np.nan, "y": None}])
+    assert np.array_equal(estimator.transform(row), [[0, np.nan, np.nan]], equal_nan=True)
+    with pytest.raises(TypeError, match="column 'city' must hold one type"):
+        estimator.fit(frame.assign(city=["a", 1, 2.0]))

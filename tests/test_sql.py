@@ -117,3 +117,15 @@ def test_what_sql_cannot_hold():
         Binner.from_bounds({"x": [1]}).to_sql("t", keep=["x"])
     with pytest.raises(ValueError, match="limited to 1,000,000 bins"):
         Binner.from_bounds({"x": np.arange(10**6)}).to_sql("t")
+
+
+def test_tiny_decimals_as_categories(engine):
+    digits = 12 if engine[0] == "sqlite" else 24  # It stores them as doubles.
+    values = pl.Series([f"0.000000{'1' * (digits - 7)}{last}" for last in "12"])
+    frame = pl.DataFrame({"x": values.cast(pl.Decimal(30, digits))})
+    assert_same_bins(engine, frame.lgbin.fit(categorical="x"), frame)
+
+
+def test_nanosecond_times_in_sqlite():
+    frame = pl.DataFrame({"x": pl.Series([300, 600, 900, 1500]).cast(pl.Time)})
+    assert_same_bins(("sqlite", in_sqlite), frame.lgbin.fit(min_data_in_bin=1), frame)

@@ -41,7 +41,7 @@ def value_text(values: Floats, dtype: pl.DataType, leeway: Floats | None = None)
 
 
 def make_distinct(labels: pl.Series) -> pl.Series:
-    """Bins too narrow to hold a value can read alike, which an Enum does not allow."""
+    """Number the repeats. Bins too narrow to hold a value can read alike."""
     if labels.n_unique() == len(labels):
         return labels
     numbered = labels + " #" + pl.int_range(len(labels), eager=True).cast(pl.String)

@@ -97,7 +97,7 @@ class Column:
         if is_text(self.dtype):
             return [text(value, self.dialect) for value in values]
         if self._is_exact:
-            return [str(value).upper() for value in values]
+            return [value.upper() for value in values.cast(pl.String)]
         if isinstance(self.dtype, pl.Date):
             return [str(day * 86_400 * self._per_second) for day in values.to_physical()]
         if self.dtype.is_temporal():
@@ -112,9 +112,7 @@ class Column:
 
     @property
     def _per_second(self) -> int:
-        return (
-            10**9 if self.dtype == pl.Datetime and ticks_per_second(self.dtype) == 10**9 else 10**6
-        )
+        return 10**6 if self.dtype == pl.Date else max(10**6, ticks_per_second(self.dtype))
 
     def _double(self, value: float) -> str:
         if self.dialect != "sqlite":

@@ -149,6 +149,8 @@ def _load_column(data: dict[str, Any], groups: int) -> NumberBins | CategoryBins
     if np.isnan(specials).any() or len(set(specials)) < len(specials):
         raise ValueError("`special_values` must be distinct numbers")
     bounds = replace(bounds, leeway=load_floats(leeway))
+    if (bounds.leeway < 0).any():
+        raise ValueError("`leeway` must not be negative")
     return NumberBins(dtype, missing, bounds, tuple(specials.tolist()))
 
 

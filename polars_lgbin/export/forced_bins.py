@@ -19,6 +19,8 @@ def write_forced_bins(fitted: Fitted, path: str | Path, features: Sequence[str])
     """Return the `max_bin` with which LightGBM keeps every bound."""
     if fitted.segments:
         raise ValueError("LightGBM has one set of bins; pick a segment with `Binner.segment`")
+    if isinstance(features, str):
+        raise TypeError("`features` must be a list of names")
     if not any(name in fitted.bins for name in features):
         raise ValueError("`features` names none of the Binner's columns")
     entries, most = [], 0

@@ -79,12 +79,15 @@ def _number_bin(
         key = group * len(edges) + _number_rank(edges[:-1], column, bins.dtype)
         index = _rank(keys, key) - _of_group(bounds.offsets, group)
     first_special = sizes_of(bounds.offsets) + bounds.has_missing_bin
-    for rank, special in enumerate(as_stored(bins.special_values, bins.dtype)):
+    for rank, special in enumerate(bins.special_values):
         if bins.dtype.is_temporal():
             around = np.array([np.nextafter(special, -np.inf), special])
             matches = _number_rank(around, column, bins.dtype) == 1
         else:
-            matches = column.cast(pl.Float64).is_in([special, bins.special_values[rank]])
+            (narrow,) = as_stored((special,), pl.Float32())
+            matches = column.cast(pl.Float64) == pl.when(_is_float32(column)).then(
+                narrow
+            ).otherwise(special)
         index = pl.when(matches).then(_of_group(first_special, group) + rank).otherwise(index)
     return index, _is_missing(column, bins.dtype)
 
@@ -104,9 +107,9 @@ def _category_bin(
 
 
 def _is_missing(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    return (
-        column.cast(pl.Float64).is_nan().fill_null(True) if dtype.is_numeric() else column.is_null()
-    )
+    if is_text(dtype) or dtype.is_temporal():
+        return column.is_null()
+    return column.cast(pl.Float64, strict=False).is_nan().fill_null(False) | column.is_null()
 
 
 def _codes(column: pl.Expr, values: pl.Series) -> tuple[pl.Expr, pl.Series]:
@@ -118,11 +121,25 @@ def _codes(column: pl.Expr, values: pl.Series) -> tuple[pl.Expr, pl.Series]:
     known = values.cast(dtype)
     distinct = known.unique(maintain_order=True)
     codes = pl.Series(np.arange(len(distinct)))
-    cast = column.cast(dtype, strict=False)
-    code = cast.replace_strict(distinct, codes, default=len(values), return_dtype=pl.Int64)
-    if dtype.is_integer():  # The cast must not turn 1.5 into 1, or a large number into null.
-        code = pl.when(cast.eq_missing(column)).then(code).otherwise(len(values))
+
+    def code_as(dtype: pl.DataType) -> pl.Expr:
+        held = distinct.cast(dtype)
+        first = held.is_first_distinct()
+        return column.cast(dtype, strict=False).replace_strict(
+            held.filter(first), codes.filter(first), default=len(values), return_dtype=pl.Int64
+        )
+
+    code = code_as(dtype)
+    if dtype.is_float():
+        code = pl.when(_is_float32(column)).then(code_as(pl.Float32())).otherwise(code)
+    elif dtype != pl.String:  # The cast must not turn 1.5 into 1, or noon into its day.
+        back = column.cast(dtype, strict=False).cast(pl.dtype_of(column), strict=False)
+        code = pl.when(back.eq_missing(column)).then(code).otherwise(len(values))
     return code, known.replace_strict(distinct, codes, return_dtype=pl.Int64)
+
+
+def _is_float32(column: pl.Expr) -> pl.Expr:
+    return pl.dtype_of(column).matches(pl.selectors.by_dtype(pl.Float32))
 
 
 def _group(segments: Segments) -> pl.Expr:

@@ -51,6 +51,8 @@ def select_bins(
         )
         selected.append(f"{case} AS {identifier(new, dialect)}")
     parts = [table] if isinstance(table, str) else table
+    if not parts:
+        raise ValueError("`table` must have a name")
     source = ".".join(identifier(part, dialect) for part in parts)
     return "SELECT\n  " + ",\n  ".join(selected) + f"\nFROM {source} AS {ROW}"
 

@@ -44,7 +44,8 @@ def load_type(data: dict[str, Any]) -> pl.DataType:
         return pl.Categorical(pl.Categories(title, namespace, load_type({"name": physical})))
     if name not in _PARAMETERS:
         raise ValueError(f"{name!r} is not a known type")
-    return getattr(pl, name)(*(data[parameter] for parameter in _PARAMETERS[name]))
+    dtype = getattr(pl, name)(*(data[parameter] for parameter in _PARAMETERS[name]))
+    return pl.Series(dtype=pl.Null).cast(dtype).dtype  # Polars checks the parameters only now.
 
 
 def dump_floats(values: Floats) -> list[float | str]:
@@ -57,11 +58,9 @@ def dump_floats(values: Floats) -> list[float | str]:
 
 def load_floats(data: list[Any]) -> Floats:
     _check_types(data, int, float, str)
-    values = np.array(data, np.float64)
-    odd = {data[at] for at in np.flatnonzero(~np.isfinite(values)).tolist()}
-    if not odd <= _NOT_FINITE:
-        raise ValueError(f"{(odd - _NOT_FINITE).pop()!r} is not a number")
-    return values
+    for text in {value for value in data if isinstance(value, str)} - _NOT_FINITE:
+        raise ValueError(f"{text!r} is not a number")
+    return np.array(data, np.float64)
 
 
 def dump_values(values: pl.Series) -> list[Any]:

@@ -11,6 +11,7 @@ from polars_lgbin.columns.inputs import read_target, read_weights
 from polars_lgbin.columns.kinds import describe
 from polars_lgbin.columns.lists import flatten, flatten_beside, nest
 from polars_lgbin.columns.numbers import to_floats
+from polars_lgbin.columns.versions import choose_by_dtype
 from polars_lgbin.counts.weights import make_exact
 from polars_lgbin.expressions.category_input import read_bins, read_fixed_bins
 from polars_lgbin.expressions.fitted import apply_fitted, unwrap_fit
@@ -25,6 +26,7 @@ from polars_lgbin.expressions.plumbing import (
 from polars_lgbin.fitting.categories import (
     Categories,
     Chosen,
+    check_category_column,
     choose,
     fit_categories,
     read_categories,
@@ -109,10 +111,16 @@ def cat_bins(
     def item_type(category: pl.DataTypeExpr) -> pl.DataTypeExpr:
         return pl.struct_with_fields({"category": category, "bin": pl.UInt32, "count": count_type})
 
-    given = pl.self_dtype().list.inner_dtype()
-    if weights is None and rule.lightgbm is None:
-        return map_groups(from_counts, [value_counts(as_expr(column))], item_type(given.struct[0]))
-    return map_groups(from_rows, [as_expr(column), as_weights(weights)], item_type(given))
+    def build(column: pl.Expr, dtype: pl.DataType | None) -> pl.Expr:
+        if dtype is not None:  # Polars panics when asked to count Objects.
+            check_category_column(column.meta.output_name(raise_if_undetermined=False) or "", dtype)
+        given = pl.self_dtype().list.inner_dtype()
+        if weight_column is None and rule.lightgbm is None:
+            return map_groups(from_counts, [value_counts(column)], item_type(given.struct[0]))
+        return map_groups(from_rows, [column, weight_column], item_type(given))
+
+    weight_column = as_weights(weights)
+    return choose_by_dtype(as_expr(column), build)
 
 
 def cat_dicts(bins: pl.Series | Iterable[Any]) -> tuple[dict[Any, int], dict[int, Any]]:
@@ -125,7 +133,7 @@ def cat_dicts(bins: pl.Series | Iterable[Any]) -> tuple[dict[Any, int], dict[int
     ({'b': 1, 'a': 2}, {1: 'b', 2: 'a'})
     """
     categories = read_fixed_bins(unwrap_fit(bins, "bins"))
-    values, numbers = categories.values.to_list(), categories.bins.tolist()
+    values, numbers = categories.as_python(), categories.bins.tolist()
     return dict(zip(values, numbers, strict=True)), dict(zip(numbers, values, strict=True))
 
 

@@ -1,6 +1,6 @@
 """Read the forms in which users hand over category bins."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 import polars as pl
@@ -13,8 +13,12 @@ from polars_lgbin.runtime.arrays import Ints, one_group, owners_of
 
 def read_fixed_bins(bins: Mapping[Any, int] | Iterable[Any]) -> Categories:
     """A `{category: bin}` dict, the result of `cat_bins`, or categories in the order of bins."""
-    if isinstance(bins, str | bytes | pl.DataFrame) or not isinstance(bins, Iterable):
-        raise TypeError(f"`bins` must be a dict, a sequence or a Series, not {type(bins).__name__}")
+    # A set has no order, and a pandas Series could be either a dict or a sequence.
+    unclear = isinstance(bins, str | bytes | Set | pl.DataFrame) or hasattr(bins, "iloc")
+    if unclear or not isinstance(bins, Iterable):
+        raise TypeError(
+            f"`bins` must be a dict, a sequence or a Polars Series, not {type(bins).__name__}"
+        )
     if isinstance(bins, pl.Series):
         items = bins
     elif isinstance(bins, Mapping):

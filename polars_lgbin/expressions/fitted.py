@@ -53,11 +53,16 @@ def apply_fitted(
             bins, pl.Series(present if offsets is None else present.repeat(sizes_of(offsets)))
         )
 
+    def mismatch(values: pl.Series) -> str:
+        return f"`{argument}` for {describe(values.name)} must give one list, or one for each row"
+
     def by_row(values: pl.Series, lists: pl.Series) -> pl.Series:
         if len(lists) == 1:
             return checked(values, lists, one_group(len(values)))
         if len(values) == 1:
             values = values.new_from_index(0, len(lists))
+        if len(values) != len(lists):
+            raise ValueError(mismatch(values))
         # A block at a time, as the lists take many times the memory of the values.
         parts = [checked(values[rows], lists[rows], None) for rows in blocks(len(values))]
         return pl.concat(parts) if parts else checked(values, lists, None)
@@ -72,9 +77,7 @@ def apply_fitted(
         if (sizes_of(offsets) == 1).all():
             values = values.gather(np.arange(len(values)).repeat(sizes_of(list_offsets)))
         elif not np.array_equal(offsets, list_offsets):
-            raise ValueError(
-                f"`{argument}` for {describe(values.name)} must give one list, or one for each row"
-            )
+            raise ValueError(mismatch(values))
         return nest(by_row(values, lists), list_offsets)
 
     # Only a plain column is known to go row by row. Anything else may be a fit of whole groups.

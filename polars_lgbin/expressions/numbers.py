@@ -1,7 +1,6 @@
 """`fit_bounds`, `bucketize` and `bin`."""
 
 from collections.abc import Iterable
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -127,18 +126,25 @@ def bucketize(
     parsed = Bounds.parse(typed.values, one_group(len(typed.values)), "`bounds`")
     bucketizer = Bucketizer(parsed, presentation)
     bucketizer.check_fits("`bounds`")
-    labels_for = cache(bucketizer.label_enum)
 
     def apply(values: pl.Series) -> pl.Series:
         check_typed(values.name, values.dtype, typed.dtype, "`bounds`")
-        if output == "label":
-            return labels_for(values.dtype).gather(bucketizer.indices(values)).alias(values.name)
-        return bucketizer.apply(values)
+        return bucketizer.indices(values) if output == "label" else bucketizer.apply(values)
 
-    # Labels show dates as dates, so their Enum depends on the column's type.
-    return map_rows(
-        apply, [as_expr(column)], None if output == "label" else result_type(presentation)
-    )
+    column = as_expr(column)
+    if output != "label":
+        return map_rows(apply, [column], result_type(presentation))
+    enums: dict[pl.DataType, pl.Series] = {}
+
+    def label(values: pl.Series, bins: pl.Series) -> pl.Series:
+        if values.dtype not in enums:
+            enums[values.dtype] = bucketizer.label_enum(values.dtype)
+        labels = enums[values.dtype]
+        return labels.gather(bins.clip(upper_bound=len(labels) - 1)).alias(values.name)
+
+    # Labels show dates as dates, so their Enum depends on the column's type. Polars learns it by
+    # calling `label` on made-up rows, and would hide the errors of `apply` if they came from there.
+    return map_rows(label, [column, map_rows(apply, [column], pl.UInt32())], None)
 
 
 def bin(

@@ -5,7 +5,7 @@ Tallies of parts of a column add up to the tally of the whole.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -52,6 +52,15 @@ class Categories:
     @property
     def groups(self) -> int:
         return len(self.offsets) - 1
+
+    def as_python(self) -> list[Any]:
+        dtype = self.values.dtype
+        in_nanoseconds = dtype == pl.Time or getattr(dtype, "time_unit", None) == "ns"
+        if in_nanoseconds and (self.values.to_physical() % 1000 != 0).any():
+            raise ValueError(
+                "Python's times cannot hold these categories' nanoseconds; keep them in Polars"
+            )
+        return self.values.to_list()
 
     def only(self, group: int) -> Self:
         start, stop = self.offsets[group : group + 2].tolist()

@@ -147,7 +147,7 @@ class CategoryBins(ColumnBins):
     @property
     def categories(self) -> list[Any]:
         """The kept categories, in the order of their bins."""
-        return self.fitted.values.to_list()
+        return self.fitted.as_python()
 
     @property
     def category_to_bin(self) -> dict[Any, int]:
@@ -168,7 +168,7 @@ class CategoryBins(ColumnBins):
         return [(category, kept[:at] + kept[at + 1 :]) for at, category in enumerate(kept)]
 
     def __repr__(self) -> str:
-        return f"CategoryBins(categories={_shortened(self.categories)})"
+        return f"CategoryBins(categories={_shortened(self.fitted.values.to_list())})"
 
     def only(self, group: int) -> Self:
         return replace(self, fitted=self.fitted.only(group))

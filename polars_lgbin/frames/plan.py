@@ -111,6 +111,13 @@ def make_plan(
             if describe(name) in str(error):
                 raise
             raise type(error)(f"{describe(name)}: {error}") from None
+    kinds = {kind_of(plan.dtype) for plan in plans if isinstance(plan.rule, NumberRule)}
+    for option in ("forced_bounds", "special_values"):
+        values, dtype = defaults[option]
+        if len(values) and kind_of(dtype) not in kinds:
+            raise ValueError(
+                f"`{option}` are for {kind_of(dtype)}, but no column is binned as such"
+            )
     return Plan(plans, keys, unseen)
 
 
@@ -155,6 +162,8 @@ def hint(name: Any, known: Iterable[str]) -> str:
 def _plan_column(
     name: str, dtype: pl.DataType, defaults: dict[str, Any], own: dict[str, Any]
 ) -> ColumnPlan:
+    if not isinstance(own["categorical"], bool):
+        raise TypeError(f"`categorical` must be True or False, not {own['categorical']!r}")
     allowed = _FOR_CATEGORIES if own["categorical"] else _FOR_NUMBERS
     for option in own:
         if option not in allowed:

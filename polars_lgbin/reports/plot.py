@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import altair as alt
 import polars as pl
 
+from polars_lgbin.apply.labels import make_distinct
 from polars_lgbin.expressions.plumbing import IntoColumn, as_expr
 from polars_lgbin.frames.bins import NumberBins
 from polars_lgbin.frames.fitted import Fitted
@@ -108,6 +109,9 @@ def _aggregates(
         for group in table[GROUP].unique():
             key = segments.keys.row(group) if group < len(segments) else ["(unseen)"]
             titles[group] = ", ".join("(null)" if value is None else str(value) for value in key)
+        titles = dict(
+            zip(titles, make_distinct(pl.Series(titles.values(), dtype=pl.String)), strict=True)
+        )
     return table.sort(GROUP, maintain_order=True).select(
         GROUP,
         "frame",

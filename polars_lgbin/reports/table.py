@@ -75,12 +75,14 @@ def share_of(count: pl.Expr) -> pl.Expr:
 def divergence(first: pl.Expr, second: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
     """The log ratio of two counts' shares, and each bin's part of their symmetric divergence.
 
-    A count of 0 beside one that is not counts as half a row. Both are null where a whole is empty.
+    A count of 0 beside one that is not counts as half a row, but never as the larger share of the
+    two. Both are null where a whole is empty.
     """
     totals = [count.sum().over(WITHIN) for count in (first, second)]
+    shares = first / totals[0], second / totals[1]
     top, bottom = (
-        pl.max_horizontal(count, 0.5) / total
-        for count, total in zip((first, second), totals, strict=True)
+        pl.when(own > 0).then(own).otherwise(pl.min_horizontal(0.5 / total, other))
+        for own, other, total in zip(shares, shares[::-1], totals, strict=True)
     )
     ratio = pl.when(first + second > 0).then((top / bottom).log()).otherwise(0.0)
     ratio = pl.when((totals[0] > 0) & (totals[1] > 0)).then(ratio)

@@ -21,7 +21,10 @@ def frequent(counts: Floats, owners: Indices, rule: CategoryRule) -> Flags:
         return np.ones(len(counts), np.bool_)
     exempt = np.bincount(owners) < rule.max_cat_to_onehot
     # Not `counts >= min_frequency * total`: 0.07 * 100 is a little over 7.
-    return (counts / np.bincount(owners, counts)[owners] >= rule.min_frequency) | exempt[owners]
+    shares = counts / np.bincount(owners, counts)[owners]
+    # Fractional weights were rounded, which must not cost a category at exactly the limit its bin.
+    shares *= np.where(counts % 1, 1 + 1e-7, 1)
+    return (shares >= rule.min_frequency) | exempt[owners]
 
 
 def leading(rows: Floats, offsets: Ints, has_missing: Flags, rule: CategoryRule) -> Flags:

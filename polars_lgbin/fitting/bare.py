@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from polars_lgbin.columns.inputs import read_typed
 from polars_lgbin.counts.counts import Counts
 from polars_lgbin.options import NumberRule
 from polars_lgbin.rules.bounds import apply_rule
@@ -14,7 +15,7 @@ def greedy_find_bin(
 ) -> list[float]:
     """The upper bounds for strictly ascending values and the rows of each.
 
-    Values with no rows drop out.
+    Values with no rows drop out. Dates count seconds.
 
     Examples
     --------
@@ -22,7 +23,10 @@ def greedy_find_bin(
     [0.5, 1.5, inf]
     """
     rule = NumberRule.parse(max_bin, min_data_in_bin, "greedy", [])
-    values, rows = np.asarray(distinct_values, np.float64), np.asarray(counts, np.float64)
+    values, rows = (
+        read_typed(distinct_values, "distinct_values").values,
+        np.asarray(counts, np.float64),
+    )
     if values.ndim != 1 or values.shape != rows.shape:
         raise ValueError(
             "`distinct_values` and `counts` must be flat and of one length,"
