@@ -145,3 +145,9 @@ def test_real_delays(flights):
 
 def test_the_bare_rule_counts_dates_in_seconds():
     assert lgbin.greedy_find_bin(pl.Series([0, 2]).cast(pl.Date), [3, 3], 2) == [86_400, INF]
+
+
+def test_a_column_long_enough_to_sort_in_halves(compiled):
+    values = large("not finite", 4_300_000)
+    counted = np.unique(values[~np.isnan(values)], return_counts=True)
+    assert fit(frame_of(values), 60_000) == lgbin.greedy_find_bin(*counted, 60_000)

@@ -293,14 +293,17 @@ def _find(
             out[:] = edge
             continue
         _cells(part, centre, scale, shift, below, above, cells)
-        for i in range(len(part)):
-            cells[i] = first[cells[i]]
-        for level in range(depth - 1, 0, -1):
-            probes = edges[(1 << level) - 1 :]
+        if depth <= 1:
             for i in range(len(part)):
-                cells[i] += np.uint32(probes[cells[i]] < part[i]) << level
-        for i in range(len(part)):
-            out[i] = cells[i] + np.uint32(edges[cells[i]] < part[i])
+                edge = first[cells[i]]
+                out[i] = edge + np.uint32(edges[edge] < part[i])
+        else:
+            for i in range(len(part)):
+                out[i] = first[cells[i]]
+            for level in range(depth - 1, -1, -1):
+                probes = edges[(1 << level) - 1 :]
+                for i in range(len(part)):
+                    out[i] += np.uint32(probes[out[i]] < part[i]) << level
         before = nans
         for i in range(len(part)):
             nans += np.isnan(part[i])

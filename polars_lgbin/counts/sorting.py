@@ -16,8 +16,10 @@ from polars_lgbin.runtime.arrays import (
     sizes_of,
 )
 from polars_lgbin.runtime.jit import Kernel, worth_compiling
+from polars_lgbin.runtime.threads import parallel_map
 
 _LONG_GROUP = 4096
+_LONG_COLUMN = 1 << 22
 
 
 def count_groups(values: Floats, offsets: Ints) -> Counts:
@@ -25,7 +27,7 @@ def count_groups(values: Floats, offsets: Ints) -> Counts:
     groups = len(offsets) - 1
     if not worth_compiling(len(values) // (8 if groups == 1 else 2)):
         return count_rows(Rows(values, None, None if groups == 1 else owners_of(offsets)), groups)
-    distinct = np.sort(values) if groups == 1 else _sort_groups(values, offsets)
+    distinct = _sort_in_place(values.copy()) if groups == 1 else _sort_groups(values, offsets)
     counts, missing = np.empty(len(values)), np.empty(groups)
     new_offsets = np.zeros(groups + 1, np.int64)
     _collapse_runs(distinct, offsets, counts, new_offsets, missing)
@@ -69,6 +71,17 @@ def count_rows(rows: Rows, groups: int) -> Counts:
         offsets = offsets_of(np.bincount(owners[starts], minlength=groups))
     distinct = values[starts]
     return Counts(distinct, distinct, sums[~absent], offsets, missing, np.ones(groups))
+
+
+def _sort_in_place(values: Floats) -> Floats:
+    """Sort, NaN last. A long column is halved about its median, so that threads can share it."""
+    if len(values) < _LONG_COLUMN:
+        values.sort()
+    else:
+        half = len(values) // 2
+        values.partition(half)
+        parallel_map(_sort_in_place, [values[:half], values[half:]])
+    return values
 
 
 def _sort_groups(values: Floats, offsets: Ints) -> Floats:

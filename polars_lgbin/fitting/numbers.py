@@ -13,7 +13,7 @@ from polars_lgbin.columns.numbers import to_floats
 from polars_lgbin.counts.counts import Counts, Rows
 from polars_lgbin.counts.grid import Grid
 from polars_lgbin.counts.hashing import HashCounter
-from polars_lgbin.counts.probes import GridTally, Probe, concat_rows
+from polars_lgbin.counts.probes import Gather, GridTally, Probe, concat_rows
 from polars_lgbin.counts.sorting import count_groups, count_rows
 from polars_lgbin.counts.weights import make_exact
 from polars_lgbin.fitting.refine import refine
@@ -163,8 +163,11 @@ def _fit_long(
         return _bounds_from(count_rows(concat_rows(share(count, blocks(length))), 1), units, rule)
 
     # More cells leave fewer rows to gather around each cut, but take longer to go through.
-    cells = min(max(1 << 12, int(0.8 * (length * rule.max_bin) ** 0.5)), length // 16)
-    if cells < 8 * rule.max_bin:
+    cells = max(1 << 12, int(0.8 * (length * rule.max_bin) ** 0.5))
+    # How often a light value repeats, erring high, as a sample can miss rare ties.
+    repeats = 2 * (twice + 2) * length / (len(sample) * max(once, 1))
+    slack = rule.max_bin * (repeats + weighted) / 3
+    if rule.max_bin * (slack + 2 * length / cells) > length / 2:
         return None
 
     def scan(probe: Probe[Rows, State]) -> State:
@@ -174,13 +177,11 @@ def _fit_long(
         return reduce(probe.merge, share(worker, blocks(length)))
 
     tally = GridTally(Grid.over(sample, cells))
-    # How often a light value repeats, erring high, as a sample can miss rare ties.
-    repeats = 2 * (twice + 2) * length / (len(sample) * max(once, 1))
-    slack = rule.max_bin * (repeats + weighted) / 3
     passes = refine(tally.finish(scan(tally), units), rule, length // 2, slack, tally.grid)
     try:
         probe = next(passes)
-        while True:
+        while isinstance(probe, Gather):
             probe = passes.send(scan(probe))
     except StopIteration as finished:
         return finished.value
+    return None  # It would have to look at most of the rows.
