@@ -1,9 +1,11 @@
 """Give each row the bin of its category. Bin 0 takes rare and unseen ones."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from polars_lgbin.columns.kinds import check_comparable, describe
 from polars_lgbin.columns.lookup import Lookup, pair_up
@@ -37,7 +39,8 @@ class Encoder:
         return offsets_of(self.bin_counts)
 
     def check_fits(self, subject: str) -> None:
-        check_index_type(self.presentation.dtype, self.bin_counts.max(initial=1) - 1, subject)
+        if self.presentation.dtype != pl.UInt32:
+            check_index_type(self.presentation.dtype, self.bin_counts.max(initial=1) - 1, subject)
 
     def indices(self, column: pl.Series, owners: Indices | None = None) -> pl.Series:
         """Each row's bin. With many groups, give the `owners` of the rows."""
@@ -47,9 +50,7 @@ class Encoder:
         if not len(column):
             return pl.Series(column.name, dtype=self.presentation.dtype)
         column = nan_to_null(column)
-        dtype = NUMPY_INDEX_TYPES[self.presentation.dtype]
-        missing_bins = np.maximum(self.missing_bins, 0)
-        table = np.append(self.categories.bins, [0, missing_bins[0]]).astype(dtype)
+        table = self._table
         if self.categories.groups == 1:
             bins = self._distinct.translate(column, table)
         else:
@@ -57,11 +58,16 @@ class Encoder:
             pairs = pair_up(owners, self._distinct.positions(column), self._distinct.size)
             bins = self._pairs.translate(pairs, table)
             absent = column.is_null().arg_true().to_numpy()
-            bins[absent] = missing_bins[owners[absent]]
+            bins[absent] = np.maximum(self.missing_bins[owners[absent]], 0)
         result = pl.Series(column.name, bins)
         if column.has_nulls() and self.missing_bins[0] < 0:
             return null_unless(result, column.is_not_null())
         return result
+
+    @cached
+    def _table(self) -> NDArray[Any]:
+        table = np.append(self.categories.bins, [0, max(self.missing_bins[0], 0)])
+        return table.astype(NUMPY_INDEX_TYPES[self.presentation.dtype])
 
     @cached
     def _distinct(self) -> Lookup:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin.columns.kinds import describe
-from polars_lgbin.runtime.arrays import Ints, offsets_of, one_group, owners_of, sizes_of
+from polars_lgbin.runtime.arrays import Indices, Ints, offsets_of, one_group, owners_of, sizes_of
 
 
 def flatten(lists: pl.Series) -> tuple[pl.Series, Ints]:
@@ -33,6 +33,14 @@ def flatten_beside(
     if (sizes_of(own) != 1).any():
         raise ValueError(f"`{argument}` must have one value for each row of {describe(column)}")
     return items.gather(np.minimum(owners_of(offsets), len(items) - 1))
+
+
+def distinct_lists(lists: pl.Series) -> tuple[pl.Series, Indices]:
+    """The distinct lists, and which of them each row holds. A join repeats a few many times."""
+    numbered = lists.to_frame("list").with_row_index()
+    firsts = numbered.select(pl.first("index").over("list")).to_series().to_numpy()
+    is_first = firsts == np.arange(len(lists))
+    return lists.filter(is_first), (is_first.cumsum() - 1).astype(np.uint32)[firsts]
 
 
 def frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:

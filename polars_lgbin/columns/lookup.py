@@ -36,7 +36,11 @@ class Lookup:
         return type(self), (self._known,)
 
     def positions(self, column: pl.Series) -> Indices:
-        return self.translate(column, np.arange(self.size, dtype=np.uint32))
+        return self.translate(column, self._identity)
+
+    @cached
+    def _identity(self) -> Indices:
+        return np.arange(self.size, dtype=np.uint32)
 
     def translate(self, column: pl.Series, table: NDArray[Any]) -> NDArray[Any]:
         result = fresh(len(column), table.dtype)
@@ -72,7 +76,7 @@ class Lookup:
             by_code = np.full(len(held.span) + 2, table[other])
             by_code[_integers(held.values, below)] = table[held.places]
             return partial(_integers, origin=below), by_code
-        return held.find, table[np.append(held.places, other)]
+        return held.find, table
 
 
 class _Held:
@@ -90,6 +94,7 @@ class _Held:
             found = found.with_columns(value=values).filter(holds)
         self._dtype = dtype
         self.values, self.places = found["value"].to_physical(), found["index"].to_numpy()
+        self._answers = np.append(self.places, len(known)).astype(np.uint32)
         self.span = range(0)
         """The integers from the lowest value to the highest, if they are few enough for a table."""
         if self.values.dtype in _WITHIN_INT64 and len(self.values):
@@ -98,7 +103,7 @@ class _Held:
                 self.span = range(lowest, highest + 1)
 
     def find(self, column: pl.Series) -> Indices:
-        return self._index.find(column.cast(self._dtype).to_physical())
+        return self._answers.take(self._index.find(column.cast(self._dtype).to_physical()))
 
     @cached
     def _index(self) -> HashIndex:

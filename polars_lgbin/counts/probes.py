@@ -212,6 +212,8 @@ class Gather:
 
     def add(self, parts: list[Rows], rows: Rows) -> list[Rows]:
         rows = self.inside.sift(rows)
+        if rows.weights is not None:  # The budget did not count rows of weight 0.
+            rows = _take(rows, np.flatnonzero(rows.weights))
         if not self.sieve_is_exact:
             rows = _take(rows, np.flatnonzero(self.inside.wanted.take(self.inside.cells_of(rows))))
         parts.append(rows)

@@ -9,7 +9,7 @@ import polars as pl
 from polars_lgbin.apply.categories import Encoder
 from polars_lgbin.columns.inputs import read_target, read_weights
 from polars_lgbin.columns.kinds import describe
-from polars_lgbin.columns.lists import flatten, flatten_beside, nest
+from polars_lgbin.columns.lists import distinct_lists, flatten, flatten_beside, nest
 from polars_lgbin.columns.numbers import to_floats
 from polars_lgbin.columns.versions import choose_by_dtype
 from polars_lgbin.counts.weights import make_exact
@@ -173,8 +173,8 @@ def encode(
         return map_rows(encoder.indices, [as_expr(column)], presentation.index_type)
 
     def apply(values: pl.Series, lists: pl.Series, offsets: Ints | None) -> pl.Series:
+        lists, owners = distinct_lists(lists) if offsets is None else (lists, owners_of(offsets))
         categories = read_bins(*flatten(lists), f"`bins` for {describe(values.name)}")
-        owners = np.arange(len(values), dtype=np.uint32) if offsets is None else owners_of(offsets)
         return Encoder(categories, presentation).indices(values, owners)
 
     return apply_fitted(as_expr(column), as_expr(bins), "bins", apply, presentation.index_type)
