@@ -151,3 +151,13 @@ def test_a_column_long_enough_to_sort_in_halves(compiled):
     values = large("not finite", 4_300_000)
     counted = np.unique(values[~np.isnan(values)], return_counts=True)
     assert fit(frame_of(values), 60_000) == lgbin.greedy_find_bin(*counted, 60_000)
+
+
+@pytest.mark.parametrize("dtype", [pl.Float32, pl.Int64, pl.Datetime("ms")])
+def test_a_column_long_enough_to_convert_in_blocks(compiled, dtype):
+    values = (large("normal", 2_200_000) * 1e6).round()
+    column = (
+        pl.Series("x", values).cast(pl.Int64).cast(dtype).scatter(range(0, len(values), 9), None)
+    )
+    floats = column.to_physical().cast(pl.Float64).to_numpy() / (1000 if dtype.is_temporal() else 1)
+    assert column.lgbin.bin().equals(pl.Series(floats).lgbin.bin())

@@ -88,6 +88,8 @@ def test_threads_and_processes_that_start_on_an_empty_cache_agree(tmp_path):
 
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_an_install_runs_outside_the_checkout_with_nowhere_to_write(tmp_path, route):
+    if route == "git" and not shutil.which("git"):
+        pytest.skip("git is not installed")
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(
         ROOT / "polars_lgbin", source / "polars_lgbin", ignore=shutil.ignore_patterns("__pycache__")

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_lgbin.columns.numbers import to_floats
+from polars_lgbin.columns.numbers import float_reader, to_floats
 from polars_lgbin.counts.grid import Finder, find_in_groups
 from polars_lgbin.rules.bounds import Bounds
 from polars_lgbin.runtime.arrays import (
@@ -37,10 +37,10 @@ class Search:
     def one_group(self, column: pl.Series, bins: NDArray[Any]) -> int:
         uppers, missing_bin = self._bounds.uppers, int(self._missing_bins[0])
         tabled = len(column) >= _ROWS_FOR_A_TABLE and worth_compiling(len(column) // 8)
-        finder = self._finder if tabled else None
+        finder, floats = self._finder if tabled else None, float_reader(column)
 
         def fill(rows: slice) -> int:
-            values = to_floats(column.slice(rows.start, rows.stop - rows.start))
+            values = floats(rows)
             if finder is None:
                 absent = np.isnan(values)
                 bins[rows] = np.where(absent, missing_bin, uppers.searchsorted(values))
@@ -73,10 +73,10 @@ class Search:
 
     def by_row(self, column: pl.Series, owners: Indices, bins: NDArray[Any]) -> int:
         """For rows in any order, given the group of each."""
+        floats = float_reader(column)
 
         def fill(rows: slice) -> int:
-            values = to_floats(column.slice(rows.start, rows.stop - rows.start))
-            return self._fill(values, owners[rows], bins[rows])
+            return self._fill(floats(rows), owners[rows], bins[rows])
 
         return sum(parallel_map(fill, blocks(len(column))))
 

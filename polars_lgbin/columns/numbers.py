@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from polars_lgbin.runtime.jit import Kernel, helper, worth_compiling
 
 SECONDS_PER_DAY = 86_400
 _TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+_CONVERTED_WHOLE = 1 << 21
 _NAN = pl.Series([np.nan])
 
 
@@ -42,6 +44,18 @@ def to_floats(column: pl.Series) -> Floats:
     if column.has_nulls():  # Several times faster than leaving nulls to `to_numpy`.
         column = column.zip_with(column.is_not_null(), _NAN)
     return column.to_numpy()
+
+
+def float_reader(column: pl.Series) -> Callable[[slice | Ints], Floats]:
+    """A function from some rows to their floats.
+
+    A long column is converted a block at a time, which keeps memory flat. A shorter one is
+    converted once, since threads queue for Python's lock after every call to Polars.
+    """
+    as_it_is = column.dtype == pl.Float64 and not column.has_nulls() and column.n_chunks() == 1
+    if as_it_is or len(column) <= _CONVERTED_WHOLE:
+        return to_floats(column).__getitem__
+    return lambda rows: to_floats(column[rows] if isinstance(rows, slice) else column.gather(rows))
 
 
 def stack(columns: list[pl.Series]) -> tuple[pl.Series, Ints]:

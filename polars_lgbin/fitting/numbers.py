@@ -1,15 +1,15 @@
 """Fit bounds on a column that is in memory."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, reduce
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from polars_lgbin.columns.inputs import read_weights
-from polars_lgbin.columns.numbers import to_floats
+from polars_lgbin.columns.numbers import float_reader, to_floats
 from polars_lgbin.counts.counts import Counts, Rows
 from polars_lgbin.counts.grid import Grid
 from polars_lgbin.counts.hashing import HashCounter
@@ -34,7 +34,6 @@ from polars_lgbin.runtime.jit import worth_compiling
 from polars_lgbin.runtime.threads import parallel_map, share
 
 State = TypeVar("State")
-Reader: TypeAlias = Callable[[slice], Rows]
 
 _SAMPLE_ROWS = 4096
 
@@ -110,12 +109,8 @@ def _fit_run(
         given = read_weights(weight_column, column.name)
         weights, units = make_exact(number_weights(to_floats(column), given, rule), offsets)
 
-    def read(rows: slice) -> Rows:
-        values = to_floats(column.slice(rows.start, rows.stop - rows.start))
-        return Rows(values, None if weights is None else weights[rows])
-
     if groups == 1 and len(column) > 2 * BLOCK_ROWS and worth_compiling(len(column) // 2):
-        bounds = _fit_long(column, read, rule, units, weights is not None)
+        bounds = _fit_long(column, weights, rule, units)
         if bounds is not None:
             return bounds
     if weights is None:
@@ -142,11 +137,15 @@ def _scattered(length: int) -> Ints:
 
 
 def _fit_long(
-    column: pl.Series, read: Reader, rule: NumberRule, units: Floats, weighted: bool
+    column: pl.Series, weights: Floats | None, rule: NumberRule, units: Floats
 ) -> Bounds | None:
     """Fit without sorting the column, by the route that a sample favours. None if sorting wins."""
-    length = len(column)
-    sample = np.sort(to_floats(column.gather(_scattered(length))))
+    length, floats = len(column), float_reader(column)
+
+    def read(rows: slice) -> Rows:
+        return Rows(floats(rows), None if weights is None else weights[rows])
+
+    sample = np.sort(floats(_scattered(length)))
     runs = count_groups(sample, np.array([0, len(sample)])).weights
     once, twice = int((runs == 1).sum()), int((runs == 2).sum())
     distinct = (
@@ -166,7 +165,7 @@ def _fit_long(
     cells = max(1 << 12, int(0.8 * (length * rule.max_bin) ** 0.5))
     # How often a light value repeats, erring high, as a sample can miss rare ties.
     repeats = 2 * (twice + 2) * length / (len(sample) * max(once, 1))
-    slack = rule.max_bin * (repeats + weighted) / 3
+    slack = rule.max_bin * (repeats + (weights is not None)) / 3
     if rule.max_bin * (slack + 2 * length / cells) > length / 2:
         return None
 
