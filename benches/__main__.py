@@ -48,5 +48,5 @@ for name in arguments.tables or TABLES:
     if arguments.write:
         marked = f"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
         PAGE.write_text(
-            re.sub(marked, "\n" + "\n".join(lines) + "\n\n", PAGE.read_text(), flags=re.S)
+            re.sub(marked, "\n" + "\n".join(lines) + "\n\n", PAGE.read_text(), count=1, flags=re.S)
         )

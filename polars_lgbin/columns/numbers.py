@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from polars_lgbin.runtime.arrays import Floats, FloatsOut, Ints
 from polars_lgbin.runtime.jit import Kernel, helper, worth_compiling
@@ -29,18 +30,13 @@ def ticks_per_second(dtype: pl.DataType) -> int:
 def to_floats(column: pl.Series) -> Floats:
     """Temporal types count seconds. The result may share the column's memory."""
     dtype = column.dtype
-    if isinstance(dtype, pl.Datetime | pl.Duration | pl.Time):
-        ticks = column.to_physical()
-        if not ticks.has_nulls():
-            return to_seconds(ticks.to_numpy(), ticks_per_second(dtype))
-        present = ticks.is_not_null()
-        ticks = ticks.zip_with(present, pl.Series([0]))
-        seconds = pl.Series(to_seconds(ticks.to_numpy(), ticks_per_second(dtype)))
-        return seconds.zip_with(present, _NAN).to_numpy()
-    if isinstance(dtype, pl.Date):
-        return to_floats(column.to_physical()) * SECONDS_PER_DAY
-    if not isinstance(dtype, pl.Float64):
-        column = column.cast(pl.Float64)
+    if _is_plain(dtype) and not column.has_nulls():
+        return _convert(column.to_physical().to_numpy(), dtype)
+    if dtype.is_temporal():
+        present, ticks = column.is_not_null(), column.to_physical()
+        ticks = ticks.zip_with(present, pl.Series([0], dtype=ticks.dtype))
+        return pl.Series(_convert(ticks.to_numpy(), dtype)).zip_with(present, _NAN).to_numpy()
+    column = column.cast(pl.Float64)
     if column.has_nulls():  # Several times faster than leaving nulls to `to_numpy`.
         column = column.zip_with(column.is_not_null(), _NAN)
     return column.to_numpy()
@@ -49,13 +45,28 @@ def to_floats(column: pl.Series) -> Floats:
 def float_reader(column: pl.Series) -> Callable[[slice | Ints], Floats]:
     """A function from some rows to their floats.
 
-    A long column is converted a block at a time, which keeps memory flat. A shorter one is
-    converted once, since threads queue for Python's lock after every call to Polars.
+    Converting a block at a time keeps memory flat. But threads queue for Python's lock after every
+    call to Polars, so NumPy does it where it can, and a shorter column is converted whole.
     """
-    as_it_is = column.dtype == pl.Float64 and not column.has_nulls() and column.n_chunks() == 1
-    if as_it_is or len(column) <= _CONVERTED_WHOLE:
+    dtype = column.dtype
+    if _is_plain(dtype) and not column.has_nulls() and column.n_chunks() == 1:
+        stored = column.to_physical().to_numpy()
+        return lambda rows: _convert(stored[rows], dtype)
+    if len(column) <= _CONVERTED_WHOLE:
         return to_floats(column).__getitem__
     return lambda rows: to_floats(column[rows] if isinstance(rows, slice) else column.gather(rows))
+
+
+def _is_plain(dtype: pl.DataType) -> bool:
+    """Whether NumPy can view the values as Polars stores them."""
+    return not isinstance(dtype, pl.Decimal | pl.Int128 | pl.UInt128 | pl.Boolean | pl.Null)
+
+
+def _convert(stored: NDArray[Any], dtype: pl.DataType) -> Floats:
+    if isinstance(dtype, pl.Datetime | pl.Duration | pl.Time):
+        return to_seconds(stored, ticks_per_second(dtype))
+    floats = stored.astype(np.float64, copy=False)
+    return floats * SECONDS_PER_DAY if isinstance(dtype, pl.Date) else floats
 
 
 def stack(columns: list[pl.Series]) -> tuple[pl.Series, Ints]:
