@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from polars_lgbin.columns.kinds import is_text
 from polars_lgbin.columns.matching import HashIndex
+from polars_lgbin.columns.numbers import physical
 from polars_lgbin.runtime.arrays import Indices, blocks, fresh
 from polars_lgbin.runtime.caching import cached
 from polars_lgbin.runtime.threads import parallel_map
@@ -62,10 +63,10 @@ class Lookup:
         """A function from rows to codes, and the table's entry for each code."""
         dtype, other = column.dtype, self.size - 2
         if isinstance(dtype, pl.Categorical | pl.Enum):
-            physical = column.to_physical()
-            highest = cast(int, physical.max())
+            codes = physical(column)
+            highest = cast(int, codes.max())
             if highest < len(column):  # Then its texts are fewer to look up than its rows.
-                texts = pl.Series(np.arange(highest + 1)).cast(physical.dtype).cat.to(dtype)
+                texts = pl.Series(np.arange(highest + 1)).cast(codes.dtype).cat.to(dtype)
                 return _integers, self.translate(texts.cast(pl.String), table)
         dtype = pl.String() if is_text(dtype) else dtype
         if dtype not in self._by_type:
@@ -103,7 +104,9 @@ class _Held:
                 self.span = range(lowest, highest + 1)
 
     def find(self, column: pl.Series) -> Indices:
-        return self._answers.take(self._index.find(column.cast(self._dtype).to_physical()))
+        if column.dtype != self._dtype:
+            column = column.cast(self._dtype)
+        return self._answers.take(self._index.find(physical(column)))
 
     @cached
     def _index(self) -> HashIndex:
@@ -144,7 +147,7 @@ def pair_up(first: NDArray[Any], second: NDArray[Any], second_size: int) -> pl.S
 
 def _integers(column: pl.Series, origin: int = 0) -> NDArray[Any]:
     """Physical values, counted from `origin`. One that wraps around is far outside any table."""
-    column = column.to_physical()
+    column = physical(column)
     if column.has_nulls():
         column = column.zip_with(column.is_not_null(), pl.Series([0], dtype=column.dtype))
     return np.subtract(column.to_numpy(), origin, dtype=np.int64)

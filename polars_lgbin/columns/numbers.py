@@ -27,16 +27,24 @@ def ticks_per_second(dtype: pl.DataType) -> int:
     return _TICKS_PER_SECOND[getattr(dtype, "time_unit", "ns")]
 
 
+def physical(column: pl.Series) -> pl.Series:
+    """`to_physical` runs a query even where it has nothing to do, which short columns feel."""
+    dtype = column.dtype
+    is_logical = dtype.is_temporal() or isinstance(dtype, pl.Categorical | pl.Enum | pl.Decimal)
+    return column.to_physical() if is_logical else column
+
+
 def to_floats(column: pl.Series) -> Floats:
     """Temporal types count seconds. The result may share the column's memory."""
     dtype = column.dtype
     if _is_plain(dtype) and not column.has_nulls():
-        return _convert(column.to_physical().to_numpy(), dtype)
+        return _convert(physical(column).to_numpy(), dtype)
     if dtype.is_temporal():
         present, ticks = column.is_not_null(), column.to_physical()
         ticks = ticks.zip_with(present, pl.Series([0], dtype=ticks.dtype))
         return pl.Series(_convert(ticks.to_numpy(), dtype)).zip_with(present, _NAN).to_numpy()
-    column = column.cast(pl.Float64)
+    if not isinstance(dtype, pl.Float64):
+        column = column.cast(pl.Float64)
     if column.has_nulls():  # Several times faster than leaving nulls to `to_numpy`.
         column = column.zip_with(column.is_not_null(), _NAN)
     return column.to_numpy()
@@ -50,7 +58,7 @@ def float_reader(column: pl.Series) -> Callable[[slice | Ints], Floats]:
     """
     dtype = column.dtype
     if _is_plain(dtype) and not column.has_nulls() and column.n_chunks() == 1:
-        stored = column.to_physical().to_numpy()
+        stored = physical(column).to_numpy()
         return lambda rows: _convert(stored[rows], dtype)
     if len(column) <= _CONVERTED_WHOLE:
         return to_floats(column).__getitem__
