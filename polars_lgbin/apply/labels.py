@@ -48,6 +48,12 @@ def make_distinct(labels: pl.Series) -> pl.Series:
     return make_distinct(labels.zip_with(labels.is_first_distinct(), numbered))
 
 
+def to_enum(labels: pl.Series) -> pl.Series:
+    """One group's labels as an Enum in bin order."""
+    labels = make_distinct(labels)
+    return labels.cast(pl.Enum(labels))
+
+
 def _bound_text(bounds: Bounds, at: Ints, dtype: pl.DataType) -> pl.Series:
     uppers = bounds.uppers
     values = uppers[at]

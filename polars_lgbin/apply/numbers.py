@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_lgbin.apply.labels import MISSING_LABEL, interval_labels, make_distinct, value_text
+from polars_lgbin.apply.labels import MISSING_LABEL, interval_labels, value_text
 from polars_lgbin.apply.search import Search
 from polars_lgbin.columns.kinds import describe
 from polars_lgbin.columns.numbers import null_unless, to_floats
@@ -54,7 +54,7 @@ class Bucketizer:
         """How many bins each group has."""
         used = sizes_of(self.bounds.offsets)
         if self.specials:
-            used = used + self.bounds.has_missing_bin + len(self.specials)
+            used = self.bounds.listed_sizes + len(self.specials)
         return np.maximum(used, self.missing_bins + 1)
 
     def check_fits(self, subject: str) -> None:
@@ -117,11 +117,6 @@ class Bucketizer:
             return text
         text.append(value_text(np.array(self.specials), dtype)).append(pl.Series([MISSING_LABEL]))
         return text.gather(np.where(plain, plain.cumsum() - 1, len(at) + extra))
-
-    def label_enum(self, dtype: pl.DataType) -> pl.Series:
-        """The labels of one group, as an Enum in bin order."""
-        labels = make_distinct(self.labels(dtype))
-        return labels.cast(pl.Enum(labels))
 
     def sides(self, slots: Ints | None = None) -> tuple[pl.Series, pl.Series]:
         """The left and right of some slots: both a special value, or null for the missing bin."""

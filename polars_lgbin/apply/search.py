@@ -17,7 +17,6 @@ from polars_lgbin.runtime.arrays import (
     blocks,
     group_runs,
     owners_of,
-    sizes_of,
 )
 from polars_lgbin.runtime.caching import cached
 from polars_lgbin.runtime.jit import worth_compiling
@@ -95,11 +94,8 @@ class Search:
     def _mark_specials(self, values: Floats, owners: Indices | int, bins: NDArray[Any]) -> None:
         for rank, special in enumerate(self._specials):
             at = np.flatnonzero(values == special)
-            bins[at] = self._first_special[owners if isinstance(owners, int) else owners[at]] + rank
-
-    @cached
-    def _first_special(self) -> Ints:
-        return sizes_of(self._bounds.offsets) + self._bounds.has_missing_bin
+            groups = owners if isinstance(owners, int) else owners[at]
+            bins[at] = self._bounds.listed_sizes[groups] + rank
 
 
 def _bisect(values: Floats, owners: Indices, uppers: Floats, offsets: Ints) -> Ints:

@@ -27,6 +27,11 @@ def ticks_per_second(dtype: pl.DataType) -> int:
     return _TICKS_PER_SECOND[getattr(dtype, "time_unit", "ns")]
 
 
+def with_one_zero(distinct: pl.Series) -> pl.Series:
+    """Of -0.0 and 0.0, Polars keeps whichever came first. Row order must not show in a result."""
+    return distinct.replace(0, 0) if distinct.dtype.is_float() else distinct
+
+
 def physical(column: pl.Series) -> pl.Series:
     """`to_physical` runs a query even where it has nothing to do, which short columns feel."""
     dtype = column.dtype

@@ -14,6 +14,7 @@ from polars_lgbin.runtime.arrays import (
     fresh,
     offsets_of,
 )
+from polars_lgbin.runtime.caching import cached
 from polars_lgbin.runtime.jit import Kernel
 from polars_lgbin.runtime.threads import parallel_map, share_size
 
@@ -42,6 +43,7 @@ class Dealer:
         parallel_map(lambda rows: scatter(values[rows], self._places[rows], dealt), parts)
         return dealt
 
+    @cached
     def order(self) -> Indices:
         """The row that goes to each place."""
         return self.deal(np.arange(len(self._places), dtype=np.float64)).astype(np.uint32)

@@ -142,7 +142,7 @@ def _load_column(data: dict[str, Any], groups: int) -> NumberBins | CategoryBins
     listed, offsets = _flatten(data, "bounds", groups)
     bounds = Bounds.parse(load_floats(listed), offsets, "`bounds`")
     leeway, leeway_offsets = _flatten(data, "leeway", groups)
-    complete = sizes_of(offsets) == sizes_of(bounds.offsets) + bounds.has_missing_bin
+    complete = sizes_of(offsets) == bounds.listed_sizes
     if not (complete.all() and np.array_equal(leeway_offsets, bounds.offsets)):
         raise ValueError('`bounds` must end in "inf", and `leeway` must have a number for each')
     specials = load_floats(data["special_values"])

@@ -9,7 +9,7 @@ from polars_lgbin.columns.numbers import as_stored, last_ticks
 from polars_lgbin.frames.bins import CategoryBins, NumberBins
 from polars_lgbin.frames.segments import Segments
 from polars_lgbin.frames.transform import Transform
-from polars_lgbin.runtime.arrays import Floats, Ints, owners_of, sizes_of
+from polars_lgbin.runtime.arrays import Floats, Ints, owners_of
 
 _MICROSECONDS_THAT_FIT_NANOSECONDS = 2**63 // 1000
 
@@ -78,7 +78,6 @@ def _number_bin(
         keys = pair_up(owners_of(bounds.offsets), ranks, len(edges)).to_numpy()
         key = group * len(edges) + _number_rank(edges[:-1], column, bins.dtype)
         index = _rank(keys, key) - _of_group(bounds.offsets, group)
-    first_special = sizes_of(bounds.offsets) + bounds.has_missing_bin
     for rank, special in enumerate(bins.special_values):
         if bins.dtype.is_temporal():
             around = np.array([np.nextafter(special, -np.inf), special])
@@ -88,7 +87,7 @@ def _number_bin(
             matches = column.cast(pl.Float64) == pl.when(_is_float32(column)).then(
                 narrow
             ).otherwise(special)
-        index = pl.when(matches).then(_of_group(first_special, group) + rank).otherwise(index)
+        index = pl.when(matches).then(_of_group(bounds.listed_sizes, group) + rank).otherwise(index)
     return index, _is_missing(column, bins.dtype)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from polars_lgbin.apply.labels import to_enum
 from polars_lgbin.apply.numbers import Bucketizer, result_type
 from polars_lgbin.columns.inputs import read_typed
 from polars_lgbin.columns.kinds import check_number_column, check_typed, describe
@@ -138,7 +139,7 @@ def bucketize(
 
     def label(values: pl.Series, bins: pl.Series) -> pl.Series:
         if values.dtype not in enums:
-            enums[values.dtype] = bucketizer.label_enum(values.dtype)
+            enums[values.dtype] = to_enum(bucketizer.labels(values.dtype))
         labels = enums[values.dtype]
         return labels.gather(bins.clip(upper_bound=len(labels) - 1)).alias(values.name)
 

@@ -12,7 +12,7 @@ import polars as pl
 
 from polars_lgbin.columns.inputs import read_weights
 from polars_lgbin.columns.kinds import describe, is_number, is_text
-from polars_lgbin.columns.numbers import to_floats
+from polars_lgbin.columns.numbers import to_floats, with_one_zero
 from polars_lgbin.counts.weights import make_exact
 from polars_lgbin.fitting.numbers import take_sample
 from polars_lgbin.options import INT32_MAX, CategoryRule
@@ -178,9 +178,7 @@ def choose(counted: pl.DataFrame, units: Floats, rule: CategoryRule) -> Chosen:
     offsets = owners.searchsorted(np.arange(len(units) + 1))
     rows = counted["weight"].to_numpy() / units[owners]
     kept = leading(rows, offsets, has_missing, rule)
-    values = counted["category"].filter(kept)
-    if dtype.is_float():
-        values = values.replace(0, 0)  # Counting keeps whichever of -0.0 and 0.0 came first.
+    values = with_one_zero(counted["category"].filter(kept))
     rare_share = 1 - counted["weight"].to_numpy()[kept].sum() / total if total else 0.0
     return Chosen(Categories.ranked(values, offsets_after(kept, offsets)), rows[kept], rare_share)
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin.apply.categories import Encoder
-from polars_lgbin.apply.labels import make_distinct
+from polars_lgbin.apply.labels import to_enum
 from polars_lgbin.apply.numbers import Bucketizer
 from polars_lgbin.columns.kinds import check_comparable, check_number_column
 from polars_lgbin.columns.lists import nest
@@ -16,7 +16,7 @@ from polars_lgbin.columns.numbers import as_stored, null_unless
 from polars_lgbin.fitting.categories import Categories
 from polars_lgbin.options import IndexType, Missing, Output, Presentation
 from polars_lgbin.rules.bounds import Bounds
-from polars_lgbin.runtime.arrays import Indices, offsets_of, owners_of, ranks_of, sizes_of
+from polars_lgbin.runtime.arrays import Indices, owners_of, ranks_of, sizes_of
 from polars_lgbin.runtime.caching import cached
 
 
@@ -78,12 +78,9 @@ class ColumnBins(ABC):
         if key not in self._cache:
             slots = self.slots
             if output == "label":
-                shown = slots["label"]
-                if as_enum:
-                    shown = make_distinct(shown)
-                    shown = shown.cast(pl.Enum(shown))
+                shown = to_enum(slots["label"]) if as_enum else slots["label"]
             else:
-                bins = pl.Series("bin", ranks_of(offsets_of(self.applier().bin_counts)))
+                bins = pl.Series("bin", ranks_of(self.applier().slot_offsets))
                 shown = pl.DataFrame([bins.cast(index_type), *slots.drop("label")]).to_struct()
             self._cache[key] = shown
         return self._cache[key]

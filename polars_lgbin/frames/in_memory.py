@@ -67,7 +67,7 @@ def _fit_groups(frame: pl.DataFrame, plan: ColumnPlan, dealer: Dealer | None) ->
         if weights is not None:
             weights = pl.Series(weights.name, dealer.deal(read_weights(weights, plan.name)))
         if isinstance(plan.rule, CategoryRule):
-            column = column.gather(dealer.order())
+            column = column.gather(dealer.order)
         else:
             column = pl.Series(plan.name, dealer.deal(to_floats(column)))
     if isinstance(plan.rule, CategoryRule):

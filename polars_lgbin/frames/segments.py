@@ -8,6 +8,7 @@ import polars as pl
 from polars_lgbin.columns.kinds import check_comparable
 from polars_lgbin.columns.lists import frame_of
 from polars_lgbin.columns.lookup import KeyLookup
+from polars_lgbin.columns.numbers import with_one_zero
 from polars_lgbin.frames.plan import MAX_SEGMENTS, Unseen
 from polars_lgbin.runtime.arrays import Indices
 from polars_lgbin.runtime.caching import cached
@@ -25,10 +26,7 @@ class Segments:
         distinct = distinct_keys(keys)
         if distinct.is_empty():
             raise ValueError("the frame has no rows, so `by` finds no segment to fit")
-        # Of -0.0 and 0.0, `unique` keeps whichever came first.
-        distinct = frame_of(
-            [key.replace(0, 0) if key.dtype.is_float() else key for key in distinct]
-        )
+        distinct = frame_of(map(with_one_zero, distinct))
         return cls(distinct.sort(pl.all(), nulls_last=True).rechunk(), unseen)
 
     def __len__(self) -> int:

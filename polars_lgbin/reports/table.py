@@ -152,7 +152,7 @@ class _Counter:
             {
                 GROUP: groups,
                 "bin": null_unless(pl.Series(bins, dtype=pl.UInt32), pl.Series(~is_null)),
-                "label": self._bins.labels if len(self._offsets) == 2 else slots["label"],
+                "label": slots["label"],
             }
         ).with_columns(
             slots.get_column(side, default=pl.lit(None, pl.Float64).alias(side))

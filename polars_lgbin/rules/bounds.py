@@ -9,6 +9,7 @@ from polars_lgbin.counts.counts import Counts
 from polars_lgbin.options import NumberRule
 from polars_lgbin.rules.numbers import ZERO, find_bounds, join_like_lightgbm
 from polars_lgbin.runtime.arrays import Flags, Floats, Ints, offsets_of, owners_of, sizes_of
+from polars_lgbin.runtime.caching import cached
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,11 @@ class Bounds:
     @property
     def groups(self) -> int:
         return len(self.offsets) - 1
+
+    @cached
+    def listed_sizes(self) -> Ints:
+        """The length of each group's bounds as users see them. Special values' bins start there."""
+        return sizes_of(self.offsets) + self.has_missing_bin
 
     def listed(self) -> tuple[Floats, Ints]:
         """The bounds as users see them, and their offsets."""

@@ -72,7 +72,7 @@ class Sample:
         order, offsets = None, np.array([0, len(part.column)])
         if part.owners is not None:
             dealer = Dealer(part.owners, len(seen))
-            order, offsets = dealer.order(), dealer.offsets
+            order, offsets = dealer.order, dealer.offsets
         start = self.starts[part.partition] + seen
         first, stop = self.positions.searchsorted([start, start + sizes_of(offsets)])
         seen += sizes_of(offsets)
