@@ -7,14 +7,14 @@ import polars as pl
 
 from polars_lgbin.binner import Binner
 from polars_lgbin.columns.inputs import read_typed
-from polars_lgbin.expressions import numbers
-from polars_lgbin.expressions.plumbing import IntoColumn
+from polars_lgbin.expressions import number_exprs
+from polars_lgbin.expressions.callbacks import IntoColumn
+from polars_lgbin.fitting.in_memory import fit_in_memory
+from polars_lgbin.fitting.plan import Columns, Unseen, make_plan
 from polars_lgbin.frames.fitted import Frame, check_frame
-from polars_lgbin.frames.in_memory import fit_in_memory
-from polars_lgbin.frames.plan import Columns, Unseen, make_plan
 from polars_lgbin.frames.transform import FrameOutput
 from polars_lgbin.options import Counting, IndexType, Method, Missing, Output
-from polars_lgbin.streaming.fit import fit_streamed
+from polars_lgbin.streaming.passes import fit_streamed
 from polars_lgbin.streaming.sources import LazySource, Source
 
 
@@ -142,4 +142,6 @@ def bin(data: Any, /, *args: Any, **options: Any) -> Any:
     frame, those of `fit` and `transform`.
     """
     is_frame = isinstance(data, pl.DataFrame | pl.LazyFrame)
-    return bin_frame(data, *args, **options) if is_frame else numbers.bin(data, *args, **options)
+    return (
+        bin_frame(data, *args, **options) if is_frame else number_exprs.bin(data, *args, **options)
+    )

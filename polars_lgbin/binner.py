@@ -14,18 +14,19 @@ from polars_lgbin.columns.lists import frame_of
 from polars_lgbin.export import document
 from polars_lgbin.export.forced_bins import write_forced_bins
 from polars_lgbin.export.native import native_exprs
-from polars_lgbin.expressions.fitted import unwrap_fit
-from polars_lgbin.expressions.plumbing import IntoColumn
+from polars_lgbin.expressions.callbacks import IntoColumn
+from polars_lgbin.expressions.list_inputs import unwrap_fit
+from polars_lgbin.fitting.plan import check_name
 from polars_lgbin.frames.bins import NumberBins
 from polars_lgbin.frames.fitted import Fitted, Frame, check_frame
-from polars_lgbin.frames.plan import check_name
 from polars_lgbin.frames.transform import FrameOutput, Transform
 from polars_lgbin.options import IndexType, Missing, check_choice
 from polars_lgbin.reports.drift import drift_table
-from polars_lgbin.reports.summary import summarise
+from polars_lgbin.reports.printing import summarise
 from polars_lgbin.reports.table import bin_table
 from polars_lgbin.rules.bounds import Bounds
 from polars_lgbin.runtime.arrays import one_group
+from polars_lgbin.runtime.files import write_whole
 
 if TYPE_CHECKING:
     from polars_lgbin.reports.plot import Chart
@@ -221,7 +222,7 @@ class Binner:
 
     def save(self, path: str | Path) -> None:
         """Write JSON that every later release can load. A failure leaves an old file whole."""
-        document.write_whole(path, self.to_json())
+        write_whole(path, self.to_json())
 
     @classmethod
     def load(cls, path: str | Path) -> Self:

@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_lgbin import api
 from polars_lgbin.binner import Binner
-from polars_lgbin.expressions import categories, numbers
+from polars_lgbin.expressions import category_exprs, number_exprs
 from polars_lgbin.options import IndexType, Output
 
 P = ParamSpec("P")
@@ -30,12 +30,12 @@ def _method(function: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[
 
 @pl.api.register_expr_namespace("lgbin")
 class ExprNamespace(_Namespace):
-    fit_bounds = _method(numbers.fit_bounds)
-    bucketize = _method(numbers.bucketize)
-    bin = _method(numbers.bin)
-    cat_bins = _method(categories.cat_bins)
-    encode = _method(categories.encode)
-    cat_splits = _method(categories.cat_splits)
+    fit_bounds = _method(number_exprs.fit_bounds)
+    bucketize = _method(number_exprs.bucketize)
+    bin = _method(number_exprs.bin)
+    cat_bins = _method(category_exprs.cat_bins)
+    encode = _method(category_exprs.encode)
+    cat_splits = _method(category_exprs.cat_splits)
 
 
 @pl.api.register_dataframe_namespace("lgbin")
@@ -60,12 +60,12 @@ def _eager(
 class SeriesNamespace(_Namespace):
     """The expressions, run at once. `weights` and `target` may be Series."""
 
-    fit_bounds = _eager(numbers.fit_bounds)
-    bucketize = _eager(numbers.bucketize)
-    bin = _eager(numbers.bin)
-    cat_bins = _eager(categories.cat_bins)
-    encode = _eager(categories.encode)
-    cat_splits = _eager(categories.cat_splits)
+    fit_bounds = _eager(number_exprs.fit_bounds)
+    bucketize = _eager(number_exprs.bucketize)
+    bin = _eager(number_exprs.bin)
+    cat_bins = _eager(category_exprs.cat_bins)
+    encode = _eager(category_exprs.encode)
+    cat_splits = _eager(category_exprs.cat_splits)
 
     def fit(self, **options: Any) -> Binner:
         """A Binner for this one column, with the options of `fit`."""

@@ -32,6 +32,12 @@ def run(request):
     return run
 
 
+@pytest.fixture(autouse=True)
+def as_in_a_new_process(monkeypatch):
+    """Earlier tests must not decide whether this one runs the compiled kernels."""
+    monkeypatch.setattr(jit, "_allowance", jit.ALLOWANCE)
+
+
 @pytest.fixture(params=["plain", "compiled"])
 def kernels(request, monkeypatch):
     """Runs a test without the compiled kernels, and with them."""

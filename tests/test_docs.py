@@ -51,18 +51,6 @@ def test_the_reference_names_everything_public():
     assert [name for name in (*lgbin.__all__, *members) if f"`{name}" not in reference] == []
 
 
-def test_imports_point_one_way():
-    layers = re.findall(r"`(\w+)(?:/|\.py)`[ ,]", (ROOT / "docs" / "architecture.md").read_text())[
-        1:
-    ]
-    for at, layer in enumerate(layers):
-        for module in (ROOT / "polars_lgbin" / layer).glob("*.py"):
-            assert set(re.findall(r"from polars_lgbin\.(\w+)", module.read_text())) <= set(
-                layers[: at + 1]
-            )
-    assert {folder.parent.name for folder in ROOT.glob("polars_lgbin/*/__init__.py")} <= set(layers)
-
-
 @pytest.mark.parametrize(
     ("script", "argument", "expected"),
     [

@@ -14,7 +14,7 @@ from polars.io.plugins import register_io_source
 from strategies import SHAPES, columns, frame_of, large, max_bins, min_datas
 
 import polars_lgbin as lgbin
-from polars_lgbin.streaming import fit, sources
+from polars_lgbin.streaming import passes, sources
 
 METHODS = [
     "greedy",
@@ -26,7 +26,7 @@ METHODS = [
 @pytest.fixture
 def little_memory(monkeypatch):
     """Makes a few rows as hard as billions."""
-    monkeypatch.setattr(fit, "_ROWS_EACH", (8, 8))
+    monkeypatch.setattr(passes, "_ROWS_EACH", (8, 8))
     monkeypatch.setattr(sources, "BLOCK_ROWS", 32)
 
 
@@ -87,7 +87,7 @@ def test_every_kind_of_column(little_memory, method, options):
 
 @pytest.mark.parametrize("method", ["greedy", "lightgbm"])
 def test_long_columns_share_their_passes(monkeypatch, method):
-    monkeypatch.setattr(fit, "_ROWS_IN_ALL", 0)
+    monkeypatch.setattr(passes, "_ROWS_IN_ALL", 0)
     frame = pl.DataFrame({shape: large(shape, 600_000) for shape in SHAPES})
     source, scans = scans_of(lambda _: frame)
     assert source.lgbin.fit(method=method) == frame.lgbin.fit(method=method)

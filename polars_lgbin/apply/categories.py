@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_lgbin.columns.floats import null_unless
 from polars_lgbin.columns.kinds import check_comparable, describe
 from polars_lgbin.columns.lookup import Lookup, pair_up
-from polars_lgbin.columns.numbers import null_unless
-from polars_lgbin.fitting.categories import Categories, check_category_column, nan_to_null
+from polars_lgbin.fitting.category_fit import Categories, check_category_column, nan_to_null
 from polars_lgbin.options import NUMPY_INDEX_TYPES, Presentation, check_index_type
-from polars_lgbin.runtime.arrays import Indices, Ints, offsets_of, owners_of, reduce_groups
+from polars_lgbin.runtime.arrays import Indices, Ints, group_ids_of, offsets_of, reduce_groups
 from polars_lgbin.runtime.caching import cached
 
 
@@ -42,8 +42,8 @@ class Encoder:
         if self.presentation.dtype != pl.UInt32:
             check_index_type(self.presentation.dtype, self.bin_counts.max(initial=1) - 1, subject)
 
-    def indices(self, column: pl.Series, owners: Indices | None = None) -> pl.Series:
-        """Each row's bin. With many groups, give the `owners` of the rows."""
+    def indices(self, column: pl.Series, group_ids: Indices | None = None) -> pl.Series:
+        """Each row's bin. With many groups, give the `group_ids` of the rows."""
         check_category_column(column.name, column.dtype)
         check_comparable(column.name, column.dtype, self.categories.values.dtype, "its bins")
         self.check_fits(describe(column.name))
@@ -54,11 +54,11 @@ class Encoder:
         if self.categories.groups == 1:
             bins = self._distinct.translate(column, table)
         else:
-            assert owners is not None
-            pairs = pair_up(owners, self._distinct.positions(column), self._distinct.size)
+            assert group_ids is not None
+            pairs = pair_up(group_ids, self._distinct.positions(column), self._distinct.size)
             bins = self._pairs.translate(pairs, table)
             absent = column.is_null().arg_true().to_numpy()
-            bins[absent] = np.maximum(self.missing_bins[owners[absent]], 0)
+            bins[absent] = np.maximum(self.missing_bins[group_ids[absent]], 0)
         result = pl.Series(column.name, bins)
         if column.has_nulls() and self.missing_bins[0] < 0:
             return null_unless(result, column.is_not_null())
@@ -77,4 +77,4 @@ class Encoder:
     @cached
     def _pairs(self) -> Lookup:
         codes = self._distinct.positions(self.categories.values)
-        return Lookup(pair_up(owners_of(self.categories.offsets), codes, self._distinct.size))
+        return Lookup(pair_up(group_ids_of(self.categories.offsets), codes, self._distinct.size))

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.numbers import SECONDS_PER_DAY, last_ticks, ticks_per_second, to_seconds
+from polars_lgbin.columns.floats import SECONDS_PER_DAY, last_ticks, ticks_per_second, to_seconds
 from polars_lgbin.rules.bounds import Bounds
-from polars_lgbin.rules.numbers import ZERO
+from polars_lgbin.rules.greedy import ZERO
 from polars_lgbin.runtime.arrays import Flags, Floats, Ints
 
 MISSING_LABEL = "missing"

@@ -13,11 +13,18 @@ from numpy.typing import NDArray
 
 from polars_lgbin.apply.labels import MISSING_LABEL, interval_labels, value_text
 from polars_lgbin.apply.search import Search
+from polars_lgbin.columns.floats import null_unless, to_floats
 from polars_lgbin.columns.kinds import describe
-from polars_lgbin.columns.numbers import null_unless, to_floats
 from polars_lgbin.options import NUMPY_INDEX_TYPES, Presentation, check_index_type
 from polars_lgbin.rules.bounds import Bounds
-from polars_lgbin.runtime.arrays import Indices, Ints, fresh, offsets_of, owners_of, sizes_of
+from polars_lgbin.runtime.arrays import (
+    Indices,
+    Ints,
+    aligned_empty,
+    group_ids_of,
+    offsets_of,
+    sizes_of,
+)
 from polars_lgbin.runtime.caching import cached
 
 
@@ -62,20 +69,20 @@ class Bucketizer:
             check_index_type(self.presentation.dtype, self.bin_counts.max(initial=1) - 1, subject)
 
     def indices(
-        self, column: pl.Series, offsets: Ints | None = None, owners: Indices | None = None
+        self, column: pl.Series, offsets: Ints | None = None, group_ids: Indices | None = None
     ) -> pl.Series:
-        """Each row's bin. With many groups, give their `offsets` or the `owners` of the rows."""
+        """Each row's bin. With many groups, give their `offsets` or the `group_ids` of the rows."""
         self.check_fits(describe(column.name))
         as_given = self.presentation.output != "label"
         dtype = NUMPY_INDEX_TYPES[self.presentation.dtype] if as_given else np.uint32
-        bins = fresh(len(column), dtype)
+        bins = aligned_empty(len(column), dtype)
         if self.bounds.groups == 1:
             nans = self._search.one_group(column, bins)
         elif offsets is not None:
             nans = self._search.in_runs(column, offsets, bins)
         else:
-            assert owners is not None
-            nans = self._search.by_row(column, owners, bins)
+            assert group_ids is not None
+            nans = self._search.by_row(column, group_ids, bins)
 
         result = pl.Series(column.name, bins)
         if not nans or (self.missing_bins >= 0).all():
@@ -84,23 +91,25 @@ class Bucketizer:
         if nans > column.null_count():
             keep &= column.is_not_nan()
         if (self.missing_bins >= 0).any():
-            keep |= pl.Series(self.missing_bins[self._owners(len(column), offsets, owners)] >= 0)
+            keep |= pl.Series(
+                self.missing_bins[self._group_ids(len(column), offsets, group_ids)] >= 0
+            )
         return null_unless(result, keep)
 
     def apply(
         self,
         column: pl.Series,
         offsets: Ints | None = None,
-        owners: Indices | None = None,
+        group_ids: Indices | None = None,
         shown_as: pl.DataType | None = None,
     ) -> pl.Series:
         """Each row's bin in the chosen output. Labels show bounds as `shown_as` would."""
-        bins = self.indices(column, offsets, owners)
+        bins = self.indices(column, offsets, group_ids)
         if self.presentation.output == "index":
             return bins
         slots, table = bins, np.arange(self.bin_counts.sum())
         if self.bounds.groups != 1:
-            slots, table = self._used_slots(bins, self._owners(len(column), offsets, owners))
+            slots, table = self._used_slots(bins, self._group_ids(len(column), offsets, group_ids))
         if self.presentation.output == "label":
             return self.labels(shown_as or column.dtype, table).gather(slots).alias(column.name)
         fields = [bins.alias("bin"), *(side.gather(slots) for side in self.sides(table))]
@@ -136,7 +145,7 @@ class Bucketizer:
         values = to_floats(column)
         present = ~np.isnan(values)
         plain = type(self)(self.bounds, Presentation(missing="bin"))
-        at = plain.indices(column, offsets).to_numpy() + self.bounds.offsets[owners_of(offsets)]
+        at = plain.indices(column, offsets).to_numpy() + self.bounds.offsets[group_ids_of(offsets)]
         values, at, uppers = values[present], at[present], self.bounds.uppers
         lowest, highest = np.full(len(uppers) + 1, np.inf), np.full(len(uppers), -np.inf)
         np.minimum.at(lowest, at, values)
@@ -153,14 +162,14 @@ class Bucketizer:
     def slot_offsets(self) -> Ints:
         return offsets_of(self.bin_counts)
 
-    def _owners(self, rows: int, offsets: Ints | None, owners: Indices | None) -> Indices:
-        if owners is not None:
-            return owners
-        return np.zeros(rows, np.uint32) if offsets is None else owners_of(offsets)
+    def _group_ids(self, rows: int, offsets: Ints | None, group_ids: Indices | None) -> Indices:
+        if group_ids is not None:
+            return group_ids
+        return np.zeros(rows, np.uint32) if offsets is None else group_ids_of(offsets)
 
-    def _used_slots(self, bins: pl.Series, owners: Indices) -> tuple[pl.Series, Ints]:
+    def _used_slots(self, bins: pl.Series, group_ids: Indices) -> tuple[pl.Series, Ints]:
         """The slots that rows fall into, and each row's place among them."""
-        slots = self.slot_offsets[owners] + bins.fill_null(0).cast(pl.Int64).to_numpy()
+        slots = self.slot_offsets[group_ids] + bins.fill_null(0).cast(pl.Int64).to_numpy()
         used = np.zeros(self.slot_offsets[-1], np.bool_)
         used[slots] = True
         places = pl.Series((used.cumsum() - 1)[slots])

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_lgbin.columns.numbers import float_reader, to_floats
+from polars_lgbin.columns.floats import float_reader, to_floats
 from polars_lgbin.counts.grid import Finder, find_in_groups
 from polars_lgbin.rules.bounds import Bounds
 from polars_lgbin.runtime.arrays import (
@@ -15,8 +15,8 @@ from polars_lgbin.runtime.arrays import (
     Indices,
     Ints,
     blocks,
+    group_ids_of,
     group_runs,
-    owners_of,
 )
 from polars_lgbin.runtime.caching import cached
 from polars_lgbin.runtime.jit import worth_compiling
@@ -65,17 +65,17 @@ class Search:
             if stop == first + 1 and len(part) >= BLOCK_ROWS // 8:
                 alone = Search(self._bounds.only(first), self._missing_bins[first:], self._specials)
                 return alone.one_group(part, bins[rows])
-            owners = owners_of(offsets[first : stop + 1]) + np.uint32(first)
-            return self._fill(to_floats(part), owners, bins[rows])
+            group_ids = group_ids_of(offsets[first : stop + 1]) + np.uint32(first)
+            return self._fill(to_floats(part), group_ids, bins[rows])
 
         return sum(parallel_map(fill, group_runs(offsets)))
 
-    def by_row(self, column: pl.Series, owners: Indices, bins: NDArray[Any]) -> int:
+    def by_row(self, column: pl.Series, group_ids: Indices, bins: NDArray[Any]) -> int:
         """For rows in any order, given the group of each."""
         floats = float_reader(column)
 
         def fill(rows: slice) -> int:
-            return self._fill(floats(rows), owners[rows], bins[rows])
+            return self._fill(floats(rows), group_ids[rows], bins[rows])
 
         return sum(parallel_map(fill, blocks(len(column))))
 
@@ -83,24 +83,24 @@ class Search:
     def _finder(self) -> Finder:
         return Finder(self._bounds.uppers)
 
-    def _fill(self, values: Floats, owners: Indices, bins: NDArray[Any]) -> int:
+    def _fill(self, values: Floats, group_ids: Indices, bins: NDArray[Any]) -> int:
         search = find_in_groups if worth_compiling(len(values) // 4) else _bisect
-        bins[:] = search(values, owners, self._bounds.uppers, self._bounds.offsets)
+        bins[:] = search(values, group_ids, self._bounds.uppers, self._bounds.offsets)
         absent = np.flatnonzero(np.isnan(values))
-        bins[absent] = self._missing_bins[owners[absent]]
-        self._mark_specials(values, owners, bins)
+        bins[absent] = self._missing_bins[group_ids[absent]]
+        self._mark_specials(values, group_ids, bins)
         return len(absent)
 
-    def _mark_specials(self, values: Floats, owners: Indices | int, bins: NDArray[Any]) -> None:
+    def _mark_specials(self, values: Floats, group_ids: Indices | int, bins: NDArray[Any]) -> None:
         for rank, special in enumerate(self._specials):
             at = np.flatnonzero(values == special)
-            groups = owners if isinstance(owners, int) else owners[at]
+            groups = group_ids if isinstance(group_ids, int) else group_ids[at]
             bins[at] = self._bounds.listed_sizes[groups] + rank
 
 
-def _bisect(values: Floats, owners: Indices, uppers: Floats, offsets: Ints) -> Ints:
-    start = offsets[owners]
-    low, high = start, offsets[1:][owners] - 1
+def _bisect(values: Floats, group_ids: Indices, uppers: Floats, offsets: Ints) -> Ints:
+    start = offsets[group_ids]
+    low, high = start, offsets[1:][group_ids] - 1
     while (low < high).any():
         middle = (low + high) // 2
         above = uppers[middle] < values

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_lgbin.columns.floats import to_floats
 from polars_lgbin.columns.kinds import describe, is_number, kind_of
-from polars_lgbin.columns.numbers import to_floats
 from polars_lgbin.runtime.arrays import Floats
 
 _LARGEST_WEIGHT = 1e280  # So that no sum of weights overflows.

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin.columns.kinds import describe
-from polars_lgbin.runtime.arrays import Indices, Ints, offsets_of, one_group, owners_of, sizes_of
+from polars_lgbin.runtime.arrays import Indices, Ints, group_ids_of, offsets_of, one_group, sizes_of
 
 
 def flatten(lists: pl.Series) -> tuple[pl.Series, Ints]:
@@ -32,7 +32,7 @@ def flatten_beside(
         return items
     if (sizes_of(own) != 1).any():
         raise ValueError(f"`{argument}` must have one value for each row of {describe(column)}")
-    return items.gather(np.minimum(owners_of(offsets), len(items) - 1))
+    return items.gather(np.minimum(group_ids_of(offsets), len(items) - 1))
 
 
 def distinct_lists(lists: pl.Series) -> tuple[pl.Series, Indices]:
@@ -52,7 +52,7 @@ def nest(items: pl.Series, offsets: Ints) -> pl.Series:
     """The inverse of `flatten`."""
     if len(offsets) == 2:
         return items.implode()
-    grouped = pl.DataFrame({"group": pl.Series(owners_of(offsets)).set_sorted(), "item": items})
+    grouped = pl.DataFrame({"group": pl.Series(group_ids_of(offsets)).set_sorted(), "item": items})
     lists = grouped.group_by("group", maintain_order=True).agg("item")["item"]
     filled = sizes_of(offsets) > 0
     if not filled.all():

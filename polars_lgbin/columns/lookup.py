@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_lgbin.columns.floats import physical
+from polars_lgbin.columns.hash_index import HashIndex
 from polars_lgbin.columns.kinds import is_text
-from polars_lgbin.columns.matching import HashIndex
-from polars_lgbin.columns.numbers import physical
-from polars_lgbin.runtime.arrays import Indices, blocks, fresh
+from polars_lgbin.runtime.arrays import Indices, aligned_empty, blocks
 from polars_lgbin.runtime.caching import cached
 from polars_lgbin.runtime.threads import parallel_map
 
@@ -44,7 +44,7 @@ class Lookup:
         return np.arange(self.size, dtype=np.uint32)
 
     def translate(self, column: pl.Series, table: NDArray[Any]) -> NDArray[Any]:
-        result = fresh(len(column), table.dtype)
+        result = aligned_empty(len(column), table.dtype)
         if column.null_count() == len(column) or not len(self._known):
             result[:] = np.where(column.is_null().to_numpy(), table[-1], table[-2])
             return result

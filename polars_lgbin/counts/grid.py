@@ -83,13 +83,13 @@ def tally_cells(values: Floats, weights: Floats | None, cells: Indices, table: F
     _tally_cells(values, _NO_WEIGHTS if weights is None else weights, cells, table.ravel())
 
 
-def find_in_groups(values: Floats, owners: Indices, edges: Floats, offsets: Ints) -> Indices:
+def find_in_groups(values: Floats, group_ids: Indices, edges: Floats, offsets: Ints) -> Indices:
     """For each value, the first of its group's edges that it does not exceed.
 
     Each group's edges end in inf. NaN gets the first.
     """
     found = np.empty(len(values), np.uint32)
-    _find_in_groups(values, owners, edges, offsets, found)
+    _find_in_groups(values, group_ids, edges, offsets, found)
     return found
 
 
@@ -315,13 +315,13 @@ def _find(
 
 @Kernel
 def _find_in_groups(
-    values: Floats, owners: Indices, edges: Floats, offsets: Ints, found: IndicesOut
+    values: Floats, group_ids: Indices, edges: Floats, offsets: Ints, found: IndicesOut
 ) -> None:
     last = np.empty(_SHORT_STRIDE, np.uint32)
     stops = offsets[1:]
     for start in range(0, len(values), _SHORT_STRIDE):
         part, out = values[start : start + _SHORT_STRIDE], found[start : start + _SHORT_STRIDE]
-        groups = owners[start : start + _SHORT_STRIDE]
+        groups = group_ids[start : start + _SHORT_STRIDE]
         widest = 0
         for i in range(len(part)):
             out[i] = offsets[groups[i]]

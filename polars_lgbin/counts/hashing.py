@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from polars_lgbin.counts.counts import Rows
+from polars_lgbin.counts.value_counts import Rows
 from polars_lgbin.runtime.arrays import Floats, FloatsOut
 from polars_lgbin.runtime.jit import Kernel
 

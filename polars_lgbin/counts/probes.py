@@ -9,18 +9,18 @@ from typing import Protocol, Self, TypeVar
 
 import numpy as np
 
-from polars_lgbin.counts.counts import Counts, Rows
 from polars_lgbin.counts.grid import Finder, Grid, empty_table, find_in_groups, tally_cells
 from polars_lgbin.counts.ranges import Ranges
 from polars_lgbin.counts.sorting import count_groups, count_rows
+from polars_lgbin.counts.value_counts import Counts, Rows
 from polars_lgbin.runtime.arrays import (
     Flags,
     Floats,
     Indices,
     Ints,
+    group_ids_of,
     offsets_of,
     one_group,
-    owners_of,
     ranks_of,
 )
 from polars_lgbin.runtime.caching import cached
@@ -116,22 +116,22 @@ class _Inside:
 
     def cells_of(self, rows: Rows) -> Indices:
         """NaN goes to the last cell, which is never wanted."""
-        if rows.owners is None:
+        if rows.group_ids is None:
             cells = np.empty(len(rows.values), np.uint32)
             self._finder.find(rows.values, len(self.edges) - 1, cells)
         else:
-            cells = find_in_groups(rows.values, rows.owners, self.edges, self.offsets)
-            cells += self.offsets.astype(np.uint32).take(rows.owners)
+            cells = find_in_groups(rows.values, rows.group_ids, self.edges, self.offsets)
+            cells += self.offsets.astype(np.uint32).take(rows.group_ids)
             cells[np.isnan(rows.values)] = len(self.edges) - 1
         return cells
 
 
 def _take(rows: Rows, positions: Indices | Ints) -> Rows:
-    values, weights, owners = rows
+    values, weights, group_ids = rows
     return Rows(
         values.take(positions),
         None if weights is None else weights.take(positions),
-        None if owners is None else owners.take(positions),
+        None if group_ids is None else group_ids.take(positions),
     )
 
 
@@ -147,9 +147,9 @@ def _part(low: Floats, high: Floats, spans: Ints) -> Floats:
     Most are evenly spaced. A quarter are evenly spaced among the floats, which copes with long
     tails and infinities, and leaves fewer floats in every piece than there were in the range.
     """
-    owners, ranks = owners_of(spans), ranks_of(spans)
-    count = np.diff(spans)[owners]
-    first, last = _ordinals(low + 0.0)[owners], _ordinals(high + 0.0)[owners]
+    group_ids, ranks = group_ids_of(spans), ranks_of(spans)
+    count = np.diff(spans)[group_ids]
+    first, last = _ordinals(low + 0.0)[group_ids], _ordinals(high + 0.0)[group_ids]
     width = (last - first).view(np.uint64)  # The subtraction may wrap; the result is still right.
     parts = (count // 4 + 2).astype(np.uint64)
     steps = (ranks // 4 + 1).astype(np.uint64)
@@ -157,11 +157,11 @@ def _part(low: Floats, high: Floats, spans: Ints) -> Floats:
     edges = _ordinals(among_floats.view(np.float64)).view(np.float64)
     with np.errstate(invalid="ignore", over="ignore"):
         share = ranks / count
-        even = low[owners] * (1 - share) + high[owners] * share
-    usable = (ranks % 4 != 1) & (even >= low[owners]) & (even <= high[owners])
+        even = low[group_ids] * (1 - share) + high[group_ids] * share
+    usable = (ranks % 4 != 1) & (even >= low[group_ids]) & (even <= high[group_ids])
     edges = np.where(usable, even, edges)
     order = edges.argsort()
-    return edges[order[owners[order].argsort(kind="stable")]]
+    return edges[order[group_ids[order].argsort(kind="stable")]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,8 +185,8 @@ class Split:
     merge = staticmethod(merge_tables)
 
     def finish(self, table: Floats, counts: Counts) -> Ranges:
-        owners, wanted = owners_of(self.inside.offsets), self.inside.wanted
-        return Ranges.from_table(table[wanted], owners[wanted], counts.missing, counts.units)
+        group_ids, wanted = group_ids_of(self.inside.offsets), self.inside.wanted
+        return Ranges.from_table(table[wanted], group_ids[wanted], counts.missing, counts.units)
 
 
 @dataclass(frozen=True, eq=False)
@@ -224,7 +224,7 @@ class Gather:
 
     def finish(self, parts: list[Rows], counts: Counts) -> Ranges:
         rows = concat_rows(parts)
-        if rows.weights is None and rows.owners is None:
+        if rows.weights is None and rows.group_ids is None:
             found = count_groups(rows.values, one_group(len(rows.values)))
         else:
             found = count_rows(rows, len(counts.units))
@@ -232,8 +232,8 @@ class Gather:
 
 
 def concat_rows(parts: list[Rows]) -> Rows:
-    values, weights, owners = (
+    values, weights, group_ids = (
         None if field[0] is None else np.concatenate(field) for field in zip(*parts, strict=True)
     )
     assert values is not None
-    return Rows(values, weights, owners)
+    return Rows(values, weights, group_ids)

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from polars_lgbin.counts.counts import Counts
+from polars_lgbin.counts.value_counts import Counts
 from polars_lgbin.runtime.arrays import (
     Flags,
     Floats,
@@ -27,11 +27,11 @@ class Ranges:
     rows: Floats
 
     @classmethod
-    def from_table(cls, table: Floats, owners: Indices, missing: Floats, units: Floats) -> Self:
-        """The filled cells of a tally. `owners` holds the group of each cell."""
+    def from_table(cls, table: Floats, group_ids: Indices, missing: Floats, units: Floats) -> Self:
+        """The filled cells of a tally. `group_ids` holds the group of each cell."""
         filled = np.flatnonzero(table[:, 0] <= table[:, 1])
         low, high, rows, weights = table.take(filled, axis=0).T.copy()
-        offsets = owners[filled].searchsorted(np.arange(len(units) + 1))
+        offsets = group_ids[filled].searchsorted(np.arange(len(units) + 1))
         weights = weights if weights.any() else rows
         return cls(Counts(low, high, weights, offsets, missing, units), rows)
 

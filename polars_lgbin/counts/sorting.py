@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from polars_lgbin.counts.counts import Counts, Rows
+from polars_lgbin.counts.value_counts import Counts, Rows
 from polars_lgbin.runtime.arrays import (
     Floats,
     FloatsOut,
     Ints,
     IntsOut,
+    group_ids_of,
     offsets_of,
     one_group,
-    owners_of,
     sizes_of,
 )
 from polars_lgbin.runtime.jit import Kernel, worth_compiling
@@ -26,7 +26,9 @@ def count_groups(values: Floats, offsets: Ints) -> Counts:
     """Count unweighted rows that lie group after group."""
     groups = len(offsets) - 1
     if not worth_compiling(len(values) // (8 if groups == 1 else 2)):
-        return count_rows(Rows(values, None, None if groups == 1 else owners_of(offsets)), groups)
+        return count_rows(
+            Rows(values, None, None if groups == 1 else group_ids_of(offsets)), groups
+        )
     distinct = _sort_in_place(values.copy()) if groups == 1 else _sort_groups(values, offsets)
     counts, missing = np.empty(len(values)), np.empty(groups)
     new_offsets = np.zeros(groups + 1, np.int64)
@@ -37,24 +39,24 @@ def count_groups(values: Floats, offsets: Ints) -> Counts:
 
 def count_rows(rows: Rows, groups: int) -> Counts:
     """Count rows in any order, with any weights. Rows of weight 0 drop out."""
-    values, weights, owners = rows
-    if weights is None and owners is None:
+    values, weights, group_ids = rows
+    if weights is None and group_ids is None:
         values = np.sort(values)
     else:
         order = values.argsort()
         if weights is not None:
             order = order[weights[order] > 0]
-        if owners is not None:
-            narrow = owners[order].astype(np.min_scalar_type(groups))  # Allows a radix sort.
+        if group_ids is not None:
+            narrow = group_ids[order].astype(np.min_scalar_type(groups))  # Allows a radix sort.
             order = order[narrow.argsort(kind="stable")]
-            owners = owners[order]
+            group_ids = group_ids[order]
         values, weights = values[order], None if weights is None else weights[order]
 
     absent = np.isnan(values)
     opens = np.ones(len(values), np.bool_)
     opens[1:] = (values[1:] != values[:-1]) & ~absent[:-1]
-    if owners is not None:
-        opens[1:] |= owners[1:] != owners[:-1]
+    if group_ids is not None:
+        opens[1:] |= group_ids[1:] != group_ids[:-1]
     starts = np.flatnonzero(opens)
     if weights is None:
         sums = np.diff(starts, append=len(values)).astype(np.float64)
@@ -63,12 +65,12 @@ def count_rows(rows: Rows, groups: int) -> Counts:
 
     absent = absent[starts]
     starts, absent_starts = starts[~absent], starts[absent]
-    if owners is None:
+    if group_ids is None:
         missing, offsets = sums[absent].sum(keepdims=True), one_group(len(starts))
     else:
         missing = np.zeros(groups)
-        missing[owners[absent_starts]] = sums[absent]
-        offsets = offsets_of(np.bincount(owners[starts], minlength=groups))
+        missing[group_ids[absent_starts]] = sums[absent]
+        offsets = offsets_of(np.bincount(group_ids[starts], minlength=groups))
     distinct = values[starts]
     return Counts(distinct, distinct, sums[~absent], offsets, missing, np.ones(groups))
 

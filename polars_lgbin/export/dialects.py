@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from sqlglot import exp
 
+from polars_lgbin.columns.floats import last_ticks, ticks_per_second, to_floats
 from polars_lgbin.columns.kinds import is_text
-from polars_lgbin.columns.numbers import last_ticks, ticks_per_second, to_floats
 from polars_lgbin.runtime.arrays import Floats
 
 Dialect: TypeAlias = Literal["duckdb", "postgres", "sqlite"]

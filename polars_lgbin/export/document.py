@@ -1,13 +1,9 @@
 """The saved form of a Binner. docs/format.md describes it; every version must stay loadable."""
 
 import json
-import os
-import shutil
 from dataclasses import replace
 from itertools import chain, pairwise
-from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 import polars as pl
@@ -23,9 +19,9 @@ from polars_lgbin.export.types import (
     load_values,
 )
 from polars_lgbin.expressions.category_input import read_bins
+from polars_lgbin.fitting.plan import Unseen
 from polars_lgbin.frames.bins import CategoryBins, NumberBins
 from polars_lgbin.frames.fitted import Fitted
-from polars_lgbin.frames.plan import Unseen
 from polars_lgbin.frames.segments import Segments
 from polars_lgbin.options import Missing, check_choice, check_integer
 from polars_lgbin.rules.bounds import Bounds
@@ -92,24 +88,6 @@ def loads(text: str | bytes, origin: str) -> Fitted:
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
         raise ValueError(f"{origin} is damaged{place}: {error}") from None
     return Fitted(bins, segments)
-
-
-def write_whole(path: str | Path, text: str) -> None:
-    """Write beside the file and then swap, so that a failure leaves the old one as it was."""
-    path = Path(path).resolve()
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: its folder does not exist")
-    draft = path.with_name(f".{uuid4().hex}.tmp")
-    try:
-        with draft.open("x", encoding="utf-8", newline="\n") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _dump_column(name: str, bins: NumberBins | CategoryBins) -> dict[str, Any]:

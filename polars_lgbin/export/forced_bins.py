@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from polars_lgbin.export.document import write_whole
 from polars_lgbin.frames.bins import NumberBins
 from polars_lgbin.frames.fitted import Fitted
-from polars_lgbin.rules.numbers import ZERO
+from polars_lgbin.rules.greedy import ZERO
+from polars_lgbin.runtime.files import write_whole
 
 # Two bounds around zero, the final inf, and a bin for missing values.
 _LIGHTGBMS_OWN_BINS = 4

@@ -3,13 +3,13 @@
 import numpy as np
 import polars as pl
 
+from polars_lgbin.columns.floats import as_stored, last_ticks
 from polars_lgbin.columns.kinds import is_text
 from polars_lgbin.columns.lookup import pair_up
-from polars_lgbin.columns.numbers import as_stored, last_ticks
 from polars_lgbin.frames.bins import CategoryBins, NumberBins
 from polars_lgbin.frames.segments import Segments
 from polars_lgbin.frames.transform import Transform
-from polars_lgbin.runtime.arrays import Floats, Ints, owners_of
+from polars_lgbin.runtime.arrays import Floats, Ints, group_ids_of
 
 _MICROSECONDS_THAT_FIT_NANOSECONDS = 2**63 // 1000
 
@@ -75,7 +75,7 @@ def _number_bin(
     else:
         # Rank among all groups' bounds, so that (group, rank) is one integer to search for.
         edges, ranks = np.unique(bounds.uppers, return_inverse=True)
-        keys = pair_up(owners_of(bounds.offsets), ranks, len(edges)).to_numpy()
+        keys = pair_up(group_ids_of(bounds.offsets), ranks, len(edges)).to_numpy()
         key = group * len(edges) + _number_rank(edges[:-1], column, bins.dtype)
         index = _rank(keys, key) - _of_group(bounds.offsets, group)
     for rank, special in enumerate(bins.special_values):
@@ -99,7 +99,7 @@ def _category_bin(
     if group is not None:
         size = len(known) + 1
         key = group * size + key
-        known = pair_up(owners_of(categories.offsets), known.to_numpy(), size)
+        known = pair_up(group_ids_of(categories.offsets), known.to_numpy(), size)
     index = key.replace_strict(known, pl.Series(categories.bins), default=0, return_dtype=pl.Int64)
     index = index if group is None else pl.when(group.is_not_null()).then(index)
     return index, _is_missing(column, bins.dtype)

@@ -5,8 +5,8 @@ from typing import Literal, cast
 
 import polars as pl
 
+from polars_lgbin.columns.floats import as_stored
 from polars_lgbin.columns.kinds import describe
-from polars_lgbin.columns.numbers import as_stored
 from polars_lgbin.export.dialects import ROW, Column, Dialect, failure, identifier
 from polars_lgbin.frames.bins import CategoryBins, NumberBins
 from polars_lgbin.frames.fitted import Fitted

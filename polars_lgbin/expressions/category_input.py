@@ -7,8 +7,8 @@ import polars as pl
 
 from polars_lgbin.columns.inputs import typed_series
 from polars_lgbin.columns.kinds import is_number, is_text
-from polars_lgbin.fitting.categories import Categories, nan_to_null
-from polars_lgbin.runtime.arrays import Ints, one_group, owners_of
+from polars_lgbin.fitting.category_fit import Categories, nan_to_null
+from polars_lgbin.runtime.arrays import Ints, group_ids_of, one_group
 
 
 def read_fixed_bins(bins: Mapping[Any, int] | Iterable[Any]) -> Categories:
@@ -55,7 +55,7 @@ def read_bins(items: pl.Series, offsets: Ints, subject: str) -> Categories:
         raise TypeError(f"{subject} hold {values.dtype}, which cannot be a category")
     if nan_to_null(values).has_nulls():
         raise ValueError(f"{subject} hold null or NaN, which is no category; see `missing`")
-    pairs = pl.DataFrame({"group": owners_of(offsets), "category": values})
+    pairs = pl.DataFrame({"group": group_ids_of(offsets), "category": values})
     if pairs.n_unique() < len(pairs):
         repeated = values.filter(pairs.is_duplicated())[0]
         raise ValueError(f"{subject} hold the category {repeated!r} twice")

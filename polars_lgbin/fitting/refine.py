@@ -32,12 +32,12 @@ def refine(
     groups = len(ranges.counts.units)
     while True:
         counts = ranges.counts
-        bounds, decisive, spill = apply_rule(counts, rule)
+        bounds, decisive, overshoot = apply_rule(counts, rule)
         closed = counts.low < counts.high
         needed = decisive & closed
         if not needed.any():
             return bounds
-        opened = _within(slack, needed, spill, ranges.rows) & closed
+        opened = _within(slack, needed, overshoot, ranges.rows) & closed
         rows = ranges.rows[opened]
         probe: Gather | Split
         if rows.sum() <= budget:
@@ -53,11 +53,11 @@ def refine(
             grid = Grid.over(ranges.counts.low[:: 1 + len(ranges.rows) // 4096].copy(), 1 << 16)
 
 
-def _within(slack: float, marked: Flags, spill: Floats, rows: Floats) -> Flags:
+def _within(slack: float, marked: Flags, overshoot: Floats, rows: Floats) -> Flags:
     """The entries that are marked, or lie within `slack` rows of a cut in one that is."""
     ends = rows.cumsum()
     at = np.flatnonzero(marked)
-    cuts = ends[at] - rows[at] * spill[at]
+    cuts = ends[at] - rows[at] * overshoot[at]
     # Ties make bins overshoot, so cuts move forwards far more than backwards.
     first = np.minimum(ends.searchsorted(cuts - slack / 4), at)
     last = np.clip(ends.searchsorted(cuts + slack), at, len(rows) - 1)

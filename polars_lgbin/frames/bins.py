@@ -10,13 +10,13 @@ import polars as pl
 from polars_lgbin.apply.categories import Encoder
 from polars_lgbin.apply.labels import to_enum
 from polars_lgbin.apply.numbers import Bucketizer
+from polars_lgbin.columns.floats import as_stored, null_unless
 from polars_lgbin.columns.kinds import check_comparable, check_number_column
 from polars_lgbin.columns.lists import nest
-from polars_lgbin.columns.numbers import as_stored, null_unless
-from polars_lgbin.fitting.categories import Categories
+from polars_lgbin.fitting.category_fit import Categories
 from polars_lgbin.options import IndexType, Missing, Output, Presentation
 from polars_lgbin.rules.bounds import Bounds
-from polars_lgbin.runtime.arrays import Indices, owners_of, ranks_of, sizes_of
+from polars_lgbin.runtime.arrays import Indices, group_ids_of, ranks_of, sizes_of
 from polars_lgbin.runtime.caching import cached
 
 
@@ -86,17 +86,17 @@ class ColumnBins(ABC):
         return self._cache[key]
 
     def apply(
-        self, column: pl.Series, owners: Indices | None, output: Output, index_type: IndexType
+        self, column: pl.Series, group_ids: Indices | None, output: Output, index_type: IndexType
     ) -> pl.Series:
-        """`owners` is each row's group, where there are segments."""
+        """`group_ids` is each row's group, where there are segments."""
         self.check(column.name, column.dtype)
         applier = self.applier(index_type if output == "index" else pl.UInt32, column.dtype)
-        bins = applier.indices(column, owners=owners)
+        bins = applier.indices(column, group_ids=group_ids)
         if output == "index":
             return bins
-        if owners is not None:
-            bins = bins + pl.Series(applier.slot_offsets[owners])
-        shown = self.shown(output, index_type, owners is None).gather(bins).alias(column.name)
+        if group_ids is not None:
+            bins = bins + pl.Series(applier.slot_offsets[group_ids])
+        shown = self.shown(output, index_type, group_ids is None).gather(bins).alias(column.name)
         return null_unless(shown, bins.is_not_null()) if bins.has_nulls() else shown
 
 
@@ -175,9 +175,9 @@ class CategoryBins(ColumnBins):
 
     def _describe(self) -> pl.DataFrame:
         values, offsets = self.fitted.values, self.applier().slot_offsets
-        owners, bins = owners_of(offsets), ranks_of(offsets)
-        kept = (bins > 0) & (bins <= sizes_of(self.fitted.offsets)[owners])
-        at = np.where(kept, self.fitted.offsets[owners] + bins - 1, len(values) + (bins > 0))
+        group_ids, bins = group_ids_of(offsets), ranks_of(offsets)
+        kept = (bins > 0) & (bins <= sizes_of(self.fitted.offsets)[group_ids])
+        at = np.where(kept, self.fitted.offsets[group_ids] + bins - 1, len(values) + (bins > 0))
         is_duration = isinstance(values.dtype, pl.Duration)
         text = values.dt.to_string("polars") if is_duration else values.cast(pl.String)
         extras = pl.Series(["(other)", "(missing)"])

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import polars as pl
 
+from polars_lgbin.fitting.plan import hint
 from polars_lgbin.frames.bins import CategoryBins, NumberBins
-from polars_lgbin.frames.plan import hint
 from polars_lgbin.frames.segments import Segments
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)

@@ -5,11 +5,11 @@ from typing import Self
 
 import polars as pl
 
+from polars_lgbin.columns.floats import with_one_zero
 from polars_lgbin.columns.kinds import check_comparable
 from polars_lgbin.columns.lists import frame_of
 from polars_lgbin.columns.lookup import KeyLookup
-from polars_lgbin.columns.numbers import with_one_zero
-from polars_lgbin.frames.plan import MAX_SEGMENTS, Unseen
+from polars_lgbin.fitting.plan import MAX_SEGMENTS, Unseen
 from polars_lgbin.runtime.arrays import Indices
 from polars_lgbin.runtime.caching import cached
 
@@ -45,11 +45,11 @@ class Segments:
             self.check(fitted.name, key.dtype)
         return self._lookup.rows(keys)
 
-    def owners(self, keys: list[pl.Series]) -> Indices:
+    def group_ids(self, keys: list[pl.Series]) -> Indices:
         """As `find`, but an unseen segment is refused unless the user chose otherwise."""
-        owners = self.find(keys)
-        if self.unseen == "error" and owners.max(initial=0) == len(self):
-            row = int(owners.argmax())
+        group_ids = self.find(keys)
+        if self.unseen == "error" and group_ids.max(initial=0) == len(self):
+            row = int(group_ids.argmax())
             named = ", ".join(
                 f"{name}={key[row]!r}" for name, key in zip(self.keys.columns, keys, strict=True)
             )
@@ -57,7 +57,7 @@ class Segments:
                 f"the segment {named} was not seen at fit;"
                 " fit with `unseen='null'` or `unseen='overall'` to allow that"
             )
-        return owners
+        return group_ids
 
     @cached
     def _lookup(self) -> KeyLookup:

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin.apply.numbers import Bucketizer
+from polars_lgbin.columns.floats import null_unless, stack
 from polars_lgbin.columns.kinds import describe
-from polars_lgbin.columns.numbers import null_unless, stack
-from polars_lgbin.expressions.plumbing import map_rows
+from polars_lgbin.expressions.callbacks import map_rows
 from polars_lgbin.frames.bins import NumberBins
 from polars_lgbin.frames.fitted import Fitted
 from polars_lgbin.options import IndexType, Output, Presentation, check_choice, check_index_type
@@ -79,20 +79,23 @@ class Transform:
         ]
 
     def exprs(self) -> list[pl.Expr]:
-        owners = self._owners() if self.fitted.segments else None
+        group_ids = self._group_ids() if self.fitted.segments else None
         return [
-            new for name in self.names for new in self.outputs(name, self._binned(name, owners))
+            new for name in self.names for new in self.outputs(name, self._binned(name, group_ids))
         ]
 
     def lazily(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         schema = frame.collect_schema()
         self.check(schema)
-        owners = None
+        group_ids = None
         if self.fitted.segments:  # Found once, for all columns.
-            frame, owners = frame.with_columns(self._owners().alias(_SEGMENT)), pl.col(_SEGMENT)
+            frame, group_ids = (
+                frame.with_columns(self._group_ids().alias(_SEGMENT)),
+                pl.col(_SEGMENT),
+            )
         # One-hot columns share their column's bins, so those too are found once.
         held = {name: f"lgbin:{at}" for at, name in enumerate(self.names)}
-        frame = frame.with_columns(self._binned(name, owners).alias(held[name]) for name in held)
+        frame = frame.with_columns(self._binned(name, group_ids).alias(held[name]) for name in held)
         new = {name: self.outputs(name, pl.col(held[name])) for name in held}
         old = {name: [pl.nth(at)] for at, name in enumerate(schema)}
         layout = (old | new).values() if self.suffix is None else [*old.values(), *new.values()]
@@ -112,11 +115,11 @@ class Transform:
         for names, bucketizer in self._stacks if rows <= _FEW_ROWS else ():
             bins = bucketizer.indices(*stack([columns[name] for name in names]))
             binned |= {name: bins.slice(at * rows, rows) for at, name in enumerate(names)}
-        owners = None
+        group_ids = None
         if segments := self.fitted.segments:
-            owners = pl.Series(segments.owners([columns[key] for key in self.fitted.by]))
+            group_ids = pl.Series(segments.group_ids([columns[key] for key in self.fitted.by]))
         rest = [name for name in self.names if name not in binned]
-        results = parallel_map(lambda name: self._apply(name, columns[name], owners), rest)
+        results = parallel_map(lambda name: self._apply(name, columns[name], group_ids), rest)
         binned |= zip(rest, results, strict=True)
         return pl.DataFrame(columns | {new: binned[name] for name, (new,) in self.names.items()})
 
@@ -134,17 +137,17 @@ class Transform:
             for presentation, bounds in alike.items()
         ]
 
-    def _owners(self) -> pl.Expr:
+    def _group_ids(self) -> pl.Expr:
         segments = self.fitted.segments
         assert segments is not None
         keys = [pl.col(key) for key in self.fitted.by]
-        return map_rows(lambda *keys: pl.Series(segments.owners(list(keys))), keys, pl.UInt32())
+        return map_rows(lambda *keys: pl.Series(segments.group_ids(list(keys))), keys, pl.UInt32())
 
-    def _binned(self, name: str, owners: pl.Expr | None) -> pl.Expr:
+    def _binned(self, name: str, group_ids: pl.Expr | None) -> pl.Expr:
         bins, dtype = self.fitted.bins[name], Presentation(dtype=self.index_type).index_type
         if self.per_row != "index":
-            dtype = bins.shown(self.per_row, self.index_type, owners is None).dtype
-        inputs = [pl.col(name)] if owners is None else [pl.col(name), owners]
+            dtype = bins.shown(self.per_row, self.index_type, group_ids is None).dtype
+        inputs = [pl.col(name)] if group_ids is None else [pl.col(name), group_ids]
         return map_rows(partial(self._apply, name), inputs, dtype)
 
     def _apply(self, name: str, column: pl.Series, segment: pl.Series | None = None) -> pl.Series:
@@ -153,7 +156,7 @@ class Transform:
             return bins.apply(column, None, self.per_row, self.index_type)
         if segments.unseen != "null":
             return bins.apply(column, segment.to_numpy(), self.per_row, self.index_type)
-        owners = np.minimum(segment.to_numpy(), len(segments) - 1)
+        group_ids = np.minimum(segment.to_numpy(), len(segments) - 1)
         return null_unless(
-            bins.apply(column, owners, self.per_row, self.index_type), segment < len(segments)
+            bins.apply(column, group_ids, self.per_row, self.index_type), segment < len(segments)
         )

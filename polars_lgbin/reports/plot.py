@@ -11,7 +11,7 @@ import altair as alt
 import polars as pl
 
 from polars_lgbin.apply.labels import make_distinct
-from polars_lgbin.expressions.plumbing import IntoColumn, as_expr
+from polars_lgbin.expressions.callbacks import IntoColumn, as_expr
 from polars_lgbin.frames.bins import NumberBins
 from polars_lgbin.frames.fitted import Fitted
 from polars_lgbin.reports.table import GROUP, count_bins

@@ -5,13 +5,13 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from polars_lgbin.columns.floats import null_unless
 from polars_lgbin.columns.inputs import is_binary, read_target
 from polars_lgbin.columns.lists import frame_of
-from polars_lgbin.columns.numbers import null_unless
-from polars_lgbin.expressions.plumbing import IntoColumn, as_expr
+from polars_lgbin.expressions.callbacks import IntoColumn, as_expr
 from polars_lgbin.frames.bins import ColumnBins
 from polars_lgbin.frames.fitted import Fitted, check_frame
-from polars_lgbin.runtime.arrays import Floats, Indices, owners_of, ranks_of
+from polars_lgbin.runtime.arrays import Floats, Indices, group_ids_of, ranks_of
 from polars_lgbin.runtime.threads import parallel_map
 from polars_lgbin.streaming.sources import batches
 
@@ -48,12 +48,12 @@ def count_bins(
     for batch in (
         batches(frame) if isinstance(frame, pl.LazyFrame) else frame.iter_slices(_BATCH_ROWS)
     ):
-        owners = segments.owners([batch[key] for key in fitted.by]) if segments else None
+        group_ids = segments.group_ids([batch[key] for key in fitted.by]) if segments else None
         values = None
         if target is not None:
             values = read_target(batch[_TARGET].alias(target_name), allow_missing=True)
             binary = binary and is_binary(values[~np.isnan(values)])
-        parallel_map(partial(_add, counters, batch, owners, values), list(counters))
+        parallel_map(partial(_add, counters, batch, group_ids, values), list(counters))
 
     table = pl.concat([counter.rows(name) for name, counter in counters.items()])
     count, known, total = pl.col("count"), pl.col("known"), pl.col("total")
@@ -110,11 +110,11 @@ def with_keys(table: pl.DataFrame, fitted: Fitted) -> pl.DataFrame:
 def _add(
     counters: dict[str, "_Counter"],
     batch: pl.DataFrame,
-    owners: Indices | None,
+    group_ids: Indices | None,
     target: Floats | None,
     name: str,
 ) -> None:
-    counters[name].add(batch[name], owners, target)
+    counters[name].add(batch[name], group_ids, target)
 
 
 class _Counter:
@@ -128,11 +128,11 @@ class _Counter:
         self._count, self._lacking = np.zeros((2, self._offsets[-1] + 1), np.int64)
         self._total = np.zeros(len(self._count))
 
-    def add(self, column: pl.Series, owners: Indices | None, target: Floats | None) -> None:
-        known = None if owners is None else np.minimum(owners, len(self._offsets) - 2)
+    def add(self, column: pl.Series, group_ids: Indices | None, target: Floats | None) -> None:
+        known = None if group_ids is None else np.minimum(group_ids, len(self._offsets) - 2)
         slots = self._bins.apply(column, known, "index", pl.Int64).to_numpy()
-        if owners is not None:
-            slots = np.minimum(self._offsets[owners] + slots, self._offsets[-1])
+        if group_ids is not None:
+            slots = np.minimum(self._offsets[group_ids] + slots, self._offsets[-1])
         size = len(self._count)
         self._count += np.bincount(slots, minlength=size)
         if target is not None:
@@ -143,7 +143,7 @@ class _Counter:
             self._total += np.bincount(slots, target, size)
 
     def rows(self, name: str) -> pl.DataFrame:
-        groups, bins = owners_of(self._offsets), ranks_of(self._offsets)
+        groups, bins = group_ids_of(self._offsets), ranks_of(self._offsets)
         is_null = self._null_when_missing[groups] & (
             bins == self._bins.applier().missing_bins[groups]
         )

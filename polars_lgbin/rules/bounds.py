@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from polars_lgbin.counts.counts import Counts
+from polars_lgbin.counts.value_counts import Counts
 from polars_lgbin.options import NumberRule
-from polars_lgbin.rules.numbers import ZERO, find_bounds, join_like_lightgbm
-from polars_lgbin.runtime.arrays import Flags, Floats, Ints, offsets_of, owners_of, sizes_of
+from polars_lgbin.rules.greedy import ZERO, find_bounds, join_like_lightgbm
+from polars_lgbin.runtime.arrays import Flags, Floats, Ints, group_ids_of, offsets_of, sizes_of
 from polars_lgbin.runtime.caching import cached
 
 
@@ -94,14 +94,14 @@ class Bounds:
 
     def zero_bins(self) -> Ints:
         """The bin that holds 0, in each group."""
-        return np.bincount(owners_of(self.offsets)[self.uppers < 0], minlength=self.groups)
+        return np.bincount(group_ids_of(self.offsets)[self.uppers < 0], minlength=self.groups)
 
 
 class Outcome(NamedTuple):
     bounds: Bounds
     """Exact, unless a decisive entry is a range of values."""
     decisive: Flags
-    spill: Floats
+    overshoot: Floats
     """Of a range that a cut falls in, the share that probably lies past the cut."""
 
 
@@ -120,12 +120,14 @@ def apply_rule(counts: Counts, rule: NumberRule) -> Outcome:
         np.where(has_missing_bin, 0.0, counts.missing), low, high, weights, offsets, destination,
     )  # fmt: skip
     joined = Counts(low, high, weights, offsets, counts.missing, counts.units)
-    bounds, decisive, spill = _find(joined, rule, has_missing_bin)
+    bounds, decisive, overshoot = _find(joined, rule, has_missing_bin)
     if counts.low is counts.high:
-        return Outcome(bounds, decisive[:entries], spill[:entries])  # No range is left to open.
+        return Outcome(bounds, decisive[:entries], overshoot[:entries])  # No range is left to open.
     partly_zero = (counts.low <= ZERO) & (counts.high >= -ZERO)
     partly_zero &= (counts.low < -ZERO) | (counts.high > ZERO)
-    return Outcome(bounds, (decisive & (low != 0))[destination] | partly_zero, spill[destination])
+    return Outcome(
+        bounds, (decisive & (low != 0))[destination] | partly_zero, overshoot[destination]
+    )
 
 
 def _find(counts: Counts, rule: NumberRule, has_missing_bin: Flags) -> Outcome:
@@ -134,14 +136,14 @@ def _find(counts: Counts, rule: NumberRule, has_missing_bin: Flags) -> Outcome:
     room = min(groups * rule.max_bin, entries + groups * len(fences))
     uppers, leeway = np.empty(room), np.zeros(room)
     offsets = np.zeros(groups + 1, np.int64)
-    decisive, spill = np.zeros(entries, np.bool_), np.zeros(entries)
+    decisive, overshoot = np.zeros(entries, np.bool_), np.zeros(entries)
     find_bounds.for_size(entries + 8 * groups)(
         counts.low, counts.high, counts.weights, counts.offsets, counts.units,
         rule.max_bin - has_missing_bin.astype(np.int64), rule.min_data_in_bin,
         np.array(rule.forced, np.float64), rule.lightgbm is not None,
-        fences, decisive, spill, uppers, leeway, offsets,
+        fences, decisive, overshoot, uppers, leeway, offsets,
     )  # fmt: skip
     used = offsets[-1]
     leeway = np.fmax(leeway[:used], 0)  # Beside an infinite value, it may be NaN.
     bounds = Bounds(uppers[:used].copy(), offsets, has_missing_bin, leeway)
-    return Outcome(bounds, decisive, spill)
+    return Outcome(bounds, decisive, overshoot)

@@ -12,9 +12,9 @@ from polars_lgbin.runtime.arrays import (
     FloatsOut,
     Ints,
     IntsOut,
+    group_ids_of,
     offsets_after,
     offsets_of,
-    owners_of,
     ranks_of,
     sizes_of,
 )
@@ -41,15 +41,15 @@ def find_splits(
     rule: SplitRule,
 ) -> Splits:
     """From the rows and target sums of each kept category, and of each group as a whole."""
-    owners = owners_of(offsets)
+    group_ids = group_ids_of(offsets)
     means = group_sums / np.where(group_rows > 0, group_rows, 1)
     row_hessians = means * (1 - means) if rule.objective == "binary" else np.ones(len(means))
-    gradients, hessians = rows * means[owners] - sums, rows * row_hessians[owners]
+    gradients, hessians = rows * means[group_ids] - sums, rows * row_hessians[group_ids]
 
     one_hot = sizes_of(offsets) < rule.max_cat_to_onehot
-    tried = one_hot[owners] | (rows >= rule.cat_smooth)
-    ratios = np.where(one_hot[owners], 0, _ratio(gradients, hessians + rule.cat_smooth))
-    order = np.lexsort((ratios, owners))
+    tried = one_hot[group_ids] | (rows >= rule.cat_smooth)
+    ratios = np.where(one_hot[group_ids], 0, _ratio(gradients, hessians + rule.cat_smooth))
+    order = np.lexsort((ratios, group_ids))
     order = order[tried[order]]
 
     first, last = np.empty((2, 2 * len(order)), np.int64)
@@ -62,7 +62,7 @@ def find_splits(
     first, last, left_rows = first[:found], last[:found], left_rows[:found]
 
     # The gradients of a group sum to zero, so the right has the left's square and the parent none.
-    groups = owners[order[first]]
+    groups = group_ids[order[first]]
     l2 = np.where(one_hot[groups], 0, rule.cat_l2)
     gains = np.zeros(found)
     for side in (left_rows, group_rows[groups] - left_rows):
@@ -71,7 +71,7 @@ def find_splits(
     best = np.lexsort((-gains, groups))
     first, last = first[best], last[best]
     left_offsets = offsets_of(np.abs(last - first) + 1)
-    candidates = owners_of(left_offsets)
+    candidates = group_ids_of(left_offsets)
     left = order[first[candidates] + np.sign(last - first)[candidates] * ranks_of(left_offsets)]
     by_group = offsets_of(np.bincount(groups, minlength=len(group_rows)))
     return Splits(by_group, left, left_offsets, left_rows[best], gains[best])

@@ -27,7 +27,7 @@ BLOCK_ROWS = 1 << 17
 """Rows worked on at once: enough to hide Python's overhead, few enough to stay in cache."""
 
 
-def fresh(length: int, dtype: DTypeLike) -> NDArray[Any]:
+def aligned_empty(length: int, dtype: DTypeLike) -> NDArray[Any]:
     """An empty array for a result, on huge pages if it is long enough.
 
     NumPy asks for those only from 4 MiB, and does not align to them. Faulting in small pages
@@ -55,7 +55,7 @@ def sizes_of(offsets: Ints) -> Ints:
     return offsets[1:] - offsets[:-1]
 
 
-def owners_of(offsets: Ints) -> Indices:
+def group_ids_of(offsets: Ints) -> Indices:
     """The group of each item."""
     return np.arange(len(offsets) - 1, dtype=np.uint32).repeat(sizes_of(offsets))
 

@@ -19,7 +19,8 @@ _ITEM_TYPES = {"Floats": "float64", "Ints": "int64", "Indices": "uint32", "Flags
 _SCALAR_TYPES = {"float": "float64", "int": "int64", "bool": "boolean"}
 
 # Uncompiled code gets through about this many values in the time it takes to load Numba.
-_allowance = 1_000_000
+ALLOWANCE = 1_000_000
+_allowance = ALLOWANCE
 _lock = threading.Lock()
 _unregistered: list[Callable[..., Any]] = []
 
@@ -52,6 +53,8 @@ class Kernel(Generic[P, R]):
         self._compiled: Callable[P, R] | None = None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        global _allowance
+        _allowance = -1  # Numba is loaded from here on, so nothing is gained by avoiding it.
         if self._compiled is None:
             with _lock:
                 self._compiled = self._compiled or _compile(self._function)
@@ -71,8 +74,6 @@ def _compile(function: Callable[P, R]) -> Callable[P, R]:
     import numba
     from numba.extending import register_jitable
 
-    global _allowance
-    _allowance = -1
     while _unregistered:
         register_jitable(error_model="numpy", forceinline=True)(_unregistered.pop())
 

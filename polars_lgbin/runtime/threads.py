@@ -25,7 +25,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(pl.thread_pool_size(), thread_name_prefix="lgbin")
 
 
-def share(worker: Callable[[Iterator[T]], R], items: Sequence[T]) -> list[R]:
+def run_workers(worker: Callable[[Iterator[T]], R], items: Sequence[T]) -> list[R]:
     """Run `worker` here and on idle cores, each taking from `items`; return each one's result.
 
     Polars may already be calling us from all its threads. Helpers join only while cores are idle,
@@ -62,7 +62,7 @@ def share(worker: Callable[[Iterator[T]], R], items: Sequence[T]) -> list[R]:
             _busy.difference_update(me, seats)
 
 
-def share_size(length: int) -> int:
+def rows_per_thread(length: int) -> int:
     """The rows for each thread, where a part costs too much to start for small blocks."""
     return max(BLOCK_ROWS, -(-length // pl.thread_pool_size()))
 
@@ -77,5 +77,5 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         for position in positions:
             results[position] = function(items[position])
 
-    share(worker, range(len(items)))
+    run_workers(worker, range(len(items)))
     return [results[position] for position in range(len(items))]

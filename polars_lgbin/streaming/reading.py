@@ -6,15 +6,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import polars as pl
 
+from polars_lgbin.columns.floats import to_floats
 from polars_lgbin.columns.inputs import read_weights
-from polars_lgbin.columns.numbers import to_floats
-from polars_lgbin.counts.counts import Rows
-from polars_lgbin.counts.dealing import Dealer
+from polars_lgbin.counts.grouping import RowGrouper
 from polars_lgbin.counts.probes import Probe
+from polars_lgbin.counts.value_counts import Rows
 from polars_lgbin.counts.weights import rounded
-from polars_lgbin.fitting.categories import category_weights, first_codes, read_categories
-from polars_lgbin.fitting.numbers import is_ordinary, number_weights
-from polars_lgbin.frames.plan import ColumnPlan
+from polars_lgbin.fitting.category_fit import category_weights, first_codes, read_categories
+from polars_lgbin.fitting.number_fit import is_ordinary, number_weights
+from polars_lgbin.fitting.plan import ColumnPlan
 from polars_lgbin.options import CategoryRule, LightGBM
 from polars_lgbin.rules.sample import sample_groups
 from polars_lgbin.runtime.arrays import Floats, Indices, Ints, offsets_of, ranks_of, sizes_of
@@ -31,19 +31,19 @@ class Part(NamedTuple):
 
     column: pl.Series
     weights: Floats | None
-    owners: Indices | None
+    group_ids: Indices | None
     partition: int
     firsts: list[pl.DataFrame]
     """See `first_codes`."""
 
     def rows(self) -> Rows:
-        return Rows(self.column.to_numpy(), self.weights, self.owners)
+        return Rows(self.column.to_numpy(), self.weights, self.group_ids)
 
     def take(self, positions: Ints) -> Self:
         return self._replace(
             column=self.column.gather(positions),
             weights=None if self.weights is None else self.weights[positions],
-            owners=None if self.owners is None else self.owners[positions],
+            group_ids=None if self.group_ids is None else self.group_ids[positions],
         )
 
 
@@ -70,9 +70,9 @@ class Sample:
     def take(self, part: Part, seen: Ints) -> Part:
         """`seen` counts the partition's rows of each group so far, and gains this part's."""
         order, offsets = None, np.array([0, len(part.column)])
-        if part.owners is not None:
-            dealer = Dealer(part.owners, len(seen))
-            order, offsets = dealer.order, dealer.offsets
+        if part.group_ids is not None:
+            grouper = RowGrouper(part.group_ids, len(seen))
+            order, offsets = grouper.order, grouper.offsets
         start = self.starts[part.partition] + seen
         first, stop = self.positions.searchsorted([start, start + sizes_of(offsets)])
         seen += sizes_of(offsets)
@@ -105,14 +105,14 @@ class Reader:
     def start(self) -> Reading:
         return Reading(self.probe.start(), np.zeros(self.groups if self.sample else 0, np.int64))
 
-    def add(self, state: Reading, batch: Batch, owners: Indices | None) -> Reading:
-        part = self._read(batch, owners if self.groups > 1 else None)
+    def add(self, state: Reading, batch: Batch, group_ids: Indices | None) -> Reading:
+        part = self._read(batch, group_ids if self.groups > 1 else None)
         state.digests[0] += _digest(part)
         if self.sample:
             part = self.sample.take(part, state.seen)
             state.digests[1] += _digest(part)
         if part.weights is not None and self.quanta is not None:
-            quantum = self.quanta if part.owners is None else self.quanta[part.owners]
+            quantum = self.quanta if part.group_ids is None else self.quanta[part.group_ids]
             part = part._replace(weights=rounded(part.weights, quantum))
         state.found = self.probe.add(state.found, part)
         return state
@@ -121,7 +121,7 @@ class Reader:
         digests = [a + b for a, b in zip(state.digests, other.digests, strict=True)]
         return Reading(self.probe.merge(state.found, other.found), state.seen, digests)
 
-    def _read(self, batch: Batch, owners: Indices | None) -> Part:
+    def _read(self, batch: Batch, group_ids: Indices | None) -> Part:
         plan, column = self.plan, batch.frame[self.plan.name]
         weights = (
             None if plan.weights is None else read_weights(batch.frame[plan.weights], plan.name)
@@ -130,11 +130,15 @@ class Reader:
             column = read_categories(column, plan.rule)
             weights = None if weights is None else category_weights(column, weights, plan.rule)
             return Part(
-                column, weights, owners, batch.partition, first_codes(column, owners, plan.rule)
+                column,
+                weights,
+                group_ids,
+                batch.partition,
+                first_codes(column, group_ids, plan.rule),
             )
         values = to_floats(column)
         weights = None if weights is None else number_weights(values, weights, plan.rule)
-        part = Part(pl.Series(values), weights, owners, batch.partition, [])
+        part = Part(pl.Series(values), weights, group_ids, batch.partition, [])
         if plan.special_values:
             return part.take(np.flatnonzero(is_ordinary(part.column, plan.left_out)))
         return part
@@ -146,7 +150,7 @@ def _digest(part: Part) -> int:
     hashes = (
         (column.cast(pl.String) if column.dtype == pl.Categorical else column).hash().to_numpy()
     )
-    for beside in (part.weights, part.owners):
+    for beside in (part.weights, part.group_ids):
         if beside is not None:
             hashes = pl.Series(hashes ^ pl.Series(beside).hash(1).to_numpy()).hash().to_numpy()
     return int(hashes.sum()) + len(column)

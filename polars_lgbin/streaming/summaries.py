@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import polars as pl
 
-from polars_lgbin.counts.counts import Rows
 from polars_lgbin.counts.grid import Grid, empty_table, tally_cells
 from polars_lgbin.counts.probes import GridTally, Probe, merge_tables
 from polars_lgbin.counts.ranges import Ranges
-from polars_lgbin.fitting.categories import add_tallies, tally
+from polars_lgbin.counts.value_counts import Rows
+from polars_lgbin.fitting.category_fit import add_tallies, tally
 from polars_lgbin.runtime.arrays import Floats, Indices, Ints
 from polars_lgbin.streaming.reading import Part
 
@@ -24,7 +24,7 @@ class Sizes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Census:
+class SizeProbe:
     """Finds what rounding the weights, or drawing LightGBM's sample, needs to know first."""
 
     groups: int
@@ -34,14 +34,16 @@ class Census:
         return Sizes({}, np.zeros(self.groups))
 
     def add(self, sizes: Sizes, part: Part) -> Sizes:
-        owners = np.zeros(len(part.column), np.uint32) if part.owners is None else part.owners
+        group_ids = (
+            np.zeros(len(part.column), np.uint32) if part.group_ids is None else part.group_ids
+        )
         if part.weights is not None:
-            np.maximum.at(sizes.largest, owners, part.weights)
-            owners = owners[part.weights > 0]
+            np.maximum.at(sizes.largest, group_ids, part.weights)
+            group_ids = group_ids[part.weights > 0]
         rows = (
-            np.bincount(owners, minlength=self.groups)
+            np.bincount(group_ids, minlength=self.groups)
             if self.groups > 1
-            else np.array([len(owners)])
+            else np.array([len(group_ids)])
         )
         return self.merge(
             sizes, Sizes({part.partition if self.by_partition else 0: rows}, sizes.largest)
@@ -82,7 +84,7 @@ class Count:
         if untouched and self._is_hopeless(part.column):
             summary = self._no_ranges(part.rows().values)
         if summary.table is None:
-            counted = tally(part.column, part.owners, part.weights)
+            counted = tally(part.column, part.group_ids, part.weights)
             return self.merge(summary, Summary([counted, *part.firsts]))
         rows = part.rows()
         if summary.grid:
@@ -156,10 +158,12 @@ class OnRows:
 
 
 def tallied_rows(counted: pl.DataFrame) -> Rows:
-    values, weights, owners = (counted[name].to_numpy() for name in ("category", "weight", "group"))
-    return Rows(values, weights, owners)
+    values, weights, group_ids = (
+        counted[name].to_numpy() for name in ("category", "weight", "group")
+    )
+    return Rows(values, weights, group_ids)
 
 
 def _two_cells(rows: Rows) -> Indices:
     absent = np.isnan(rows.values).astype(np.uint32)
-    return absent if rows.owners is None else absent + 2 * rows.owners
+    return absent if rows.group_ids is None else absent + 2 * rows.group_ids

@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
+from polars_lgbin.columns.floats import null_unless
 from polars_lgbin.columns.kinds import describe
 from polars_lgbin.columns.lists import flatten, nest
-from polars_lgbin.columns.numbers import null_unless
-from polars_lgbin.expressions.plumbing import back_to_rows, map_groups, map_rows
+from polars_lgbin.expressions.callbacks import back_to_rows, map_groups, map_rows
 from polars_lgbin.runtime.arrays import Ints, blocks, one_group, sizes_of
 
 Apply: TypeAlias = Callable[[pl.Series, pl.Series, Ints | None], pl.Series]

@@ -2,14 +2,14 @@
 
 import polars as pl
 
+from polars_lgbin.columns.floats import stack, to_floats
 from polars_lgbin.columns.inputs import read_weights
-from polars_lgbin.columns.numbers import stack, to_floats
-from polars_lgbin.counts.dealing import Dealer
-from polars_lgbin.fitting.categories import fit_categories
-from polars_lgbin.fitting.numbers import fit_column, is_ordinary
-from polars_lgbin.frames.assemble import Result, assemble
+from polars_lgbin.counts.grouping import RowGrouper
+from polars_lgbin.fitting.assemble import Result, assemble
+from polars_lgbin.fitting.category_fit import fit_categories
+from polars_lgbin.fitting.number_fit import fit_column, is_ordinary
+from polars_lgbin.fitting.plan import ColumnPlan, Plan
 from polars_lgbin.frames.fitted import Fitted
-from polars_lgbin.frames.plan import ColumnPlan, Plan
 from polars_lgbin.frames.segments import Segments
 from polars_lgbin.options import CategoryRule, NumberRule
 from polars_lgbin.runtime.arrays import BLOCK_ROWS, blocks, offsets_after, one_group
@@ -18,19 +18,19 @@ from polars_lgbin.runtime.threads import parallel_map
 
 def fit_in_memory(frame: pl.DataFrame, plan: Plan) -> Fitted:
     segments = None
-    dealers: list[Dealer | None] = []
+    groupers: list[RowGrouper | None] = []
     if plan.by:
         keys = frame[plan.by]
         segments = Segments.among(keys, plan.unseen)
-        dealers.append(Dealer(segments.find(keys.get_columns()), len(segments)))
+        groupers.append(RowGrouper(segments.find(keys.get_columns()), len(segments)))
     if segments is None or plan.unseen == "overall":
-        dealers.append(None)
+        groupers.append(None)
 
     results: dict[str, list[Result]] = {}
 
     def fit(columns: list[ColumnPlan]) -> None:
         if len(columns) == 1:
-            results[columns[0].name] = [_fit_groups(frame, columns[0], each) for each in dealers]
+            results[columns[0].name] = [_fit_groups(frame, columns[0], each) for each in groupers]
             return
         assert isinstance(columns[0].rule, NumberRule)
         stacked, offsets = stack([frame[column.name] for column in columns])
@@ -59,17 +59,17 @@ def _jobs(plan: Plan, rows: int) -> list[list[ColumnPlan]]:
     ]
 
 
-def _fit_groups(frame: pl.DataFrame, plan: ColumnPlan, dealer: Dealer | None) -> Result:
+def _fit_groups(frame: pl.DataFrame, plan: ColumnPlan, grouper: RowGrouper | None) -> Result:
     column, offsets = frame[plan.name], one_group(len(frame))
     weights = None if plan.weights is None else frame[plan.weights]
-    if dealer:
-        offsets = dealer.offsets
+    if grouper:
+        offsets = grouper.offsets
         if weights is not None:
-            weights = pl.Series(weights.name, dealer.deal(read_weights(weights, plan.name)))
+            weights = pl.Series(weights.name, grouper.arrange(read_weights(weights, plan.name)))
         if isinstance(plan.rule, CategoryRule):
-            column = column.gather(dealer.order)
+            column = column.gather(grouper.order)
         else:
-            column = pl.Series(plan.name, dealer.deal(to_floats(column)))
+            column = pl.Series(plan.name, grouper.arrange(to_floats(column)))
     if isinstance(plan.rule, CategoryRule):
         return fit_categories(column, offsets, plan.rule, weights)
     if plan.special_values:

@@ -10,20 +10,20 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import polars as pl
 
+from polars_lgbin.columns.floats import to_floats, with_one_zero
 from polars_lgbin.columns.inputs import read_weights
 from polars_lgbin.columns.kinds import describe, is_number, is_text
-from polars_lgbin.columns.numbers import to_floats, with_one_zero
 from polars_lgbin.counts.weights import make_exact
-from polars_lgbin.fitting.numbers import take_sample
+from polars_lgbin.fitting.number_fit import take_sample
 from polars_lgbin.options import INT32_MAX, CategoryRule
-from polars_lgbin.rules.categories import frequent, leading
+from polars_lgbin.rules.ranking import frequent, leading
 from polars_lgbin.runtime.arrays import (
     Floats,
     Indices,
     Ints,
+    group_ids_of,
     offsets_after,
     offsets_of,
-    owners_of,
     ranks_of,
     sizes_of,
 )
@@ -101,17 +101,17 @@ def read_categories(column: pl.Series, rule: CategoryRule) -> pl.Series:
     return column
 
 
-def tally(column: pl.Series, owners: Indices | None, weights: Floats | None) -> pl.DataFrame:
+def tally(column: pl.Series, group_ids: Indices | None, weights: Floats | None) -> pl.DataFrame:
     rows = pl.DataFrame({"category": column})
-    if owners is not None:
-        rows = rows.with_columns(group=pl.Series(owners))
+    if group_ids is not None:
+        rows = rows.with_columns(group=pl.Series(group_ids))
     keys = rows.columns
     weight = pl.len()
     if weights is not None:
         rows = rows.with_columns(weight=pl.Series(weights)).filter(pl.col("weight") > 0)
         weight = pl.col("weight").sum()
     counted = rows.group_by(keys).agg(weight=weight, rows=pl.len())
-    group = pl.lit(0, pl.UInt32) if owners is None else pl.col("group")
+    group = pl.lit(0, pl.UInt32) if group_ids is None else pl.col("group")
     return counted.select(
         group.alias("group"), "category", pl.col("weight", "rows").cast(pl.Float64)
     )
@@ -122,7 +122,7 @@ def add_tallies(tallies: list[pl.DataFrame]) -> pl.DataFrame:
 
 
 def first_codes(
-    column: pl.Series, owners: Indices | None, rule: CategoryRule
+    column: pl.Series, group_ids: Indices | None, rule: CategoryRule
 ) -> list[pl.DataFrame]:
     """A weightless tally of each group's first category, where missing rows will count as it.
 
@@ -130,7 +130,7 @@ def first_codes(
     """
     if rule.lightgbm is None or rule.lightgbm.separates_missing or _is_its_own_code(column.dtype):
         return []
-    every = tally(column, owners, None).drop_nulls().sort("category")
+    every = tally(column, group_ids, None).drop_nulls().sort("category")
     return [every.unique("group", keep="first").with_columns(weight=0.0)]
 
 
@@ -145,18 +145,18 @@ def fit_categories(
     """Each group's kept categories."""
     groups = len(offsets) - 1
 
-    def owners() -> Indices | None:
-        return None if groups == 1 else owners_of(offsets)
+    def group_ids() -> Indices | None:
+        return None if groups == 1 else group_ids_of(offsets)
 
     column = read_categories(column, rule)
-    firsts = first_codes(column, owners(), rule)
+    firsts = first_codes(column, group_ids(), rule)
     exact, units = None, np.ones(groups)
     if weights is None:
         column, offsets = take_sample(column, offsets, rule.lightgbm)
     else:
         given = category_weights(column, read_weights(weights, column.name), rule)
         exact, units = make_exact(given, offsets)
-    return choose(pl.concat([tally(column, owners(), exact), *firsts]), units, rule)
+    return choose(pl.concat([tally(column, group_ids(), exact), *firsts]), units, rule)
 
 
 def choose(counted: pl.DataFrame, units: Floats, rule: CategoryRule) -> Chosen:
@@ -174,9 +174,9 @@ def choose(counted: pl.DataFrame, units: Floats, rule: CategoryRule) -> Chosen:
         frequent(counted["weight"].to_numpy(), counted["group"].to_numpy(), rule)
     )
     counted = counted.sort("group", "weight", "category", descending=[False, True, False])
-    owners = counted["group"].to_numpy()
-    offsets = owners.searchsorted(np.arange(len(units) + 1))
-    rows = counted["weight"].to_numpy() / units[owners]
+    group_ids = counted["group"].to_numpy()
+    offsets = group_ids.searchsorted(np.arange(len(units) + 1))
+    rows = counted["weight"].to_numpy() / units[group_ids]
     kept = leading(rows, offsets, has_missing, rule)
     values = with_one_zero(counted["category"].filter(kept))
     rare_share = 1 - counted["weight"].to_numpy()[kept].sum() / total if total else 0.0

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import polars as pl
 
+from polars_lgbin.columns.floats import as_stored
 from polars_lgbin.columns.inputs import read_typed
 from polars_lgbin.columns.kinds import (
     check_number_column,
@@ -17,8 +18,7 @@ from polars_lgbin.columns.kinds import (
     is_text,
     kind_of,
 )
-from polars_lgbin.columns.numbers import as_stored
-from polars_lgbin.fitting.categories import check_category_column
+from polars_lgbin.fitting.category_fit import check_category_column
 from polars_lgbin.options import CategoryRule, Missing, NumberRule, check_choice, missing_after
 
 Columns: TypeAlias = str | pl.Expr | Iterable[str | pl.Expr]

@@ -3,7 +3,7 @@
 The input is one entry per distinct value, with `low == high`. An entry may also stand for a range
 of values that were only counted together. The rules then mark in `decisive` each entry whose
 inside matters, and the bounds are exact if and only if no marked entry is a range. Where a
-cut falls inside a range, `spill` guesses the share of it that lies past the cut.
+cut falls inside a range, `overshoot` guesses the share of it that lies past the cut.
 """
 
 from __future__ import annotations
@@ -61,7 +61,7 @@ def _walk(
     min_data: int,
     lightgbm: bool,
     decisive: FlagsOut,
-    spill: FloatsOut,
+    overshoot: FloatsOut,
     bounds: FloatsOut,
     leeway: FloatsOut,
     written: int,
@@ -121,7 +121,7 @@ def _walk(
             # The true cut lies inside this range. Guess it, so that later guesses are close too.
             held = max(0.0, held + (-target // unit) * unit)
             light_rows += held
-            spill[i] = held / counts[i]
+            overshoot[i] = held / counts[i]
         else:
             held = 0.0
         if light and not few:
@@ -191,7 +191,7 @@ def find_bounds(
     lightgbm: bool,
     fences: FloatsOut,
     decisive: FlagsOut,
-    spill: FloatsOut,
+    overshoot: FloatsOut,
     bounds: FloatsOut,
     leeway: FloatsOut,
     bound_offsets: IntsOut,
@@ -245,7 +245,7 @@ def find_bounds(
             cuts = written
             written = _walk(
                 low, high, counts, start, stop, rows, units[group], share, min_data, lightgbm,
-                decisive, spill, bounds, leeway, written,
+                decisive, overshoot, bounds, leeway, written,
             )  # fmt: skip
             if lightgbm:  # Its bounds can overflow, and so pass a fence.
                 for at in range(cuts, written):

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from polars_lgbin.columns.inputs import read_typed
-from polars_lgbin.counts.counts import Counts
+from polars_lgbin.counts.value_counts import Counts
 from polars_lgbin.options import NumberRule
 from polars_lgbin.rules.bounds import apply_rule
 from polars_lgbin.runtime.arrays import one_group

@@ -7,15 +7,13 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin.apply.categories import Encoder
+from polars_lgbin.columns.floats import to_floats
 from polars_lgbin.columns.inputs import read_target, read_weights
 from polars_lgbin.columns.kinds import describe
 from polars_lgbin.columns.lists import distinct_lists, flatten, flatten_beside, nest
-from polars_lgbin.columns.numbers import to_floats
 from polars_lgbin.columns.versions import choose_by_dtype
 from polars_lgbin.counts.weights import make_exact
-from polars_lgbin.expressions.category_input import read_bins, read_fixed_bins
-from polars_lgbin.expressions.fitted import apply_fitted, unwrap_fit
-from polars_lgbin.expressions.plumbing import (
+from polars_lgbin.expressions.callbacks import (
     IntoColumn,
     as_expr,
     as_weights,
@@ -23,7 +21,9 @@ from polars_lgbin.expressions.plumbing import (
     map_rows,
     value_counts,
 )
-from polars_lgbin.fitting.categories import (
+from polars_lgbin.expressions.category_input import read_bins, read_fixed_bins
+from polars_lgbin.expressions.list_inputs import apply_fitted, unwrap_fit
+from polars_lgbin.fitting.category_fit import (
     Categories,
     Chosen,
     check_category_column,
@@ -41,7 +41,7 @@ from polars_lgbin.options import (
     SplitRule,
 )
 from polars_lgbin.rules.splits import find_splits
-from polars_lgbin.runtime.arrays import Floats, Ints, owners_of, reduce_groups
+from polars_lgbin.runtime.arrays import Floats, Ints, group_ids_of, reduce_groups
 
 
 def cat_bins(
@@ -97,7 +97,7 @@ def cat_bins(
         pairs, offsets = flatten(groups)
         values, counts = pairs.struct.unnest()
         counted = {
-            "group": owners_of(offsets),
+            "group": group_ids_of(offsets),
             "category": read_categories(values, rule),
             "weight": to_floats(counts),
         }
@@ -173,9 +173,11 @@ def encode(
         return map_rows(encoder.indices, [as_expr(column)], presentation.index_type)
 
     def apply(values: pl.Series, lists: pl.Series, offsets: Ints | None) -> pl.Series:
-        lists, owners = distinct_lists(lists) if offsets is None else (lists, owners_of(offsets))
+        lists, group_ids = (
+            distinct_lists(lists) if offsets is None else (lists, group_ids_of(offsets))
+        )
         categories = read_bins(*flatten(lists), f"`bins` for {describe(values.name)}")
-        return Encoder(categories, presentation).indices(values, owners)
+        return Encoder(categories, presentation).indices(values, group_ids)
 
     return apply_fitted(as_expr(column), as_expr(bins), "bins", apply, presentation.index_type)
 
@@ -270,17 +272,17 @@ def _target_sums(
     objective: Objective,
 ) -> tuple[Floats, Floats, Ints, Floats, Floats]:
     """The rows and target sums of each kept category, their offsets, and those of each group."""
-    owners = owners_of(offsets)
+    group_ids = group_ids_of(offsets)
     target = read_target(targets, binary=objective == "binary")
     if objective == "regression":  # Gains ignore a shift, and sums keep more digits near zero.
-        target = target - reduce_groups(np.minimum, target, offsets)[owners]
+        target = target - reduce_groups(np.minimum, target, offsets)[group_ids]
     weights = np.ones(len(values))
     if weight_column is not None:
         weights, units = make_exact(read_weights(weight_column, values.name), offsets)
-        weights /= units[owners]
+        weights /= units[group_ids]
 
-    bins = Encoder(categories, Presentation("lightgbm")).indices(values, owners).to_numpy()
-    slots = np.where(bins > 0, categories.offsets[owners] + bins, 0)
+    bins = Encoder(categories, Presentation("lightgbm")).indices(values, group_ids).to_numpy()
+    slots = np.where(bins > 0, categories.offsets[group_ids] + bins, 0)
     (rows, group_rows), (sums, group_sums) = (
         (
             np.bincount(slots, each, len(categories.bins) + 1)[1:].astype(np.float64),

@@ -8,13 +8,12 @@ import polars as pl
 
 from polars_lgbin.apply.labels import to_enum
 from polars_lgbin.apply.numbers import Bucketizer, result_type
+from polars_lgbin.columns.floats import to_floats
 from polars_lgbin.columns.inputs import read_typed
 from polars_lgbin.columns.kinds import check_number_column, check_typed, describe
 from polars_lgbin.columns.lists import flatten, flatten_beside, nest
-from polars_lgbin.columns.numbers import to_floats
 from polars_lgbin.columns.versions import choose_by_dtype
-from polars_lgbin.expressions.fitted import apply_fitted, unwrap_fit
-from polars_lgbin.expressions.plumbing import (
+from polars_lgbin.expressions.callbacks import (
     IntoColumn,
     as_expr,
     as_weights,
@@ -23,7 +22,8 @@ from polars_lgbin.expressions.plumbing import (
     map_rows,
     value_counts,
 )
-from polars_lgbin.fitting.numbers import fit_column, fit_counted
+from polars_lgbin.expressions.list_inputs import apply_fitted, unwrap_fit
+from polars_lgbin.fitting.number_fit import fit_column, fit_counted
 from polars_lgbin.options import (
     Counting,
     IndexType,
@@ -255,7 +255,7 @@ def _bucketize_by(column: pl.Expr, bounds: pl.Expr, presentation: Presentation) 
         bucketizer = Bucketizer(parsed, presentation)
         # Rows that come in batches must not steer their labels, or the batches would disagree.
         if offsets is None or row_by_row:
-            return bucketizer.apply(values, owners=np.arange(len(lists), dtype=np.uint32))
+            return bucketizer.apply(values, group_ids=np.arange(len(lists), dtype=np.uint32))
         if presentation.output == "label":
             bucketizer = bucketizer.with_leeway_of(values, offsets)
         return bucketizer.apply(values, offsets)

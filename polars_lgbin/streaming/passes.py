@@ -11,19 +11,19 @@ import polars as pl
 from polars_lgbin.columns.kinds import describe
 from polars_lgbin.counts.sorting import count_rows
 from polars_lgbin.counts.weights import quanta, units_of
-from polars_lgbin.fitting.categories import add_tallies, choose
+from polars_lgbin.fitting.assemble import Result, assemble
+from polars_lgbin.fitting.category_fit import add_tallies, choose
+from polars_lgbin.fitting.plan import ColumnPlan, Plan
 from polars_lgbin.fitting.refine import refine
-from polars_lgbin.frames.assemble import Result, assemble
 from polars_lgbin.frames.fitted import Fitted
-from polars_lgbin.frames.plan import ColumnPlan, Plan
 from polars_lgbin.frames.segments import Segments, distinct_keys
 from polars_lgbin.options import CategoryRule
 from polars_lgbin.rules.bounds import apply_rule
-from polars_lgbin.runtime.arrays import Floats, owners_of
+from polars_lgbin.runtime.arrays import Floats, group_ids_of
 from polars_lgbin.runtime.threads import parallel_map
 from polars_lgbin.streaming.reading import CHANGED, Reader, Reading, Sample
 from polars_lgbin.streaming.sources import Batch, Source
-from polars_lgbin.streaming.summaries import Census, Count, OnRows, tallied_rows
+from polars_lgbin.streaming.summaries import Count, OnRows, SizeProbe, tallied_rows
 
 # The rows that one pass may gather, for all columns together and for each.
 _ROWS_IN_ALL = 1 << 24
@@ -77,7 +77,7 @@ def _fit_column(
 ) -> Generator[Reader, Any, Result]:
     """Yields a reader for each pass that the column needs, and is sent what that found."""
     rule, weighted = plan.rule, plan.weights is not None
-    reader = Reader(plan, groups, Census(groups, by_partition=not weighted))
+    reader = Reader(plan, groups, SizeProbe(groups, by_partition=not weighted))
     rows = np.zeros(groups)
     if weighted:
         sizes = yield reader
@@ -106,7 +106,7 @@ def _fit_column(
     counts = (
         ranges.counts if ranges else count_rows(tallied_rows(add_tallies(summary.tallies)), groups)
     )
-    totals = np.bincount(owners_of(counts.offsets), counts.weights, groups) + counts.missing
+    totals = np.bincount(group_ids_of(counts.offsets), counts.weights, groups) + counts.missing
     counts = replace(counts, units=units(totals))
     if ranges is None:
         bounds = apply_rule(counts, rule).bounds
@@ -153,13 +153,13 @@ class _Pass:
         return [reader.start() for reader in self.readers]
 
     def add(self, states: list[Reading], batch: Batch) -> list[Reading]:
-        owners = None
+        group_ids = None
         if self.segments:
-            owners = self.segments.find([batch.frame[key] for key in self.segments.keys.columns])
-            if owners.max(initial=0) == len(self.segments):
+            group_ids = self.segments.find([batch.frame[key] for key in self.segments.keys.columns])
+            if group_ids.max(initial=0) == len(self.segments):
                 raise ValueError(CHANGED.format("the segments"))
         pairs = list(zip(self.readers, states, strict=True))
-        return parallel_map(lambda pair: pair[0].add(pair[1], batch, owners), pairs)
+        return parallel_map(lambda pair: pair[0].add(pair[1], batch, group_ids), pairs)
 
     def merge(self, states: list[Reading], others: list[Reading]) -> list[Reading]:
         return list(map(Reader.merge, self.readers, states, others))

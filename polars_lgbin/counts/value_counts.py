@@ -20,8 +20,8 @@ class Counts:
 
 
 class Rows(NamedTuple):
-    """A block of a column. NaN is missing; without `owners`, all rows are in group 0."""
+    """A block of a column. NaN is missing; without `group_ids`, all rows are in group 0."""
 
     values: Floats
     weights: Floats | None = None
-    owners: Indices | None = None
+    group_ids: Indices | None = None

@@ -6,10 +6,10 @@ from itertools import takewhile
 from traceback import walk_stack
 from typing import Any, TypeAlias
 
-from polars_lgbin.fitting.categories import Categories, Chosen
+from polars_lgbin.fitting.category_fit import Categories, Chosen
+from polars_lgbin.fitting.plan import Plan
 from polars_lgbin.frames.bins import CategoryBins, NumberBins
 from polars_lgbin.frames.fitted import Fitted
-from polars_lgbin.frames.plan import Plan
 from polars_lgbin.frames.segments import Segments
 from polars_lgbin.options import CategoryRule
 from polars_lgbin.rules.bounds import Bounds

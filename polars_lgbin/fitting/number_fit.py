@@ -8,13 +8,13 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
+from polars_lgbin.columns.floats import float_reader, to_floats
 from polars_lgbin.columns.inputs import read_weights
-from polars_lgbin.columns.numbers import float_reader, to_floats
-from polars_lgbin.counts.counts import Counts, Rows
 from polars_lgbin.counts.grid import Grid
 from polars_lgbin.counts.hashing import HashCounter
 from polars_lgbin.counts.probes import Gather, GridTally, Probe, concat_rows
 from polars_lgbin.counts.sorting import count_groups, count_rows
+from polars_lgbin.counts.value_counts import Counts, Rows
 from polars_lgbin.counts.weights import make_exact
 from polars_lgbin.fitting.refine import refine
 from polars_lgbin.options import LightGBM, NumberRule
@@ -26,12 +26,12 @@ from polars_lgbin.runtime.arrays import (
     Floats,
     Ints,
     blocks,
+    group_ids_of,
     group_runs,
-    owners_of,
     sizes_of,
 )
 from polars_lgbin.runtime.jit import worth_compiling
-from polars_lgbin.runtime.threads import parallel_map, share
+from polars_lgbin.runtime.threads import parallel_map, run_workers
 
 State = TypeVar("State")
 
@@ -81,7 +81,7 @@ def fit_counted(values: pl.Series, counts: pl.Series, offsets: Ints, rule: Numbe
         rows = Rows(
             to_floats(values.slice(start, stop - start)),
             to_floats(counts.slice(start, stop - start)),
-            owners_of(offsets[run[0] : run[1] + 1] - start),
+            group_ids_of(offsets[run[0] : run[1] + 1] - start),
         )
         return apply_rule(count_rows(rows, run[1] - run[0]), rule).bounds
 
@@ -116,7 +116,7 @@ def _fit_run(
     if weights is None:
         counts = count_groups(to_floats(column), offsets)
     else:
-        counts = count_rows(Rows(to_floats(column), weights, owners_of(offsets)), groups)
+        counts = count_rows(Rows(to_floats(column), weights, group_ids_of(offsets)), groups)
     return _bounds_from(counts, units, rule)
 
 
@@ -159,7 +159,9 @@ def _fit_long(
                 counter.add(read(rows))
             return counter.rows()
 
-        return _bounds_from(count_rows(concat_rows(share(count, blocks(length))), 1), units, rule)
+        return _bounds_from(
+            count_rows(concat_rows(run_workers(count, blocks(length))), 1), units, rule
+        )
 
     # More cells leave fewer rows to gather around each cut, but take longer to go through.
     cells = max(1 << 12, int(0.8 * (length * rule.max_bin) ** 0.5))
@@ -173,7 +175,7 @@ def _fit_long(
         def worker(parts: Iterator[slice]) -> State:
             return reduce(probe.add, map(read, parts), probe.start())
 
-        return reduce(probe.merge, share(worker, blocks(length)))
+        return reduce(probe.merge, run_workers(worker, blocks(length)))
 
     tally = GridTally(Grid.over(sample, cells))
     passes = refine(tally.finish(scan(tally), units), rule, length // 2, slack, tally.grid)
