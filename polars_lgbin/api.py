@@ -1,19 +1,28 @@
 """The typed functions behind `DataFrame.lgbin` and `LazyFrame.lgbin`."""
 
 from collections.abc import Iterable, Mapping
+from inspect import Parameter, signature
 from typing import Any, overload
 
 import polars as pl
 
 from polars_lgbin.binner import Binner
-from polars_lgbin.columns.inputs import read_typed
+from polars_lgbin.columns.callbacks import IntoColumn
+from polars_lgbin.columns.names import Columns
 from polars_lgbin.expressions import number_exprs
-from polars_lgbin.expressions.callbacks import IntoColumn
 from polars_lgbin.fitting.in_memory import fit_in_memory
-from polars_lgbin.fitting.plan import Columns, Unseen, make_plan
-from polars_lgbin.frames.fitted import Frame, check_frame
-from polars_lgbin.frames.transform import FrameOutput
-from polars_lgbin.options import Counting, IndexType, Method, Missing, Output
+from polars_lgbin.fitting.plan import make_plan
+from polars_lgbin.model.frame_model import Frame, check_frame
+from polars_lgbin.options import (
+    Counting,
+    FrameOutput,
+    IndexType,
+    Method,
+    Missing,
+    Output,
+    Unseen,
+    check_flag,
+)
 from polars_lgbin.streaming.passes import fit_streamed
 from polars_lgbin.streaming.sources import LazySource, Source
 
@@ -34,19 +43,29 @@ def fit(
     max_cat_to_onehot: int = 4,
     forced_bounds: Iterable[Any] = (),
     special_values: Iterable[Any] = (),
+    round_bounds: bool = True,
     unseen: Unseen = "error",
     progress: bool | None = None,
 ) -> Binner:
     """Fit bins for a frame's columns. A LazyFrame is streamed, and gives the same bins.
 
-    `fit_bounds` and `cat_bins` explain the options that are not listed here.
-
     Parameters
     ----------
+    frame
+        The rows to fit.
     columns
         Names or selectors. By default, every column that can be binned except `by` and `weights`.
     by
         Keys. Each of up to 1,000,000 segments gets bins of its own.
+    max_bin
+        The most bins for a column, besides those of special values and missing rows.
+    min_data_in_bin
+        The rows that a bin should hold. It is no hard floor, and it limits short segments: by
+        default 20 rows give 6 bins, not 10.
+    method, forced_bounds, round_bounds
+        As in `fit_bounds`.
+    min_frequency, max_cat_to_onehot
+        As in `cat_bins`.
     categorical
         Columns to treat as categories, besides text.
     weights
@@ -56,12 +75,17 @@ def fit(
     settings
         Options for single columns, as `{"age": {"max_bin": 8}}`.
     special_values
-        Values such as -999, which stay out of the fit and get a bin each after the others.
+        Values such as -999, which stay out of the fit and get a bin each after the others. Each
+        goes to the columns of its kind: numbers, text, dates, times or durations.
     unseen
         What `transform` gives for a new segment: an `"error"`, `"null"`, or the `"overall"` bins.
     progress
         Whether a streamed fit shows a bar. By default, a slow one does on a terminal or in a
         notebook, if tqdm is installed.
+
+    Returns
+    -------
+    Binner
 
     Examples
     --------
@@ -78,8 +102,9 @@ def fit(
         "missing": missing,
         "min_frequency": min_frequency,
         "max_cat_to_onehot": max_cat_to_onehot,
-        "forced_bounds": read_typed(forced_bounds, "forced_bounds"),
-        "special_values": read_typed(special_values, "special_values"),
+        "forced_bounds": forced_bounds,
+        "special_values": special_values,
+        "round_bounds": round_bounds,
     }
     if isinstance(frame, pl.LazyFrame):
         frame = LazySource(frame, progress)
@@ -99,7 +124,27 @@ def transform(
     *,
     dtype: IndexType = pl.UInt32,
 ) -> Frame:
-    """The same as `binner.transform(frame)`."""
+    """Bin the fitted columns, as `binner.transform(frame)` does.
+
+    Parameters
+    ----------
+    frame
+        It must hold the fitted columns and keys.
+    binner
+        The bins.
+    output, suffix, dtype
+        As in `Binner.transform`.
+
+    Returns
+    -------
+    DataFrame or LazyFrame
+        As `frame` is.
+
+    Examples
+    --------
+    >>> pl.DataFrame({"age": [40]}).lgbin.transform(Binner.from_bounds({"age": [18]})).item()
+    1
+    """
     if not isinstance(binner, Binner):
         raise TypeError(f"`binner` must be a Binner, not {type(binner).__name__}")
     return binner.transform(frame, output, suffix, dtype=dtype)
@@ -107,41 +152,145 @@ def transform(
 
 def bin_frame(
     frame: Frame,
-    /,
-    *args: Any,
+    columns: Columns | None = None,
+    by: Columns | None = None,
+    max_bin: int = 255,
+    min_data_in_bin: int = 3,
+    method: Method = "greedy",
+    categorical: Columns | None = None,
+    weights: str | None = None,
+    missing: Missing = "auto",
+    settings: Mapping[str, Mapping[str, Any]] | None = None,
+    *,
+    min_frequency: float = 0.01,
+    max_cat_to_onehot: int = 4,
+    forced_bounds: Iterable[Any] = (),
+    special_values: Iterable[Any] = (),
+    round_bounds: bool = True,
+    unseen: Unseen = "error",
+    progress: bool | None = None,
     output: FrameOutput = "index",
     suffix: str | None = None,
     dtype: IndexType = pl.UInt32,
-    **options: Any,
 ) -> Frame:
-    """`fit` and then `transform`, with the options of both. A LazyFrame is fitted at once."""
-    return fit(frame, *args, **options).transform(frame, output, suffix, dtype=dtype)
+    """Fit bins for a frame's columns and apply them. A LazyFrame is fitted at once.
+
+    Parameters
+    ----------
+    output, suffix, dtype
+        As in `Binner.transform`.
+    columns, by, max_bin, min_data_in_bin, method, categorical, weights, missing, settings
+        As in `fit`, like the other options.
+
+    Returns
+    -------
+    DataFrame or LazyFrame
+        As `frame` is.
+
+    Examples
+    --------
+    >>> pl.DataFrame({"x": [1, 2, 8, 9]}).lgbin.bin(max_bin=2, min_data_in_bin=1)["x"].to_list()
+    [0, 0, 1, 1]
+    """
+    # Rounding moves no fitted row, so it shows only in labels or on rows that a fit leaves out.
+    every_row_fitted = isinstance(frame, pl.DataFrame) and weights is None and not settings
+    shows = not every_row_fitted or output not in ("index", "one_hot")
+    binner = fit(
+        frame, columns, by, max_bin, min_data_in_bin, method, categorical, weights, missing,
+        settings, min_frequency=min_frequency, max_cat_to_onehot=max_cat_to_onehot,
+        forced_bounds=forced_bounds, special_values=special_values, unseen=unseen,
+        round_bounds=check_flag("round_bounds", round_bounds) and shows, progress=progress,
+    )  # fmt: skip
+    return binner.transform(frame, output, suffix, dtype=dtype)
 
 
 @overload
 def bin(
     data: IntoColumn,
     /,
-    max_bin: int = ...,
-    min_data_in_bin: int = ...,
+    max_bin: int = 255,
+    min_data_in_bin: int = 3,
     *,
-    method: Method = ...,
-    weights: IntoColumn | None = ...,
-    forced_bounds: Iterable[Any] = ...,
-    counting: Counting = ...,
-    missing: Missing = ...,
-    output: Output = ...,
-    dtype: IndexType = ...,
+    method: Method = "greedy",
+    weights: IntoColumn | None = None,
+    forced_bounds: Iterable[Any] = (),
+    special_values: Iterable[Any] = (),
+    round_bounds: bool = True,
+    counting: Counting = "auto",
+    missing: Missing = "auto",
+    output: Output = "index",
+    dtype: IndexType = pl.UInt32,
 ) -> pl.Expr: ...
 @overload
-def bin(data: Frame, /, *args: Any, **options: Any) -> Frame: ...
+def bin(
+    data: Frame,
+    /,
+    columns: Columns | None = None,
+    by: Columns | None = None,
+    max_bin: int = 255,
+    min_data_in_bin: int = 3,
+    method: Method = "greedy",
+    categorical: Columns | None = None,
+    weights: str | None = None,
+    missing: Missing = "auto",
+    settings: Mapping[str, Mapping[str, Any]] | None = None,
+    *,
+    min_frequency: float = 0.01,
+    max_cat_to_onehot: int = 4,
+    forced_bounds: Iterable[Any] = (),
+    special_values: Iterable[Any] = (),
+    round_bounds: bool = True,
+    unseen: Unseen = "error",
+    progress: bool | None = None,
+    output: FrameOutput = "index",
+    suffix: str | None = None,
+    dtype: IndexType = pl.UInt32,
+) -> Frame: ...
 def bin(data: Any, /, *args: Any, **options: Any) -> Any:
-    """Fit and apply in one step.
+    """Fit bins and apply them in one step.
 
-    For a column name or an expression, it takes the options of `fit_bounds` and `bucketize`; for a
-    frame, those of `fit` and `transform`.
+    Parameters
+    ----------
+    data
+        A column name, an expression or a Series; or a frame, which takes its positional options in
+        the order of `fit`.
+    max_bin, min_data_in_bin, method, weights, forced_bounds, special_values, round_bounds
+        As in `fit_bounds`.
+    missing, output, dtype
+        As in `bucketize`.
+    counting
+        Not for a frame. As in `fit_bounds`.
+    columns, by, categorical, settings, min_frequency, max_cat_to_onehot, unseen, progress, suffix
+        Only for a frame. As in `fit` and `transform`.
+
+    Returns
+    -------
+    Expr, DataFrame or LazyFrame
+        An expression for a column, and a frame for a frame.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"x": [1, 2, 8, 9]})
+    >>> df.select(bin("x", 2, 1)).equals(bin(df, max_bin=2, min_data_in_bin=1))
+    True
     """
-    is_frame = isinstance(data, pl.DataFrame | pl.LazyFrame)
-    return (
-        bin_frame(data, *args, **options) if is_frame else number_exprs.bin(data, *args, **options)
+    function: Any = bin_frame if isinstance(data, pl.DataFrame | pl.LazyFrame) else number_exprs.bin
+    return function(data, *args, **options)
+
+
+def _show_both_signatures() -> None:
+    """`help` and notebooks do not read overloads, and would show only `*args, **options`."""
+    own = signature(bin)
+    for_column, for_frame = (
+        dict(list(signature(each).parameters.items())[1:]) for each in (number_exprs.bin, bin_frame)
     )
+    others = [
+        option.replace(kind=Parameter.KEYWORD_ONLY)
+        for name, option in for_frame.items()
+        if name not in for_column
+    ]
+    shown = own.replace(parameters=[own.parameters["data"], *for_column.values(), *others])
+    bin.__dict__["__signature__"] = shown
+
+
+_show_both_signatures()

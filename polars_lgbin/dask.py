@@ -18,8 +18,7 @@ from polars_lgbin.binner import Binner
 from polars_lgbin.columns.from_pandas import read_pandas
 from polars_lgbin.columns.kinds import describe, is_text
 from polars_lgbin.counts.probes import Probe
-from polars_lgbin.frames.transform import FrameOutput
-from polars_lgbin.options import IndexType
+from polars_lgbin.options import FrameOutput, IndexType
 from polars_lgbin.streaming.sources import Batch, progress_bar, scan_partition
 
 State = TypeVar("State")

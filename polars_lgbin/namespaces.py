@@ -56,6 +56,16 @@ def _eager(
     return method
 
 
+def _on_a_frame(
+    function: Callable[Concatenate[Any, P], R],
+) -> Callable[Concatenate[_Namespace, P], R]:
+    @wraps(function)
+    def method(self: _Namespace, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return function(self._subject.to_frame(), *args, **kwargs)
+
+    return method
+
+
 @pl.api.register_series_namespace("lgbin")
 class SeriesNamespace(_Namespace):
     """The expressions, run at once. `weights` and `target` may be Series."""
@@ -67,12 +77,27 @@ class SeriesNamespace(_Namespace):
     encode = _eager(category_exprs.encode)
     cat_splits = _eager(category_exprs.cat_splits)
 
-    def fit(self, **options: Any) -> Binner:
-        """A Binner for this one column, with the options of `fit`."""
-        return api.fit(self._subject.to_frame(), **options)
+    fit = _on_a_frame(api.fit)
 
     def transform(
         self, binner: Binner, output: Output = "index", *, dtype: IndexType = pl.UInt32
     ) -> pl.Series:
-        """Apply a Binner of this one column."""
+        """Apply a Binner of this one column.
+
+        Parameters
+        ----------
+        binner
+            The bins, under the name of this Series.
+        output, dtype
+            As in `Binner.transform`.
+
+        Returns
+        -------
+        Series
+
+        Examples
+        --------
+        >>> pl.Series("age", [40]).lgbin.transform(Binner.from_bounds({"age": [18]})).item()
+        1
+        """
         return api.transform(self._subject.to_frame(), binner, output, dtype=dtype).to_series()

@@ -8,11 +8,14 @@ import numpy as np
 import polars as pl
 
 MAX_BIN_LIMIT = 1_000_000
+MAX_SEGMENTS = 1_000_000
 INT32_MAX = 2**31 - 1
 
 Counting: TypeAlias = Literal["auto", "polars", "memory"]
 Missing: TypeAlias = Literal["auto", "bin", "null", "lightgbm"]
 Output: TypeAlias = Literal["index", "interval", "label"]
+FrameOutput: TypeAlias = Literal[Output, "one_hot"]
+Unseen: TypeAlias = Literal["error", "null", "overall"]
 Objective: TypeAlias = Literal["regression", "binary"]
 IndexType: TypeAlias = pl.DataType | type[pl.DataType]
 
@@ -44,6 +47,12 @@ def check_number(name: str, value: Any, lowest: float, highest: float = np.inf) 
     return float(value)
 
 
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"`{name}` must be True or False, not {value!r}")
+    return bool(value)
+
+
 def check_choice(name: str, value: Any, choices: Any) -> None:
     """`choices` is a `Literal` type."""
     if not isinstance(value, str) or value not in get_args(choices):
@@ -58,9 +67,31 @@ def check_index_type(dtype: IndexType, highest_bin: int = 0, subject: str = "the
         raise ValueError(f"`dtype` {dtype} is too small: {subject} has bins up to {highest_bin}")
 
 
+def check_output(missing: Missing, output: Output, dtype: IndexType) -> None:
+    check_choice("missing", missing, Missing)
+    check_choice("output", output, Output)
+    check_index_type(dtype)
+
+
+def polars_type(dtype: IndexType) -> pl.DataType:
+    return dtype() if isinstance(dtype, type) else dtype
+
+
 @dataclass(frozen=True)
 class LightGBM:
-    """Bin exactly as the LightGBM library does. The fields are its parameters of the same name."""
+    """Bin exactly as the LightGBM library does. Pass it as `method`.
+
+    Parameters
+    ----------
+    bin_construct_sample_cnt, data_random_seed, use_missing, zero_as_missing
+        LightGBM's parameters of the same names.
+
+    Examples
+    --------
+    >>> method = LightGBM(use_missing=False)
+    >>> pl.Series([0, 0, 0, 5, None]).lgbin.bin(method=method).to_list()
+    [0, 0, 0, 1, 0]
+    """
 
     bin_construct_sample_cnt: int = 200_000
     data_random_seed: int = 1
@@ -71,8 +102,7 @@ class LightGBM:
         for name, lowest in (("bin_construct_sample_cnt", 1), ("data_random_seed", -INT32_MAX - 1)):
             object.__setattr__(self, name, check_integer(name, getattr(self, name), lowest))
         for name in ("use_missing", "zero_as_missing"):
-            if not isinstance(getattr(self, name), bool | np.bool_):
-                raise TypeError(f"`{name}` must be True or False, not {getattr(self, name)!r}")
+            check_flag(name, getattr(self, name))
 
     @property
     def separates_missing(self) -> bool:
@@ -83,7 +113,7 @@ class LightGBM:
 Method: TypeAlias = Literal["greedy", "lightgbm"] | LightGBM
 
 
-def _parse_method(method: Method) -> LightGBM | None:
+def parse_method(method: Method) -> LightGBM | None:
     if isinstance(method, LightGBM):
         return method
     check_choice("method", method, Literal["greedy", "lightgbm"])
@@ -104,7 +134,7 @@ def _check_sizes(max_bin: int, min_data_in_bin: int, lightgbm: LightGBM | None) 
 
 @dataclass(frozen=True)
 class NumberRule:
-    """How bounds are fitted. `forced` is in the order that the rule takes it."""
+    """How bounds are fitted. `forced` ascends, except that LightGBM takes it in any order."""
 
     max_bin: int
     min_data_in_bin: int
@@ -115,19 +145,17 @@ class NumberRule:
     def parse(
         cls, max_bin: int, min_data_in_bin: int, method: Method, forced: list[float]
     ) -> "NumberRule":
-        lightgbm = _parse_method(method)
+        lightgbm = parse_method(method)
         max_bin, min_data_in_bin = _check_sizes(max_bin, min_data_in_bin, lightgbm)
         if forced and not np.isfinite(forced).all():
             raise ValueError("`forced_bounds` must be finite, without null or NaN")
         if lightgbm:  # It drops only a repeat of the bound just before.
             forced = [bound for i, bound in enumerate(forced) if i == 0 or bound != forced[i - 1]]
-        else:
-            forced = sorted({bound + 0.0 for bound in forced})
-            if len(forced) >= max_bin:
-                raise ValueError(
-                    f"{len(forced)} `forced_bounds` need a `max_bin` of at least"
-                    f" {len(forced) + 1}, not {max_bin}"
-                )
+        elif len(forced) >= max_bin:
+            raise ValueError(
+                f"{len(forced)} `forced_bounds` need a `max_bin` of at least"
+                f" {len(forced) + 1}, not {max_bin}"
+            )
         return cls(max_bin, min_data_in_bin, lightgbm, tuple(forced))
 
 
@@ -150,7 +178,7 @@ class CategoryRule:
         min_data_in_bin: int,
         method: Method,
     ) -> "CategoryRule":
-        lightgbm = _parse_method(method)
+        lightgbm = parse_method(method)
         most, least = _check_sizes(255 if max_bin is None else max_bin, min_data_in_bin, lightgbm)
         return cls(
             check_number("min_frequency", min_frequency, 0, 1),
@@ -180,24 +208,6 @@ class SplitRule:
         check_integer("max_cat_threshold", self.max_cat_threshold, 1)
         check_number("cat_smooth", self.cat_smooth, 0)
         check_number("cat_l2", self.cat_l2, 0)
-
-
-@dataclass(frozen=True)
-class Presentation:
-    """How each row's bin is given back."""
-
-    missing: Missing = "auto"
-    output: Output = "index"
-    dtype: IndexType = pl.UInt32
-
-    def __post_init__(self) -> None:
-        check_choice("missing", self.missing, Missing)
-        check_choice("output", self.output, Output)
-        check_index_type(self.dtype)
-
-    @property
-    def index_type(self) -> pl.DataType:
-        return self.dtype() if isinstance(self.dtype, type) else self.dtype
 
 
 def missing_after(missing: Missing, lightgbm: LightGBM | None) -> Missing:

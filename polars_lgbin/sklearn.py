@@ -13,9 +13,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from polars_lgbin.api import fit
 from polars_lgbin.columns.floats import to_floats
 from polars_lgbin.columns.from_pandas import read_pandas
-from polars_lgbin.fitting.plan import expand
-from polars_lgbin.frames.transform import FrameOutput
-from polars_lgbin.options import Method, Missing, check_choice
+from polars_lgbin.columns.names import expand
+from polars_lgbin.options import FrameOutput, Method, Missing, check_choice
 from polars_lgbin.runtime.arrays import BLOCK_ROWS
 from polars_lgbin.runtime.threads import parallel_map
 

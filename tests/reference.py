@@ -1,7 +1,7 @@
 """The greedy rule, written for clarity alone, to hold the package against."""
 
 import math
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import Counter
 
 import numpy as np
@@ -56,7 +56,7 @@ def greedy_bounds(column, max_bin, min_data=3, forced=()):
     free = left = max_bin - len(fences)
     cuts, start = [], 0
     for fence in fences:
-        stop = len(values) if fence == math.inf else bisect_left(values, fence)
+        stop = len(values) if fence == math.inf else bisect_right(values, fence)
         counts = [counter[value] for value in values[start:stop]]
         due = math.floor(sum(counts) * free / max(1, counter.total()) + 0.5)
         extra = left if fence == math.inf else min(left, due)

@@ -37,7 +37,8 @@ def test_pages(page, tmp_path, monkeypatch):
         assert (page.parent / link).exists()
 
 
-def test_docstrings():
+def test_docstrings(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     results = [
         doctest.testmod(importlib.import_module(name), extraglobs={"pl": pl}) for name in MODULES
     ]

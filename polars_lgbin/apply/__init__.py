@@ -1,1 +1,1 @@
-"""Fitted bins and a column to each row's bin."""
+"""A model and a column to each row's bin, and from there to any output."""

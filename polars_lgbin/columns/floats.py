@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_lgbin.columns.versions import decimals_to_floats
 from polars_lgbin.runtime.arrays import Floats, FloatsOut, Ints
 from polars_lgbin.runtime.jit import Kernel, helper, worth_compiling
 
@@ -20,6 +21,10 @@ _NAN = pl.Series([np.nan])
 
 def null_unless(column: pl.Series, keep: pl.Series) -> pl.Series:
     return column.zip_with(keep, column.clear(1))
+
+
+def nan_to_null(column: pl.Series) -> pl.Series:
+    return column.fill_nan(None) if column.dtype.is_float() else column
 
 
 def ticks_per_second(dtype: pl.DataType) -> int:
@@ -48,7 +53,9 @@ def to_floats(column: pl.Series) -> Floats:
         present, ticks = column.is_not_null(), column.to_physical()
         ticks = ticks.zip_with(present, pl.Series([0], dtype=ticks.dtype))
         return pl.Series(_convert(ticks.to_numpy(), dtype)).zip_with(present, _NAN).to_numpy()
-    if not isinstance(dtype, pl.Float64):
+    if isinstance(dtype, pl.Decimal):
+        column = decimals_to_floats(column)
+    elif not isinstance(dtype, pl.Float64):
         column = column.cast(pl.Float64)
     if column.has_nulls():  # Several times faster than leaving nulls to `to_numpy`.
         column = column.zip_with(column.is_not_null(), _NAN)
@@ -86,13 +93,6 @@ def stack(columns: list[pl.Series]) -> tuple[pl.Series, Ints]:
     """Columns of one length as the groups of one Float64 column, and their offsets."""
     stacked = np.concatenate([to_floats(column) for column in columns])
     return pl.Series(stacked), np.arange(len(columns) + 1) * len(columns[0])
-
-
-def as_stored(values: tuple[float, ...], dtype: pl.DataType) -> tuple[float, ...]:
-    """Typed numbers as a column of `dtype` holds them: a Float32 column has no -99.9."""
-    if values and dtype.is_float():
-        return tuple(pl.Series(values).cast(dtype).to_list())
-    return values
 
 
 def to_seconds(ticks: Ints, per_second: int) -> Floats:

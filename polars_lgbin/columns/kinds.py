@@ -1,5 +1,8 @@
 """Which types can be binned, and compared with each other."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import polars as pl
 
 
@@ -55,3 +58,26 @@ def check_typed(name: str, dtype: pl.DataType, typed: pl.DataType, subject: str)
     check_number_column(name, dtype)
     if typed.is_temporal():
         check_comparable(name, dtype, typed, subject)
+
+
+def blank_as_null(column: pl.Series) -> pl.Series:
+    """A reader guesses the type of a column that holds no value, so that type says nothing."""
+    if column.null_count() < len(column):
+        return column
+    return pl.Series(column.name, dtype=pl.Null).clear(len(column))
+
+
+def check_category_column(name: str, dtype: pl.DataType) -> None:
+    if not (is_text(dtype) or is_number(dtype)):
+        raise TypeError(f"{describe(name)} has type {dtype}, which cannot be a category")
+
+
+@contextmanager
+def errors_about(name: str) -> Iterator[None]:
+    """Make sure that an error raised inside names the column."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if describe(name) in str(error) or type(error) not in (TypeError, ValueError):
+            raise
+        raise type(error)(f"{describe(name)}: {error}") from None

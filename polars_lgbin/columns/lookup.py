@@ -43,8 +43,10 @@ class Lookup:
     def _identity(self) -> Indices:
         return np.arange(self.size, dtype=np.uint32)
 
-    def translate(self, column: pl.Series, table: NDArray[Any]) -> NDArray[Any]:
-        result = aligned_empty(len(column), table.dtype)
+    def translate(
+        self, column: pl.Series, table: NDArray[Any], out: NDArray[Any] | None = None
+    ) -> NDArray[Any]:
+        result = aligned_empty(len(column), table.dtype) if out is None else out
         if column.null_count() == len(column) or not len(self._known):
             result[:] = np.where(column.is_null().to_numpy(), table[-1], table[-2])
             return result

@@ -12,3 +12,12 @@ def choose_by_dtype(
 ) -> pl.Expr:
     """Build an expression for the column's type, which is None where Polars cannot tell us."""
     return column.pipe_with_dtype(build) if HAS_PIPE_WITH_DTYPE else build(column, None)
+
+
+def decimals_to_floats(column: pl.Series) -> pl.Series:
+    """The nearest floats. Polars 1 divides two floats, which misses where either was rounded."""
+    if pl.__version__.startswith("1."):
+        digits = column.to_physical().cast(pl.Float64).abs()
+        if getattr(column.dtype, "scale", 0) > 22 or (digits >= 2.0**53).any():
+            column = column.cast(pl.String)
+    return column.cast(pl.Float64)

@@ -1,139 +1,178 @@
-"""How each SQL engine spells a column, and a value to compare with it exactly."""
+"""What the query needs from a SQL engine, and the spellings that most of them share."""
 
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
-import numpy as np
 import polars as pl
 from sqlglot import exp
 
-from polars_lgbin.columns.floats import last_ticks, ticks_per_second, to_floats
-from polars_lgbin.columns.kinds import is_text
+from polars_lgbin.export.column_search import FLOAT_DIGITS, NANOSECONDS
 from polars_lgbin.runtime.arrays import Floats
-
-Dialect: TypeAlias = Literal["duckdb", "postgres", "sqlite"]
 
 ROW = "source"
 """The table's alias. Without one, SQLite would read an unknown column's name as text."""
+DOUBLE = "DOUBLE PRECISION"
+SQL_TYPES: dict[type, str] = {int: "INTEGER", float: DOUBLE, str: "TEXT"}
 
+Layers: TypeAlias = list[dict[str, str]]
+"""Named expressions that are worked out once for each row. Each may use the layers before it."""
 
-def identifier(name: str, dialect: Dialect) -> str:
-    return exp.Identifier(this=_without_nul(name), quoted=True).sql(dialect)
-
-
-def text(value: str, dialect: Dialect) -> str:
-    return exp.Literal.string(_without_nul(value)).sql(dialect)
-
-
-def failure(message: str, beside: str, dialect: Dialect) -> str:
-    """An expression that fails when a row reaches it. `beside` keeps planners from folding it."""
-    message = f"({text(message, dialect)} || COALESCE(CAST({beside} AS TEXT), 'NULL'))"
-    return {
-        "duckdb": f"error({message})",
-        "postgres": f"CAST({message} AS INTEGER)",
-        "sqlite": f"json_extract('{{}}', {message})",
-    }[dialect]
+_LONGEST_CHAIN = 6
 
 
 @dataclass(frozen=True)
-class Column:
-    name: str
+class Reading:
+    """How to read a column of some SQL types. It must be valid SQL for a column of any other."""
+
     dtype: pl.DataType
-    dialect: Dialect
-
-    @property
-    def sql(self) -> str:
-        return f"{ROW}.{identifier(self.name, self.dialect)}"
-
-    @property
-    def is_missing(self) -> str:
-        if self.dtype.is_numeric() and self.dialect != "sqlite":  # SQLite stores NaN as NULL.
-            return f"{self.sql} IS NULL OR {self.number} = {self._double(math.nan)}"
-        return f"{self.sql} IS NULL"
-
-    @property
-    def number(self) -> str:
-        """The column as a double, or a temporal one as whole ticks."""
-        column, dtype = self.sql, self.dtype
-        if not dtype.is_temporal():
-            column = f"CAST({column} AS INTEGER)" if dtype == pl.Boolean else column
-            return f"CAST({column} AS DOUBLE PRECISION)"
-        per_second = self._per_second
-        if self.dialect == "duckdb":
-            return f"epoch_{'ns' if per_second == 10**9 else 'us'}({column})"
-        if self.dialect == "postgres":
-            return f"EXTRACT(EPOCH FROM {column}) * {per_second}"
-        if isinstance(dtype, pl.Duration):
-            return f"round({column} * {per_second})"
-        # SQLite's own parser rounds to milliseconds, so the fraction is read apart from the rest.
-        moment = f"'1970-01-01 ' || {column}" if isinstance(dtype, pl.Time) else column
-        rest = f"substr({moment}, 20)"
-        whole = f"strftime('%s', substr({moment}, 1, 19) || ltrim({rest}, '.0123456789'))"
-        fraction = f"CAST(round(CAST('0' || {rest} AS REAL) * {per_second}) AS INTEGER)"
-        return f"{whole} * {per_second} + {fraction}"
-
-    def limits(self, bounds: Floats) -> list[str]:
-        """For each bound, what `number` is at most where the column is at most the bound."""
-        if self.dtype.is_temporal():
-            return list(map(str, last_ticks(bounds, self._per_second).tolist()))
-        return list(map(self._double, bounds.tolist()))
-
-    def equals_number(self, value: float) -> str:
-        below, limit = self.limits(np.array([math.nextafter(value, -math.inf), value]))
-        if self.dtype.is_temporal():
-            return f"{self.number} > {below} AND {self.number} <= {limit}"
-        return f"{self.number} = {limit}"
-
-    @property
-    def value(self) -> str:
-        """The column, to compare with `literals`."""
-        if is_text(self.dtype):
-            return f"CAST({self.sql} AS TEXT)" + (" COLLATE BINARY" * (self.dialect == "sqlite"))
-        return self.sql if self._is_exact else self.number
-
-    def literals(self, values: pl.Series) -> list[str]:
-        """`values` has no nulls."""
-        if is_text(self.dtype):
-            return [text(value, self.dialect) for value in values]
-        if self._is_exact:
-            return [value.upper() for value in values.cast(pl.String)]
-        if isinstance(self.dtype, pl.Date):
-            return [str(day * 86_400 * self._per_second) for day in values.to_physical()]
-        if self.dtype.is_temporal():
-            ticks, own = values.to_physical(), ticks_per_second(self.dtype)
-            return [str(tick * self._per_second // own) for tick in ticks]
-        return self.limits(to_floats(values))
-
-    @property
-    def _is_exact(self) -> bool:
-        exact_decimal = self.dtype.is_decimal() and self.dialect != "sqlite"
-        return self.dtype.is_integer() or self.dtype == pl.Boolean or exact_decimal
-
-    @property
-    def _per_second(self) -> int:
-        return 10**6 if self.dtype == pl.Date else max(10**6, ticks_per_second(self.dtype))
-
-    def _double(self, value: float) -> str:
-        if self.dialect != "sqlite":
-            spelt = {"inf": "Infinity", "-inf": "-Infinity", "nan": "NaN"}.get(
-                repr(value), repr(value)
-            )
-            return f"CAST('{spelt}' AS DOUBLE PRECISION)"
-        if not math.isfinite(value):
-            return "NULL" if math.isnan(value) else f"{'-' * (value < 0)}9e999"
-        # SQLite can misread the last bit of a decimal, but scales by powers of two exactly.
-        fraction, exponent = math.frexp(value)
-        if value * 16 % 1 == 0 and exponent < 32:
-            return repr(value)
-        sql, exponent = f"CAST({int(fraction * 2**53)} AS REAL)", exponent - 53
-        while exponent:
-            step = max(-62, min(exponent, 62))
-            sql, exponent = f"{sql} {'*' if step > 0 else '/'} {2 ** abs(step)}", exponent - step
-        return sql
+    """The type that Polars would read."""
+    applies: str
+    value: str
+    """A double, text, or the whole number of `unit`s in a temporal value."""
+    units: str = "NULL"
+    """An integer or Decimal as its whole number of units, or NULL where it has none."""
+    unit: pl.DataType = NANOSECONDS
 
 
-def _without_nul(value: str) -> str:
+class Dialect(ABC):
+    name: ClassVar[str]
+    most_bins: ClassVar[int]
+    most_columns: ClassVar[int]
+    units_held_as: ClassVar[pl.DataType] = pl.Int128()
+    has_nan: ClassVar[bool] = True
+
+    @abstractmethod
+    def readings(self, column: str, fitted: pl.DataType, decimal: pl.Decimal) -> list[Reading]:
+        """A row takes the first that applies. Decimals count the units of `decimal`."""
+
+    @abstractmethod
+    def type_of(self, column: str) -> str: ...
+
+    @abstractmethod
+    def error(self, message: str) -> str:
+        """An expression that fails, when a row reaches it, with the text of `message`."""
+
+    @abstractmethod
+    def folded(self, name: str) -> bytes:
+        """Equal for the names that the engine cannot tell apart."""
+
+    def failure(self, message: str, beside: str, sql_type: str) -> str:
+        """`beside` comes from the row, which keeps planners from working the failure out early."""
+        shown = f"{self.text(message + ': ')} || COALESCE(CAST({beside} AS TEXT), 'NULL')"
+        return f"CAST({self.error(shown)} AS {sql_type})"
+
+    def identifier(self, name: str) -> str:
+        return exp.Identifier(this=check_no_nul(name), quoted=True).sql(self.name)
+
+    def text(self, value: str) -> str:
+        return exp.Literal.string(check_no_nul(value)).sql(self.name)
+
+    def double(self, value: float) -> str:
+        return f"CAST('{value!r}' AS {DOUBLE})"
+
+    def literal(self, value: Any) -> str:
+        if isinstance(value, float):
+            return self.double(value)
+        return "NULL" if value is None else self.text(value) if type(value) is str else str(value)
+
+    def operand(self, value: Any) -> str:
+        """A literal to compare with."""
+        return self.literal(value)
+
+    def is_close_call(self, column: str, number: str, close: Floats) -> str:
+        """Whether a decimal column has more digits than its double, which is among `close`."""
+        digits = f"length(trim(replace(CAST({column} AS TEXT), '.', ''), '-0'))"
+        return f"{digits} > {FLOAT_DIGITS} AND {self.is_among(number, close.tolist())}"
+
+    def is_among(self, number: str, values: list[float]) -> str:
+        return f"{number} IN ({', '.join(map(self.double, values))})"
+
+    def choose(self, value: str, edges: Sequence[Any], branches: Sequence[str]) -> str:
+        """The branch of the first edge that `value` does not exceed, or else the last branch."""
+        if len(branches) > _LONGEST_CHAIN:
+            size = math.ceil(len(branches) / _LONGEST_CHAIN)
+            parts = [
+                self.choose(value, edges[at : at + size - 1], branches[at : at + size])
+                for at in range(0, len(branches), size)
+            ]
+            edges, branches = edges[size - 1 :: size], parts
+        tests = [self._at_most(value, edge) for edge in edges]
+        return case(list(zip(tests, branches, strict=False)), branches[-1])
+
+    def search(self, value: str, edges: list[Any], results: list[Any]) -> str:
+        """As `choose`, among constants."""
+        return self.choose(value, edges, list(map(self.literal, results)))
+
+    def match(self, value: str, results: dict[str, Any], otherwise: Any) -> str:
+        """The result of the text `value`. Order plays no part, as it depends on the encoding."""
+        branches = [
+            (f"{value} = {self.operand(text)}", self.literal(result))
+            for text, result in results.items()
+        ]
+        return case(branches, self.literal(otherwise))
+
+    def column(self, name: str, alias: str) -> str:
+        """A column of the table. `alias` is a name that the query has set aside for it."""
+        return f"{ROW}.{self.identifier(name)}"
+
+    def select(
+        self,
+        table: str,
+        kept: list[str],
+        aliases: dict[str, str],
+        shared: Layers,
+        outputs: dict[str, tuple[Layers, str]],
+    ) -> str:
+        """Each output is a subquery on its row, so an outer WHERE can still use an index."""
+        selected = list(kept)
+        for name, (own, result) in outputs.items():
+            rows = ""
+            for layer in stacked(shared, own):
+                # An OFFSET keeps the engine from copying each expression to wherever it is used.
+                listed = ", ".join([*named(layer), *["*"] * bool(rows)])
+                rows = f" FROM (SELECT {listed}{rows} LIMIT 1 OFFSET 0) AS layer"
+            selected.append(f"(SELECT {result}{rows}) AS {name}")
+        return "SELECT\n  " + ",\n  ".join(selected) + f"\nFROM {table} AS {ROW}"
+
+    def _at_most(self, value: str, edge: Any) -> str:
+        if isinstance(edge, float):
+            above = math.nextafter(edge, math.inf)
+            if len(repr(above)) < len(repr(edge)):
+                return f"{value} < {self.operand(above)}"
+        return f"{value} <= {self.operand(edge)}"
+
+
+def case(branches: Sequence[tuple[str, str]], otherwise: str = "NULL") -> str:
+    if not branches:
+        return otherwise
+    tests = " ".join(f"WHEN {test} THEN {result}" for test, result in branches)
+    return f"CASE {tests} END" if otherwise == "NULL" else f"CASE {tests} ELSE {otherwise} END"
+
+
+def named(layer: dict[str, str]) -> list[str]:
+    return [f"{expression} AS {name}" for name, expression in layer.items()]
+
+
+def stacked(*stacks: Layers) -> Layers:
+    """The layers of stacks that do not depend on each other, side by side."""
+    merged: Layers = [{} for _ in range(max(map(len, stacks), default=0))]
+    for stack in stacks:
+        for into, layer in zip(merged, stack, strict=False):
+            into.update(layer)
+    return merged
+
+
+def decimal_digits(text: str, scale: int) -> str:
+    """From a decimal's text, that of its whole number of units; NULL if it has further places."""
+    places = f"split_part({text}, '.', 2)"
+    digits = f"split_part({text}, '.', 1) || rpad({places}, {scale}, '0')"
+    return case([(f"length(rtrim({places}, '0')) <= {scale}", digits)])
+
+
+def check_no_nul(value: str) -> str:
     if "\0" in value:
         raise ValueError(f"{value!r} holds a NUL character, which SQL text cannot")
     return value

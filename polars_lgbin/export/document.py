@@ -1,37 +1,24 @@
 """The saved form of a Binner. docs/format.md describes it; every version must stay loadable."""
 
 import json
-from dataclasses import replace
-from itertools import chain, pairwise
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.kinds import check_number_column, describe
+from polars_lgbin.columns.kinds import describe
 from polars_lgbin.columns.lists import frame_of
-from polars_lgbin.export.types import (
-    dump_floats,
-    dump_type,
-    dump_values,
-    load_floats,
-    load_type,
-    load_values,
-)
-from polars_lgbin.expressions.category_input import read_bins
-from polars_lgbin.fitting.plan import Unseen
-from polars_lgbin.frames.bins import CategoryBins, NumberBins
-from polars_lgbin.frames.fitted import Fitted
-from polars_lgbin.frames.segments import Segments
-from polars_lgbin.options import Missing, check_choice, check_integer
-from polars_lgbin.rules.bounds import Bounds
-from polars_lgbin.runtime.arrays import Ints, offsets_of, sizes_of
+from polars_lgbin.export.column_fields import check_fields, dump_column, load_column
+from polars_lgbin.export.migrations import VERSION, migrate
+from polars_lgbin.export.types import dump_type, dump_values, load_type, load_values
+from polars_lgbin.model.column_model import ColumnModel
+from polars_lgbin.model.frame_model import FrameModel
+from polars_lgbin.model.segments import Segments
+from polars_lgbin.options import Unseen, check_choice, check_integer
 
 FORMAT = "polars_lgbin.Binner"
-VERSION = 1
 
 
-def dumps(fitted: Fitted) -> str:
+def dumps(model: FrameModel) -> str:
     """JSON with a line for each field, which an indented list of numbers would drown."""
 
     def block(fields: dict[str, Any]) -> str:
@@ -40,12 +27,12 @@ def dumps(fitted: Fitted) -> str:
         )
         return "\n    {\n" + ",\n".join(lines) + "\n    }"
 
-    segments = fitted.segments
+    segments = model.segments
     keys = [
         {"name": key.name, "dtype": dump_type(key.dtype), "values": dump_values(key)}
         for key in (segments.keys if segments else ())
     ]
-    columns = (_dump_column(name, bins) for name, bins in fitted.bins.items())
+    columns = (dump_column(name, column) for name, column in model.columns.items())
     return (
         f'{{\n  "format": "{FORMAT}",\n  "version": {VERSION},\n'
         f'  "unseen": "{segments.unseen if segments else "error"}",\n'
@@ -54,7 +41,7 @@ def dumps(fitted: Fitted) -> str:
     )
 
 
-def loads(text: str | bytes, origin: str) -> Fitted:
+def loads(text: str | bytes, origin: str) -> FrameModel:
     try:
         document = json.loads(
             text, parse_constant=_refuse_constant, object_pairs_hook=_strict_object
@@ -72,64 +59,23 @@ def loads(text: str | bytes, origin: str) -> Fitted:
     place = ""
     try:
         check_integer("version", version, 1)
-        _check_fields(document, "format", "version", "unseen", "by", "columns")
+        check_fields(document, "format", "version", "unseen", "by", "columns")
+        document = migrate(document)
         segments = _load_segments(document["by"], document["unseen"])
-        bins: dict[str, NumberBins | CategoryBins] = {}
+        columns: dict[str, ColumnModel] = {}
         for column in document["columns"]:
             name = column["name"]
             place = f" in {describe(name)}"
-            if not isinstance(name, str) or name in bins or (segments and name in segments.keys):
+            if not isinstance(name, str) or name in columns or (segments and name in segments.keys):
                 raise ValueError("its name must be text that nothing else has")
-            bins[name] = _load_column(column, segments.groups if segments else 1)
-        if not bins:
+            columns[name] = load_column(column, segments.groups if segments else 1)
+        if not columns:
             raise ValueError("it has no columns")
     except KeyError as error:
         raise ValueError(f"{origin} is damaged{place}: the field {error} is missing") from None
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
         raise ValueError(f"{origin} is damaged{place}: {error}") from None
-    return Fitted(bins, segments)
-
-
-def _dump_column(name: str, bins: NumberBins | CategoryBins) -> dict[str, Any]:
-    head = {"name": name, "dtype": dump_type(bins.dtype), "missing": bins.missing}
-    if isinstance(bins, CategoryBins):
-        return head | {
-            "max_cat_to_onehot": bins.max_cat_to_onehot,
-            "categories": _nest(dump_values(bins.fitted.values), bins.fitted.offsets),
-        }
-    listed, offsets = bins.fitted.listed()
-    return head | {
-        "special_values": dump_floats(np.array(bins.special_values)),
-        "bounds": _nest(dump_floats(listed), offsets),
-        "leeway": _nest(dump_floats(bins.fitted.leeway), bins.fitted.offsets),
-    }
-
-
-def _load_column(data: dict[str, Any], groups: int) -> NumberBins | CategoryBins:
-    dtype, missing = load_type(data["dtype"]), data["missing"]
-    check_choice("missing", missing, Missing)
-    if "categories" in data:
-        _check_fields(data, "name", "dtype", "missing", "max_cat_to_onehot", "categories")
-        values, offsets = _flatten(data, "categories", groups)
-        categories = read_bins(load_values(values, dtype), offsets, "`categories`")
-        few = check_integer("max_cat_to_onehot", data["max_cat_to_onehot"], 0)
-        return CategoryBins(dtype, missing, categories, few)
-
-    _check_fields(data, "name", "dtype", "missing", "special_values", "bounds", "leeway")
-    check_number_column("", dtype)
-    listed, offsets = _flatten(data, "bounds", groups)
-    bounds = Bounds.parse(load_floats(listed), offsets, "`bounds`")
-    leeway, leeway_offsets = _flatten(data, "leeway", groups)
-    complete = sizes_of(offsets) == bounds.listed_sizes
-    if not (complete.all() and np.array_equal(leeway_offsets, bounds.offsets)):
-        raise ValueError('`bounds` must end in "inf", and `leeway` must have a number for each')
-    specials = load_floats(data["special_values"])
-    if np.isnan(specials).any() or len(set(specials)) < len(specials):
-        raise ValueError("`special_values` must be distinct numbers")
-    bounds = replace(bounds, leeway=load_floats(leeway))
-    if (bounds.leeway < 0).any():
-        raise ValueError("`leeway` must not be negative")
-    return NumberBins(dtype, missing, bounds, tuple(specials.tolist()))
+    return FrameModel(columns, segments)
 
 
 def _load_segments(by: list[dict[str, Any]], unseen: Unseen) -> Segments | None:
@@ -142,25 +88,6 @@ def _load_segments(by: list[dict[str, Any]], unseen: Unseen) -> Segments | None:
     if keys.width < len(by) or keys.is_empty() or keys.is_duplicated().any():
         raise ValueError("`by` must list each segment once")
     return Segments(keys, unseen)
-
-
-def _nest(items: list[Any], offsets: Ints) -> list[list[Any]]:
-    return [items[start:stop] for start, stop in pairwise(offsets.tolist())]
-
-
-def _flatten(data: dict[str, Any], field: str, groups: int) -> tuple[list[Any], Ints]:
-    lists = data[field]
-    if not isinstance(lists, list) or len(lists) != groups or set(map(type, lists)) != {list}:
-        raise ValueError(f"`{field}` must hold {groups} list(s), one for each segment")
-    return list(chain.from_iterable(lists)), offsets_of(np.array(list(map(len, lists))))
-
-
-def _check_fields(data: dict[str, Any], *known: str) -> None:
-    for field in known:
-        if field not in data:
-            raise KeyError(field)
-    for field in data.keys() - set(known):
-        raise ValueError(f"the field {field!r} is not known")
 
 
 def _refuse_constant(name: str) -> None:

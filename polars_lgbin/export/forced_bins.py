@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from polars_lgbin.frames.bins import NumberBins
-from polars_lgbin.frames.fitted import Fitted
+from polars_lgbin.model.frame_model import FrameModel
+from polars_lgbin.model.intervals import Intervals
 from polars_lgbin.rules.greedy import ZERO
 from polars_lgbin.runtime.files import write_whole
 
@@ -15,19 +15,19 @@ from polars_lgbin.runtime.files import write_whole
 _LIGHTGBMS_OWN_BINS = 4
 
 
-def write_forced_bins(fitted: Fitted, path: str | Path, features: Sequence[str]) -> int:
+def write_forced_bins(model: FrameModel, path: str | Path, features: Sequence[str]) -> int:
     """Return the `max_bin` with which LightGBM keeps every bound."""
-    if fitted.segments:
+    if model.segments:
         raise ValueError("LightGBM has one set of bins; pick a segment with `Binner.segment`")
     if isinstance(features, str):
         raise TypeError("`features` must be a list of names")
-    if not any(name in fitted.bins for name in features):
+    if not any(name in model.columns for name in features):
         raise ValueError("`features` names none of the Binner's columns")
     entries, most = [], 0
     for feature, name in enumerate(features):
-        bins = fitted.bins.get(name)
-        if isinstance(bins, NumberBins):
-            uppers = bins.fitted.uppers
+        column = model.columns.get(name)
+        if column is not None and isinstance(column.matcher, Intervals):
+            uppers = column.matcher.thresholds(column.dtype)  # LightGBM closes bins on the right.
             kept = uppers[np.isfinite(uppers) & (np.abs(uppers) > ZERO)]
             entries.append({"feature": feature, "bin_upper_bound": kept.tolist()})
             most = max(most, len(kept))

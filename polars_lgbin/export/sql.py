@@ -1,120 +1,148 @@
 """The transform as one SELECT."""
 
-from collections.abc import Sequence
-from typing import Literal, cast
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import count
+from typing import Literal
 
+import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.floats import as_stored
-from polars_lgbin.columns.kinds import describe
-from polars_lgbin.export.dialects import ROW, Column, Dialect, failure, identifier
-from polars_lgbin.frames.bins import CategoryBins, NumberBins
-from polars_lgbin.frames.fitted import Fitted
-from polars_lgbin.frames.segments import Segments
-from polars_lgbin.options import check_choice
+from polars_lgbin.columns.kinds import describe, errors_about
+from polars_lgbin.columns.names import unused_prefix
+from polars_lgbin.export.column_search import UNSEEN_SEGMENT, ColumnSearch
+from polars_lgbin.export.dialects import ROW, Dialect, Layers, stacked
+from polars_lgbin.export.duckdb_dialect import DuckDB
+from polars_lgbin.export.postgres_dialect import Postgres
+from polars_lgbin.export.sql_lookup import SqlLookup
+from polars_lgbin.export.sqlite_dialect import SQLite
+from polars_lgbin.model.frame_model import FrameModel
+from polars_lgbin.model.outputs import output_table
+from polars_lgbin.model.segments import Segments
+from polars_lgbin.options import FrameOutput, check_choice
 
-_MOST_BINS = 1_000_000
-_LONGEST_CHAIN = 8
+_DIALECTS = {
+    "duckdb": DuckDB(),
+    "postgres": Postgres(),
+    "postgresql": Postgres(),
+    "sqlite": SQLite(),
+}
+_NOT_ONE_VALUE = {
+    "one_hot": "gives a column for each bin; compare the index with each number instead",
+    "interval": "is a struct, which SQL engines do not share; use 'label', or join on `table`",
+}
 
 
 def select_bins(
-    fitted: Fitted,
+    model: FrameModel,
     table: str | Sequence[str],
     dialect_name: str,
+    output: str,
     suffix: str | None,
     keep: Sequence[str],
 ) -> str:
-    check_choice("dialect", dialect_name, Literal[Dialect, "postgresql"])
-    dialect = cast(Dialect, dialect_name.removesuffix("ql"))
-    size = sum(int(bins.applier().bin_counts.sum()) for bins in fitted.bins.values())
-    if size > _MOST_BINS:
+    check_choice("dialect", dialect_name, Literal["duckdb", "postgres", "postgresql", "sqlite"])
+    check_choice("output", output, FrameOutput)
+    if output in _NOT_ONE_VALUE:
+        raise ValueError(f"SQL cannot give `output={output!r}`, which {_NOT_ONE_VALUE[output]}")
+    dialect = _DIALECTS[dialect_name]
+    parts = [table] if isinstance(table, str) else table
+    if not parts or not all(parts):
+        raise ValueError("`table` must have a name")
+    kept = list(dict.fromkeys([*([keep] if isinstance(keep, str) else keep), *model.by]))
+    new = {name: name + (suffix or "") for name in model.columns}
+    read = list(dict.fromkeys([*kept, *model.columns]))
+    _check_names(read, [*(kept if suffix is None else read), *new.values()], dialect)
+    _check_size(model, len(kept) + len(new), dialect)
+
+    prefix = unused_prefix(name.lower() for name in [*read, *new.values()])
+    new_name = (dialect.identifier(f"{prefix}{number}") for number in count()).__next__
+    aliases = {name: new_name() for name in (*model.by, *model.columns)}
+    columns = {name: dialect.column(name, alias) for name, alias in aliases.items()}
+    shared: Layers = []
+    group = None
+    if model.segments:
+        group = new_name()
+        shared = _group_layers(model.segments, columns, dialect, new_name, group)
+    outputs = {}
+    for name, column in model.columns.items():
+        search, table_for = (
+            ColumnSearch.of_bins(name, column),
+            partial(output_table, column, output),
+        )
+        with errors_about(name):
+            lookup = SqlLookup(search, table_for, dialect, columns[name], group)
+            outputs[dialect.identifier(new[name])] = lookup.write(new_name)
+    selected = [f"{ROW}.{dialect.identifier(name)}" for name in kept]
+    source = ".".join(map(dialect.identifier, parts))
+    return dialect.select(
+        source, selected if suffix is None else [f"{ROW}.*"], aliases, shared, outputs
+    )
+
+
+def _check_names(read: list[str], result: list[str], dialect: Dialect) -> None:
+    if "" in read:
         raise ValueError(
-            f"SQL is limited to {_MOST_BINS:,} bins in all, not {size:,};"
+            "SQL cannot name the column '', whose name is empty; rename it or leave it out"
+        )
+    for names, remedy in ((read, "rename one"), (result, "pass another `suffix`")):
+        for first, second in _clashes(names, dialect):
+            if first == second:
+                raise ValueError(f"the result would hold {describe(first)} twice; {remedy}")
+            raise ValueError(
+                f"{dialect.name} cannot tell column {first!r} from {second!r}; {remedy}"
+            )
+
+
+def _clashes(names: list[str], dialect: Dialect) -> Iterable[tuple[str, str]]:
+    seen: dict[bytes, str] = {}
+    for name in names:
+        if (folded := dialect.folded(name)) in seen:
+            yield seen[folded], name
+        seen[folded] = name
+
+
+def _check_size(model: FrameModel, width: int, dialect: Dialect) -> None:
+    if width > dialect.most_columns:
+        raise ValueError(
+            f"SQL for {dialect.name} is limited to {dialect.most_columns:,} columns, not {width:,};"
+            " `select` fewer"
+        )
+    size = sum(int(column.layout.bin_counts.sum()) for column in model.columns.values())
+    if size > dialect.most_bins:
+        raise ValueError(
+            f"SQL for {dialect.name} is limited to {dialect.most_bins:,} bins in all, not {size:,};"
             " load `to_frame()` into a table and join on it"
         )
-    kept = list(dict.fromkeys([*([keep] if isinstance(keep, str) else keep), *fitted.by]))
-    selected = (
-        [f"{ROW}.{identifier(name, dialect)}" for name in kept] if suffix is None else [f"{ROW}.*"]
-    )
-    taken = {*kept, *(() if suffix is None else fitted.bins)}
-    conditions = _segment_conditions(fitted.segments, dialect) if fitted.segments else []
-    for name, bins in fitted.bins.items():
-        new = name + (suffix or "")
-        if new in taken:
-            raise ValueError(f"the result would hold {describe(new)} twice; pass another `suffix`")
-        column = Column(name, bins.dtype, dialect)
-        cases = [_bin_case(column, bins.only(group)) for group in range(bins.fitted.groups)]
-        case = (
-            _by_segment(fitted.segments, conditions, cases, dialect)
-            if fitted.segments
-            else cases[0]
-        )
-        selected.append(f"{case} AS {identifier(new, dialect)}")
-    parts = [table] if isinstance(table, str) else table
-    if not parts:
-        raise ValueError("`table` must have a name")
-    source = ".".join(identifier(part, dialect) for part in parts)
-    return "SELECT\n  " + ",\n  ".join(selected) + f"\nFROM {source} AS {ROW}"
 
 
-def _case(branches: list[tuple[str, object]], otherwise: object) -> str:
-    if not branches:
-        return str(otherwise)
-    return (
-        "CASE "
-        + " ".join(f"WHEN {test} THEN {bin}" for test, bin in branches)
-        + f" ELSE {otherwise} END"
-    )
-
-
-def _bin_case(column: Column, bins: NumberBins | CategoryBins) -> str:
-    missing_bin = bins.applier().missing_bins[0]
-    branches: list[tuple[str, object]] = [
-        (column.is_missing, "NULL" if missing_bin < 0 else missing_bin)
-    ]
-    if isinstance(bins, CategoryBins):
-        literals, value = column.literals(bins.fitted.values), column.value
-        return _case(
-            branches + [(f"{value} = {literal}", bin) for bin, literal in enumerate(literals, 1)], 0
-        )
-
-    for bin, special in enumerate(as_stored(bins.special_values, bins.dtype), len(bins.bounds)):
-        branches.append((column.equals_number(special), bin))
-    number, limits = column.number, column.limits(bins.fitted.uppers[:-1])
-
-    def search(first: int, last: int) -> str:
-        """A binary search, down to short chains."""
-        if last - first <= _LONGEST_CHAIN:
-            return _case([(f"{number} <= {limits[bin]}", bin) for bin in range(first, last)], last)
-        middle = (first + last) // 2
-        return _case(
-            [(f"{number} <= {limits[middle]}", search(first, middle))], search(middle + 1, last)
-        )
-
-    return _case(branches, search(0, len(limits)))
-
-
-def _segment_conditions(segments: Segments, dialect: Dialect) -> list[str]:
-    tests = []
+def _group_layers(
+    segments: Segments,
+    columns: dict[str, str],
+    dialect: Dialect,
+    new_name: Callable[[], str],
+    group: str,
+) -> Layers:
+    """Number each key, and look the numbers up together. The last layer holds `group`."""
+    stacks, codes, known = [], [], []
     for key in segments.keys:
-        column = Column(key.name, key.dtype, dialect)
-        literals, value = iter(column.literals(key.drop_nulls())), column.value
-        tests.append(
-            [
-                f"{column.sql} IS NULL" if null else f"{value} = {next(literals)}"
-                for null in key.is_null()
-            ]
-        )
-    return [" AND ".join(row) for row in zip(*tests, strict=True)]
+        search, rows = ColumnSearch.of_key(key)
+        table = pl.Series(np.arange(search.nan_rows[0] + 1))
+        with errors_about(key.name):
+            lookup = SqlLookup(search, partial(_same, table), dialect, columns[key.name], None)
+            layers, code = lookup.write(new_name)
+        stacks.append(layers)
+        codes.append(f"CAST({code} AS TEXT)")
+        known.append(rows.astype(str))
+    joined = new_name()
+    groups = {" ".join(row): at for at, row in enumerate(zip(*known, strict=True))}
+    found = dialect.match(joined, groups, len(segments) if segments.unseen == "overall" else None)
+    if segments.unseen == "error":
+        shown = (f"COALESCE(CAST({columns[key]} AS TEXT), 'NULL')" for key in segments.keys.columns)
+        failure = dialect.failure(UNSEEN_SEGMENT, " || ', ' || ".join(shown), "INTEGER")
+        found = f"COALESCE({found}, {failure})"
+    return [*stacked(*stacks), {joined: " || ' ' || ".join(codes)}, {group: found}]
 
 
-def _by_segment(
-    segments: Segments, conditions: list[str], cases: list[str], dialect: Dialect
-) -> str:
-    first_key = Column(segments.keys.columns[0], pl.String(), dialect).sql
-    otherwise = {
-        "error": failure("a segment was not seen at fit: ", first_key, dialect),
-        "null": "NULL",
-        "overall": cases[-1],
-    }[segments.unseen]
-    return _case(list(zip(conditions, cases, strict=False)), otherwise)
+def _same(table: pl.Series, dtype: pl.DataType) -> pl.Series:
+    return table

@@ -1,11 +1,12 @@
 """Polars types and values as plain JSON data, and back."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
 from polars_lgbin.columns.kinds import is_text
+from polars_lgbin.options import check_choice
 from polars_lgbin.runtime.arrays import Floats
 
 _SIMPLE = (
@@ -40,7 +41,9 @@ def load_type(data: dict[str, Any]) -> pl.DataType:
     if name == "Enum":
         return pl.Enum(load_values(data["categories"], pl.String()))
     if name == "Categorical":
+        check_items(data["categories"], str)
         title, namespace, physical = data["categories"]
+        check_choice("the physical type", physical, Literal["UInt8", "UInt16", "UInt32"])
         return pl.Categorical(pl.Categories(title, namespace, load_type({"name": physical})))
     if name not in _PARAMETERS:
         raise ValueError(f"{name!r} is not a known type")
@@ -57,7 +60,7 @@ def dump_floats(values: Floats) -> list[float | str]:
 
 
 def load_floats(data: list[Any]) -> Floats:
-    _check_types(data, int, float, str)
+    check_items(data, int, float, str)
     for text in {value for value in data if isinstance(value, str)} - _NOT_FINITE:
         raise ValueError(f"{text!r} is not a number")
     return np.array(data, np.float64)
@@ -81,13 +84,13 @@ def load_values(data: list[Any], dtype: pl.DataType) -> pl.Series:
             dtype
         )
     if is_text(dtype) or dtype.is_decimal():
-        _check_types(data, str, type(None))
+        check_items(data, str, type(None))
         return pl.Series(data, dtype=pl.String).cast(dtype)
-    _check_types(data, bool if dtype == pl.Boolean else int, type(None))
+    check_items(data, bool if dtype == pl.Boolean else int, type(None))
     return pl.Series(data, dtype=pl.Series(dtype=dtype).to_physical().dtype).cast(dtype)
 
 
-def _check_types(data: list[Any], *allowed: type) -> None:
+def check_items(data: list[Any], *allowed: type) -> None:
     if not isinstance(data, list):
         raise TypeError(f"a list was expected, not {type(data).__name__}")
     for found in set(map(type, data)) - set(allowed):

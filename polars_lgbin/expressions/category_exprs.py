@@ -6,42 +6,42 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_lgbin.apply.categories import Encoder
-from polars_lgbin.columns.floats import to_floats
-from polars_lgbin.columns.inputs import read_target, read_weights
-from polars_lgbin.columns.kinds import describe
-from polars_lgbin.columns.lists import distinct_lists, flatten, flatten_beside, nest
-from polars_lgbin.columns.versions import choose_by_dtype
-from polars_lgbin.counts.weights import make_exact
-from polars_lgbin.expressions.callbacks import (
+from polars_lgbin.apply.column_applier import ColumnApplier
+from polars_lgbin.columns.callbacks import (
     IntoColumn,
+    ResultType,
     as_expr,
     as_weights,
     map_groups,
     map_rows,
     value_counts,
 )
-from polars_lgbin.expressions.category_input import read_bins, read_fixed_bins
+from polars_lgbin.columns.floats import to_floats
+from polars_lgbin.columns.inputs import read_target, read_weights
+from polars_lgbin.columns.kinds import check_category_column, describe
+from polars_lgbin.columns.lists import distinct_lists, flatten, flatten_beside, nest
+from polars_lgbin.columns.versions import choose_by_dtype
+from polars_lgbin.counts.weights import make_exact
 from polars_lgbin.expressions.list_inputs import apply_fitted, unwrap_fit
-from polars_lgbin.fitting.category_fit import (
-    Categories,
-    Chosen,
-    check_category_column,
-    choose,
-    fit_categories,
-    read_categories,
-)
+from polars_lgbin.fitting.category_fit import choose, fit_categories
+from polars_lgbin.fitting.recipes import CategoryRecipe, Chosen
+from polars_lgbin.fitting.rows import prepare_rows
+from polars_lgbin.model.category_input import one_category_each, read_bins, read_fixed_bins
+from polars_lgbin.model.category_map import CategoryMap
+from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.options import (
     CategoryRule,
     IndexType,
     Method,
     Missing,
     Objective,
-    Presentation,
+    Output,
     SplitRule,
+    check_output,
+    polars_type,
 )
 from polars_lgbin.rules.splits import find_splits
-from polars_lgbin.runtime.arrays import Floats, Ints, group_ids_of, reduce_groups
+from polars_lgbin.runtime.arrays import Floats, Ints, group_ids_of, ranks_of, reduce_groups
 
 
 def cat_bins(
@@ -53,8 +53,9 @@ def cat_bins(
     method: Method = "greedy",
     weights: IntoColumn | None = None,
     min_data_in_bin: int = 3,
+    special_values: Iterable[Any] = (),
 ) -> pl.Expr:
-    """Rank categories by count: one `List(Struct{category, bin, count})` for each frame or group.
+    """Rank categories by count.
 
     Kept categories get bins from 1. Bin 0 is left for the rare and the unseen.
 
@@ -74,6 +75,13 @@ def cat_bins(
         A weight `w` counts as `w` rows. `count` is then a Float64.
     min_data_in_bin
         For the LightGBM method only: the rows that a category needs.
+    special_values
+        Categories that stay out of the ranking and get a bin each after it, however rare.
+
+    Returns
+    -------
+    Expr
+        One `List(Struct{category, bin, count})` for each frame or group.
 
     Examples
     --------
@@ -82,13 +90,13 @@ def cat_bins(
     [{'category': 'b', 'bin': 1, 'count': 2}, {'category': 'a', 'bin': 2, 'count': 1}]
     """
     rule = CategoryRule.parse(min_frequency, max_bin, max_cat_to_onehot, min_data_in_bin, method)
-    count_type = _count_type(weights)
+    recipe, count_type = CategoryRecipe.parse(rule, special_values), _count_type(weights)
 
     def listed(name: str, chosen: Chosen) -> pl.Series:
         categories = chosen.categories
         fields = {
             "category": categories.values,
-            "bin": pl.Series(categories.bins, dtype=pl.UInt32),
+            "bin": pl.Series(ranks_of(categories.offsets) + 1, dtype=pl.UInt32),
             "count": pl.Series(chosen.rows).cast(count_type),
         }
         return nest(pl.DataFrame(fields).to_struct(name), categories.offsets)
@@ -96,17 +104,19 @@ def cat_bins(
     def from_counts(groups: pl.Series) -> pl.Series:
         pairs, offsets = flatten(groups)
         values, counts = pairs.struct.unnest()
+        own = recipe.for_column(values.name, values.dtype)
         counted = {
             "group": group_ids_of(offsets),
-            "category": read_categories(values, rule),
+            "category": prepare_rows(own, values).column,
             "weight": to_floats(counts),
         }
-        return listed(groups.name, choose(pl.DataFrame(counted), np.ones(len(groups)), rule))
+        return listed(groups.name, choose(pl.DataFrame(counted), np.ones(len(groups)), own))
 
     def from_rows(groups: pl.Series, weight_groups: pl.Series | None = None) -> pl.Series:
         values, offsets = flatten(groups)
         beside = flatten_beside(weight_groups, offsets, "weights", values.name)
-        return listed(groups.name, fit_categories(values, offsets, rule, beside))
+        own = recipe.for_column(values.name, values.dtype)
+        return listed(groups.name, fit_categories(values, offsets, own, beside))
 
     def item_type(category: pl.DataTypeExpr) -> pl.DataTypeExpr:
         return pl.struct_with_fields({"category": category, "bin": pl.UInt32, "count": count_type})
@@ -124,7 +134,17 @@ def cat_bins(
 
 
 def cat_dicts(bins: pl.Series | Iterable[Any]) -> tuple[dict[Any, int], dict[int, Any]]:
-    """Turn one result of `cat_bins` into `{category: bin}` and `{bin: category}`.
+    """Turn one result of `cat_bins` into dicts.
+
+    Parameters
+    ----------
+    bins
+        Any fixed `bins` that `encode` takes. No two categories may share a bin.
+
+    Returns
+    -------
+    tuple
+        `{category: bin}` and `{bin: category}`.
 
     Examples
     --------
@@ -132,9 +152,8 @@ def cat_dicts(bins: pl.Series | Iterable[Any]) -> tuple[dict[Any, int], dict[int
     >>> cat_dicts(df.select(pl.col("x").lgbin.cat_bins())["x"])
     ({'b': 1, 'a': 2}, {1: 'b', 2: 'a'})
     """
-    categories = read_fixed_bins(unwrap_fit(bins, "bins"))
-    values, numbers = categories.as_python(), categories.bins.tolist()
-    return dict(zip(values, numbers, strict=True)), dict(zip(numbers, values, strict=True))
+    bin_to_category = one_category_each(read_fixed_bins(unwrap_fit(bins, "bins"), "auto"))
+    return {category: bin for bin, category in bin_to_category.items()}, bin_to_category
 
 
 def encode(
@@ -142,6 +161,7 @@ def encode(
     bins: IntoColumn | Mapping[Any, int] | Iterable[Any],
     *,
     missing: Missing = "auto",
+    output: Output = "index",
     dtype: IndexType = pl.UInt32,
 ) -> pl.Expr:
     """Give each row the bin of its category, or 0 for a rare or unseen one.
@@ -156,8 +176,16 @@ def encode(
     missing
         For null and NaN. `"auto"` and `"null"`: null. `"bin"`: a bin after the last.
         `"lightgbm"`: bin 0.
+    output
+        `"index"`; `"interval"`, a struct of `bin` and `category`; or `"label"`, which is an ordered
+        Enum for fixed bins and a String otherwise.
     dtype
         The integer type of the bins.
+
+    Returns
+    -------
+    Expr
+        The `output` of each row.
 
     Examples
     --------
@@ -165,21 +193,29 @@ def encode(
     >>> df.select(pl.col("x").lgbin.encode({"b": 1, "a": 2}))["x"].to_list()
     [2, 1, 0, None]
     """
-    presentation = Presentation(missing, "index", dtype)
+    check_output(missing, output, dtype)
     bins = unwrap_fit(bins, "bins")
     if not isinstance(bins, str | pl.Expr):
-        encoder = Encoder(read_fixed_bins(bins), presentation)
-        encoder.check_fits("`bins`")
-        return map_rows(encoder.indices, [as_expr(column)], presentation.index_type)
+        applier = ColumnApplier(read_fixed_bins(bins, missing), output, dtype, as_enum=True)
+        applier.check_fits("`bins`")
+        return map_rows(applier, [as_expr(column)], applier.result_type(pl.Null()))
+
+    def interval_type(given: pl.DataType) -> pl.DataType:
+        return pl.Struct({"bin": dtype, "category": given})
 
     def apply(values: pl.Series, lists: pl.Series, offsets: Ints | None) -> pl.Series:
-        lists, group_ids = (
-            distinct_lists(lists) if offsets is None else (lists, group_ids_of(offsets))
-        )
-        categories = read_bins(*flatten(lists), f"`bins` for {describe(values.name)}")
-        return Encoder(categories, presentation).indices(values, group_ids)
+        lists, group_ids = distinct_lists(lists) if offsets is None else (lists, None)
+        model = read_bins(*flatten(lists), f"`bins` for {describe(values.name)}", missing)
+        binned = ColumnApplier(model, output, dtype, once=True)(values, offsets, group_ids)
+        # The categories' type was not known while Polars planned, but a match fits the column's.
+        return binned.cast(interval_type(values.dtype)) if output == "interval" else binned
 
-    return apply_fitted(as_expr(column), as_expr(bins), "bins", apply, presentation.index_type)
+    result_types: dict[str, ResultType] = {
+        "index": polars_type(dtype),
+        "label": pl.String(),
+        "interval": interval_type,
+    }
+    return apply_fitted(as_expr(column), as_expr(bins), "bins", apply, result_types[output])
 
 
 def cat_splits(
@@ -199,14 +235,15 @@ def cat_splits(
     cat_smooth: float = 10.0,
     cat_l2: float = 10.0,
 ) -> pl.Expr:
-    """Split the categories in two: one `List(Struct{left, count, gain})`, best first.
+    """Split the categories in two, against a target.
 
     With fewer than `max_cat_to_onehot` kept categories, each is tried against the rest. With more,
-    the candidates are LightGBM's. Rare and missing rows are always on the right. `cat_bins`
-    explains the options that choose the categories.
+    the candidates are LightGBM's. Rare and missing rows are always on the right.
 
     Parameters
     ----------
+    column, min_frequency, max_bin, max_cat_to_onehot, method, weights, min_data_in_bin
+        As in `cat_bins`, which chooses the categories.
     target
         Numbers without null or NaN; 0 and 1, or Booleans, for the binary objective.
     objective
@@ -221,6 +258,11 @@ def cat_splits(
         Smooths the order of the categories. One with fewer rows stays on the right.
     cat_l2
         L2 regularisation of the gain, except one against the rest.
+
+    Returns
+    -------
+    Expr
+        One `List(Struct{left, count, gain})` for each frame or group, best first.
 
     Examples
     --------
@@ -242,7 +284,8 @@ def cat_splits(
         beside = flatten_beside(weight_groups, offsets, "weights", values.name)
         targets = flatten_beside(target_groups, offsets, "target", values.name)
         assert targets is not None
-        categories = fit_categories(values, offsets, rule, beside).categories
+        recipe = CategoryRecipe(rule, None, "auto").for_column(values.name, values.dtype)
+        categories = fit_categories(values, offsets, recipe, beside).categories
         sums = _target_sums(values, offsets, categories, targets, beside, objective)
         found = find_splits(*sums, split_rule)
         fields = {
@@ -266,7 +309,7 @@ def _count_type(weights: IntoColumn | None) -> IndexType:
 def _target_sums(
     values: pl.Series,
     offsets: Ints,
-    categories: Categories,
+    categories: CategoryMap,
     targets: pl.Series,
     weight_column: pl.Series | None,
     objective: Objective,
@@ -281,11 +324,12 @@ def _target_sums(
         weights, units = make_exact(read_weights(weight_column, values.name), offsets)
         weights /= units[group_ids]
 
-    bins = Encoder(categories, Presentation("lightgbm")).indices(values, group_ids).to_numpy()
-    slots = np.where(bins > 0, categories.offsets[group_ids] + bins, 0)
+    applier = ColumnApplier(ColumnModel.of(values.dtype, categories, "lightgbm"))
+    bins = applier(values, group_ids=group_ids).to_numpy()
+    places = np.where(bins > 0, categories.offsets[group_ids] + bins, 0)
     (rows, group_rows), (sums, group_sums) = (
         (
-            np.bincount(slots, each, len(categories.bins) + 1)[1:].astype(np.float64),
+            np.bincount(places, each, len(categories.values) + 1)[1:].astype(np.float64),
             reduce_groups(np.add, each, offsets),
         )
         for each in (weights, weights * target)

@@ -6,10 +6,16 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
+from polars_lgbin.columns.callbacks import (
+    ResultType,
+    back_to_rows,
+    map_groups,
+    map_rows,
+    resolve_type,
+)
 from polars_lgbin.columns.floats import null_unless
 from polars_lgbin.columns.kinds import describe
 from polars_lgbin.columns.lists import flatten, nest
-from polars_lgbin.expressions.callbacks import back_to_rows, map_groups, map_rows
 from polars_lgbin.runtime.arrays import Ints, blocks, one_group, sizes_of
 
 Apply: TypeAlias = Callable[[pl.Series, pl.Series, Ints | None], pl.Series]
@@ -34,13 +40,15 @@ def unwrap_fit(fitted: Any, argument: str) -> Any:
 
 
 def apply_fitted(
-    column: pl.Expr, fitted: pl.Expr, argument: str, apply: Apply, dtype: pl.DataType
+    column: pl.Expr, fitted: pl.Expr, argument: str, apply: Apply, dtype: ResultType
 ) -> pl.Expr:
     """`fitted` gives one list for each group, or one for each row. A null list gives null."""
 
     def checked(values: pl.Series, lists: pl.Series, offsets: Ints | None) -> pl.Series:
         if not len(values) or lists.dtype == pl.Null:
-            return pl.Series(values.name, dtype=dtype).clear(len(values))
+            return pl.Series(values.name, dtype=resolve_type(dtype, values.dtype)).clear(
+                len(values)
+            )
         if not isinstance(lists.dtype, pl.List | pl.Array):
             raise TypeError(
                 f"`{argument}` for {describe(values.name)} must be a list column, not {lists.dtype}"

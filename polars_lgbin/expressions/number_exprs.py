@@ -1,20 +1,16 @@
 """`fit_bounds`, `bucketize` and `bin`."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from polars_lgbin.apply.labels import to_enum
-from polars_lgbin.apply.numbers import Bucketizer, result_type
-from polars_lgbin.columns.floats import to_floats
-from polars_lgbin.columns.inputs import read_typed
-from polars_lgbin.columns.kinds import check_number_column, check_typed, describe
-from polars_lgbin.columns.lists import flatten, flatten_beside, nest
-from polars_lgbin.columns.versions import choose_by_dtype
-from polars_lgbin.expressions.callbacks import (
+from polars_lgbin.apply.column_applier import ColumnApplier
+from polars_lgbin.columns.callbacks import (
     IntoColumn,
+    ResultType,
     as_expr,
     as_weights,
     back_to_rows,
@@ -22,22 +18,31 @@ from polars_lgbin.expressions.callbacks import (
     map_rows,
     value_counts,
 )
+from polars_lgbin.columns.kinds import blank_as_null, check_number_column, describe, is_number
+from polars_lgbin.columns.lists import flatten, flatten_beside, nest
+from polars_lgbin.columns.typed import Typed, read_typed
+from polars_lgbin.columns.versions import choose_by_dtype
 from polars_lgbin.expressions.list_inputs import apply_fitted, unwrap_fit
-from polars_lgbin.fitting.number_fit import fit_column, fit_counted
+from polars_lgbin.fitting.number_fit import fit_counted, fit_numbers
+from polars_lgbin.fitting.recipes import NumberRecipe
+from polars_lgbin.model.column_model import ColumnModel
+from polars_lgbin.model.edits import with_labels
+from polars_lgbin.model.number_input import read_bounds, read_specials, typed_model
+from polars_lgbin.model.points import NO_POINTS
 from polars_lgbin.options import (
     Counting,
     IndexType,
     Method,
     Missing,
-    NumberRule,
     Output,
-    Presentation,
     check_choice,
+    check_flag,
     check_index_type,
-    missing_after,
+    check_output,
 )
-from polars_lgbin.rules.bounds import Bounds
 from polars_lgbin.runtime.arrays import Ints, one_group
+
+_ONE_BIN = typed_model(read_bounds(Typed(np.empty(0)), one_group(0), "", NO_POINTS, False), "auto")
 
 
 def fit_bounds(
@@ -48,9 +53,11 @@ def fit_bounds(
     method: Method = "greedy",
     weights: IntoColumn | None = None,
     forced_bounds: Iterable[Any] = (),
+    special_values: Iterable[Any] = (),
+    round_bounds: bool = False,
     counting: Counting = "auto",
 ) -> pl.Expr:
-    """Fit upper bounds: one `List(Float64)` for each frame or group, ending in `inf`.
+    """Fit upper bounds.
 
     Parameters
     ----------
@@ -59,16 +66,28 @@ def fit_bounds(
     max_bin
         The most bins to make, from 1 to 1,000,000.
     min_data_in_bin
-        The rows that a bin should hold.
+        The rows that a bin should hold. It is no hard floor: the last bin, and one next to a very
+        frequent value, may hold fewer. It also limits the bins of a short column or group to
+        `rows // min_data_in_bin`, so by default 20 rows give 6 bins, not 10.
     method
         `"greedy"`, or `"lightgbm"` or a `LightGBM` for that library's own bins.
     weights
         A weight `w` counts as `w` rows.
     forced_bounds
         Bounds that are always in the result.
+    special_values
+        Values such as -999, which stay out of the fit. Pass them to `bucketize` too.
+    round_bounds
+        Move each cut from its midpoint to a round number or time nearby. No fitted row changes
+        its bin. Forced bounds, and those of the LightGBM method, are never rounded.
     counting
         Who counts the values: `"polars"` in the query plan, or `"memory"` in our kernels. It never
         changes the result. Weights and LightGBM's sample need the rows, so always use memory.
+
+    Returns
+    -------
+    Expr
+        One `List(Float64)` for each frame or group, ending in `inf`.
 
     Examples
     --------
@@ -76,18 +95,38 @@ def fit_bounds(
     >>> df.select(pl.col("x").lgbin.fit_bounds(3, 1)).item().to_list()
     [0.5, 4.5, inf]
     """
-    fit = _Fit(max_bin, min_data_in_bin, method, weights, forced_bounds, counting)
+    recipe = NumberRecipe.parse(
+        max_bin, min_data_in_bin, method, forced_bounds, special_values, round_bounds
+    )
+    fit = _Fit(recipe, weights, counting)
+
+    def listed(model: ColumnModel, name: str) -> pl.Series:
+        return model.matcher.to_lists(model.layout).alias(name)
+
+    def from_rows(groups: pl.Series, weight_groups: pl.Series | None = None) -> pl.Series:
+        return listed(fit.of_rows(*flatten(groups), weight_groups), groups.name)
+
+    def from_counts(groups: pl.Series) -> pl.Series:
+        return listed(fit.of_counts(groups), groups.name)
+
+    def build(column: pl.Expr, dtype: pl.DataType | None) -> pl.Expr:
+        repeats_often = dtype is not None and (dtype.is_integer() or dtype in (pl.Boolean, pl.Date))
+        if fit.polars_counts or repeats_often:
+            return map_groups(from_counts, [value_counts(column)], pl.Float64())
+        return map_groups(from_rows, [column, fit.weights], pl.Float64())
+
     if counting == "auto" and fit.needs_only_counts:
-        return choose_by_dtype(
-            as_expr(column), lambda typed, dtype: fit.bounds(typed, _repeats_often(dtype))
-        )
-    return fit.bounds(as_expr(column), counting == "polars")
+        return choose_by_dtype(as_expr(column), build)
+    return build(as_expr(column), None)
 
 
 def bucketize(
     column: IntoColumn,
     bounds: IntoColumn | Iterable[Any],
     *,
+    labels: Iterable[str] | None = None,
+    left_closed: bool = False,
+    special_values: Iterable[Any] = (),
     missing: Missing = "auto",
     output: Output = "index",
     dtype: IndexType = pl.UInt32,
@@ -101,14 +140,25 @@ def bucketize(
     bounds
         Ascending bounds, with or without the final `inf`, as a sequence, array or Series; or an
         expression or column name that gives a list for each group or row. Null bounds give null.
+    labels
+        A name for each range, or for every bin. It implies `output="label"`; bounds must be fixed.
+    left_closed
+        Put a value that equals a bound in the bin above it, so that a bin is `[a, b)`.
+    special_values
+        Values such as -999, which get a bin each after the ranges.
     missing
         For null and NaN. `"auto"`: null, or the missing bin where the bounds end in NaN. `"bin"`:
         a bin after the last. `"null"`: always null. `"lightgbm"`: the missing bin, or else zero's.
     output
         `"index"`; `"interval"`, a struct of `bin`, `left` and `right`; or `"label"`, which is an
-        Enum for fixed bounds and a String otherwise.
+        ordered Enum for fixed bounds and a String otherwise.
     dtype
         The integer type of the bins.
+
+    Returns
+    -------
+    Expr
+        The `output` of each row.
 
     Examples
     --------
@@ -117,35 +167,44 @@ def bucketize(
     [0, 0, 2, None]
     >>> df.select(pl.col("x").lgbin.bucketize([2.5, 7], output="label"))["x"].to_list()
     ['(-inf, 2.5]', '(-inf, 2.5]', '(7, inf]', None]
+    >>> named = pl.col("x").lgbin.bucketize([2.5], labels=["low", "high"], left_closed=True)
+    >>> df.select(named)["x"].to_list()
+    ['low', 'high', 'high', None]
     """
-    presentation = Presentation(missing, output, dtype)
-    bounds = unwrap_fit(bounds, "bounds")
+    check_output(missing, output, dtype)
+    check_flag("left_closed", left_closed)
+    bounds, specials = unwrap_fit(bounds, "bounds"), read_specials(special_values)
+
+    def model_of(typed: Typed, offsets: Ints, subject: str) -> ColumnModel:
+        return typed_model(read_bounds(typed, offsets, subject, specials, left_closed), missing)
+
+    def by_lists(values: pl.Series, lists: pl.Series, offsets: Ints | None) -> pl.Series:
+        subject = f"`bounds` for {describe(values.name)}"
+        listed, bound_offsets = flatten(lists)
+        check_number_column(lists.name, listed.dtype)
+        if listed.has_nulls():
+            raise ValueError(f"{subject} must not hold a null")
+        model = model_of(Typed.of(listed), bound_offsets, subject)
+        group_ids = np.arange(len(lists), dtype=np.uint32) if offsets is None else None
+        return ColumnApplier(model, output, dtype, once=True)(values, offsets, group_ids)
+
     if isinstance(bounds, str | pl.Expr):
-        return _bucketize_by(as_expr(column), as_expr(bounds), presentation)
+        if labels is not None:
+            raise ValueError("`labels` needs fixed `bounds`, as a query's may be any number")
+        result_type = _result_type(output, dtype)
+        return apply_fitted(as_expr(column), as_expr(bounds), "bounds", by_lists, result_type)
 
     typed = read_typed(bounds, "bounds")
-    parsed = Bounds.parse(typed.values, one_group(len(typed.values)), "`bounds`")
-    bucketizer = Bucketizer(parsed, presentation)
-    bucketizer.check_fits("`bounds`")
-
-    def apply(values: pl.Series) -> pl.Series:
-        check_typed(values.name, values.dtype, typed.dtype, "`bounds`")
-        return bucketizer.indices(values) if output == "label" else bucketizer.apply(values)
-
-    column = as_expr(column)
-    if output != "label":
-        return map_rows(apply, [column], result_type(presentation))
-    enums: dict[pl.DataType, pl.Series] = {}
-
-    def label(values: pl.Series, bins: pl.Series) -> pl.Series:
-        if values.dtype not in enums:
-            enums[values.dtype] = to_enum(bucketizer.labels(values.dtype))
-        labels = enums[values.dtype]
-        return labels.gather(bins.clip(upper_bound=len(labels) - 1)).alias(values.name)
-
-    # Labels show dates as dates, so their Enum depends on the column's type. Polars learns it by
-    # calling `label` on made-up rows, and would hide the errors of `apply` if they came from there.
-    return map_rows(label, [column, map_rows(apply, [column], pl.UInt32())], None)
+    model = model_of(typed, one_group(len(typed.values)), "`bounds`")
+    if labels is not None:
+        if output == "interval":
+            raise ValueError("`labels` gives labels, so `output` cannot be 'interval'")
+        model, output = with_labels(model, labels), "label"
+    applier = ColumnApplier(model, output, dtype, as_enum=True)
+    applier.check_fits("`bounds`")
+    # Labels and intervals show dates as dates, so their type depends on the column's.
+    fixed_type = applier.result_type(pl.Null()) if output == "index" else None
+    return map_rows(applier, [as_expr(column)], fixed_type or applier.result_type)
 
 
 def bin(
@@ -156,12 +215,35 @@ def bin(
     method: Method = "greedy",
     weights: IntoColumn | None = None,
     forced_bounds: Iterable[Any] = (),
+    special_values: Iterable[Any] = (),
+    round_bounds: bool = True,
     counting: Counting = "auto",
     missing: Missing = "auto",
     output: Output = "index",
     dtype: IndexType = pl.UInt32,
 ) -> pl.Expr:
-    """Fit bounds and give each row its bin. The options are those of `fit_bounds` and `bucketize`.
+    """Fit bounds and give each row its bin.
+
+    Parameters
+    ----------
+    column
+        Numbers, Booleans, dates, times or durations.
+    max_bin
+        The most bins to make.
+    min_data_in_bin
+        The rows that a bin should hold. It is no hard floor, and it limits short groups: by
+        default 20 rows give 6 bins, not 10.
+    method, weights, forced_bounds, round_bounds, counting
+        As in `fit_bounds`.
+    special_values
+        Values such as -999, which stay out of the fit and get a bin each after the ranges.
+    missing, output, dtype
+        As in `bucketize`. Labels are Strings, as the bins are not known while Polars plans.
+
+    Returns
+    -------
+    Expr
+        The `output` of each row.
 
     Examples
     --------
@@ -169,95 +251,64 @@ def bin(
     >>> df.select(pl.col("x").lgbin.bin(3, 1))["x"].to_list()
     [0, 0, 0, 0, 1, 1, 2, 2, None]
     """
-    fit = _Fit(max_bin, min_data_in_bin, method, weights, forced_bounds, counting)
-    presentation = Presentation(missing_after(missing, fit.rule.lightgbm), output, dtype)
+    recipe = NumberRecipe.parse(
+        max_bin, min_data_in_bin, method, forced_bounds, special_values, round_bounds, missing
+    )
+    check_output(missing, output, dtype)
+    rule = recipe.rule
     if output != "label":
-        extra = missing == "bin" and not (fit.rule.lightgbm and fit.rule.lightgbm.separates_missing)
-        check_index_type(dtype, fit.rule.max_bin - 1 + extra, f"`max_bin={max_bin}`")
-    column = as_expr(column)
-    if counting == "polars" and fit.needs_only_counts:
-        return _bucketize_by(column, fit.bounds(column, True), presentation)
+        extra = missing == "bin" and not (rule.lightgbm and rule.lightgbm.separates_missing)
+        highest = rule.max_bin - 1 + len(recipe.specials) + extra
+        check_index_type(dtype, highest, f"`max_bin={max_bin}`")
+    if output == "index" and weights is None:  # Every row is fitted, so rounding would move none.
+        recipe = replace(recipe, round_bounds=False)
+    fit, column = _Fit(recipe, weights, counting), as_expr(column)
 
-    def fit_and_apply(groups: pl.Series, weight_groups: pl.Series | None = None) -> pl.Series:
+    def fit_and_apply(groups: pl.Series, beside: pl.Series | None = None) -> pl.Series:
         values, offsets = flatten(groups)
-        bounds = fit.of_rows(values, offsets, weight_groups)
-        bucketizer = Bucketizer(bounds, presentation)
-        if output == "label" and (fit.rule.forced or not fit.needs_only_counts):
-            bucketizer = bucketizer.with_leeway_of(values, offsets)  # The fit's misses some rows.
-        return nest(bucketizer.apply(values, offsets), offsets)
+        if fit.polars_counts and beside is not None:
+            model = fit.of_counts(beside)
+        else:
+            model = fit.of_rows(values, offsets, beside)
+        return nest(ColumnApplier(model, output, dtype, once=True)(values, offsets), offsets)
 
-    return back_to_rows(map_groups(fit_and_apply, [column, fit.weights], result_type(presentation)))
+    inputs = [column, value_counts(column) if fit.polars_counts else fit.weights]
+    return back_to_rows(map_groups(fit_and_apply, inputs, _result_type(output, dtype)))
 
 
 class _Fit:
-    """The checked options of a fit, and its two routes."""
+    """The two routes from groups of a query to their model."""
 
     def __init__(
-        self,
-        max_bin: int,
-        min_data_in_bin: int,
-        method: Method,
-        weights: IntoColumn | None,
-        forced_bounds: Iterable[Any],
-        counting: Counting,
+        self, recipe: NumberRecipe, weights: IntoColumn | None, counting: Counting
     ) -> None:
         check_choice("counting", counting, Counting)
-        self._forced = read_typed(forced_bounds, "forced_bounds")
-        self.rule = NumberRule.parse(max_bin, min_data_in_bin, method, self._forced.values.tolist())
+        self._recipe = recipe
         self.weights = as_weights(weights)
-        self.needs_only_counts = weights is None and self.rule.lightgbm is None
+        self.needs_only_counts = weights is None and recipe.rule.lightgbm is None
+        self.polars_counts = counting == "polars" and self.needs_only_counts
 
-    def bounds(self, column: pl.Expr, polars_counts: bool) -> pl.Expr:
-        if polars_counts and self.needs_only_counts:
-            counted = value_counts(column)
-            return map_groups(self._from_counts, [counted], pl.Float64())
-        return map_groups(self._from_rows, [column, self.weights], pl.Float64())
-
-    def of_rows(self, values: pl.Series, offsets: Ints, weight_groups: pl.Series | None) -> Bounds:
-        self._check(values)
+    def of_rows(
+        self, values: pl.Series, offsets: Ints, weight_groups: pl.Series | None
+    ) -> ColumnModel:
+        values, recipe = self._checked(values)
         weights = flatten_beside(weight_groups, offsets, "weights", values.name)
-        return fit_column(values, offsets, self.rule, weights)
+        return recipe.model(values.dtype, [fit_numbers(values, offsets, recipe, weights)])
 
-    def _check(self, values: pl.Series) -> None:
-        check_typed(values.name, values.dtype, self._forced.dtype, "`forced_bounds`")
-
-    def _from_rows(self, groups: pl.Series, weight_groups: pl.Series | None = None) -> pl.Series:
-        return bounds_column(self.of_rows(*flatten(groups), weight_groups), groups.name)
-
-    def _from_counts(self, groups: pl.Series) -> pl.Series:
+    def of_counts(self, groups: pl.Series) -> ColumnModel:
         pairs, offsets = flatten(groups)
         values, counts = pairs.struct.unnest()
-        self._check(values)
-        return bounds_column(fit_counted(values, counts, offsets, self.rule), groups.name)
+        values, recipe = self._checked(values)
+        return recipe.model(values.dtype, [fit_counted(values, counts, offsets, recipe)])
+
+    def _checked(self, values: pl.Series) -> tuple[pl.Series, NumberRecipe]:
+        values = values if is_number(values.dtype) else blank_as_null(values)
+        return values, self._recipe.for_column(values.name, values.dtype)
 
 
-def bounds_column(bounds: Bounds, name: str) -> pl.Series:
-    """One list for each group."""
-    listed, offsets = bounds.listed()
-    return nest(pl.Series(name, listed), offsets)
-
-
-def _repeats_often(dtype: pl.DataType | None) -> bool:
-    return dtype is not None and (dtype.is_integer() or dtype in (pl.Boolean, pl.Date))
-
-
-def _bucketize_by(column: pl.Expr, bounds: pl.Expr, presentation: Presentation) -> pl.Expr:
-    row_by_row = bounds.meta.is_column()
-
-    def apply(values: pl.Series, lists: pl.Series, offsets: Ints | None) -> pl.Series:
-        subject = f"`bounds` for {describe(values.name)}"
-        listed, bound_offsets = flatten(lists)
-        check_number_column(lists.name, listed.dtype)
-        check_typed(values.name, values.dtype, listed.dtype, "`bounds`")
-        if listed.has_nulls():
-            raise ValueError(f"{subject} must not hold a null")
-        parsed = Bounds.parse(to_floats(listed), bound_offsets, subject)
-        bucketizer = Bucketizer(parsed, presentation)
-        # Rows that come in batches must not steer their labels, or the batches would disagree.
-        if offsets is None or row_by_row:
-            return bucketizer.apply(values, group_ids=np.arange(len(lists), dtype=np.uint32))
-        if presentation.output == "label":
-            bucketizer = bucketizer.with_leeway_of(values, offsets)
-        return bucketizer.apply(values, offsets)
-
-    return apply_fitted(column, bounds, "bounds", apply, result_type(presentation))
+def _result_type(output: Output, dtype: IndexType) -> ResultType:
+    """The type of an output whose bounds come from the query."""
+    applier = ColumnApplier(_ONE_BIN, output, dtype)
+    if output == "interval":
+        return applier.result_type
+    return pl.String() if output == "label" else applier.result_type(pl.Null())

@@ -4,18 +4,18 @@ A *tally* is a DataFrame of `group`, `category`, `weight` and `rows`, with null 
 Tallies of parts of a column add up to the tally of the whole.
 """
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.floats import to_floats, with_one_zero
-from polars_lgbin.columns.inputs import read_weights
-from polars_lgbin.columns.kinds import describe, is_number, is_text
+from polars_lgbin.columns.floats import with_one_zero
+from polars_lgbin.columns.lookup import Lookup
 from polars_lgbin.counts.weights import make_exact
-from polars_lgbin.fitting.number_fit import take_sample
-from polars_lgbin.options import INT32_MAX, CategoryRule
+from polars_lgbin.fitting.recipes import CategoryRecipe, Chosen
+from polars_lgbin.fitting.rows import prepare_rows, take_sample
+from polars_lgbin.model.category_map import CategoryMap
+from polars_lgbin.options import CategoryRule
 from polars_lgbin.rules.ranking import frequent, leading
 from polars_lgbin.runtime.arrays import (
     Floats,
@@ -23,82 +23,7 @@ from polars_lgbin.runtime.arrays import (
     Ints,
     group_ids_of,
     offsets_after,
-    offsets_of,
-    ranks_of,
-    sizes_of,
 )
-
-
-@dataclass(frozen=True, eq=False)
-class Categories:
-    """The kept categories of many groups."""
-
-    values: pl.Series
-    bins: Ints
-    offsets: Ints
-
-    @classmethod
-    def ranked(cls, values: pl.Series, offsets: Ints) -> Self:
-        return cls(values, ranks_of(offsets) + 1, offsets)
-
-    @classmethod
-    def concat(cls, parts: list[Self]) -> Self:
-        return cls(
-            pl.concat([part.values for part in parts]),
-            np.concatenate([part.bins for part in parts]),
-            offsets_of(np.concatenate([sizes_of(part.offsets) for part in parts])),
-        )
-
-    @property
-    def groups(self) -> int:
-        return len(self.offsets) - 1
-
-    def as_python(self) -> list[Any]:
-        dtype = self.values.dtype
-        in_nanoseconds = dtype == pl.Time or getattr(dtype, "time_unit", None) == "ns"
-        if in_nanoseconds and (self.values.to_physical() % 1000 != 0).any():
-            raise ValueError(
-                "Python's times cannot hold these categories' nanoseconds; keep them in Polars"
-            )
-        return self.values.to_list()
-
-    def only(self, group: int) -> Self:
-        start, stop = self.offsets[group : group + 2].tolist()
-        return type(self)(
-            self.values[start:stop], self.bins[start:stop], np.array([0, stop - start])
-        )
-
-
-class Chosen(NamedTuple):
-    categories: Categories
-    rows: Floats
-    """Of each kept category."""
-    rare_share: float
-    """Of all rows that are not missing, those in bin 0."""
-
-
-def check_category_column(name: str, dtype: pl.DataType) -> None:
-    if not (is_text(dtype) or is_number(dtype)):
-        raise TypeError(f"{describe(name)} has type {dtype}, which cannot be a category")
-
-
-def nan_to_null(column: pl.Series) -> pl.Series:
-    return column.fill_nan(None) if column.dtype.is_float() else column
-
-
-def read_categories(column: pl.Series, rule: CategoryRule) -> pl.Series:
-    """The column with null for whatever is missing, once it is known to suit the rule."""
-    check_category_column(column.name, column.dtype)
-    column = nan_to_null(column)
-    if rule.lightgbm and column.dtype.is_numeric():
-        codes = to_floats(column)
-        bad = (codes > INT32_MAX) | ((np.floor(codes) != codes) & (codes > -1))
-        if bad.any():
-            raise ValueError(
-                f"{describe(column.name)} holds {column[int(bad.argmax())]}, but LightGBM's"
-                f" categories are whole numbers up to {INT32_MAX:,}; cast it to String"
-            )
-    return column
 
 
 def tally(column: pl.Series, group_ids: Indices | None, weights: Floats | None) -> pl.DataFrame:
@@ -122,25 +47,23 @@ def add_tallies(tallies: list[pl.DataFrame]) -> pl.DataFrame:
 
 
 def first_codes(
-    column: pl.Series, group_ids: Indices | None, rule: CategoryRule
+    column: pl.Series, group_ids: Indices | None, recipe: CategoryRecipe
 ) -> list[pl.DataFrame]:
     """A weightless tally of each group's first category, where missing rows will count as it.
 
     LightGBM's sample may leave that category out.
     """
-    if rule.lightgbm is None or rule.lightgbm.separates_missing or _is_its_own_code(column.dtype):
+    lightgbm = recipe.rule.lightgbm
+    if lightgbm is None or lightgbm.separates_missing or _is_its_own_code(column.dtype):
         return []
     every = tally(column, group_ids, None).drop_nulls().sort("category")
+    if recipe.specials is not None:
+        every = every.filter(~pl.col("category").is_in(recipe.specials.implode()))
     return [every.unique("group", keep="first").with_columns(weight=0.0)]
 
 
-def category_weights(column: pl.Series, weights: Floats, rule: CategoryRule) -> Floats:
-    """Each row's weight, and 0 for the rows that take no part in the fit."""
-    return weights if rule.lightgbm else weights * column.is_not_null().to_numpy()
-
-
 def fit_categories(
-    column: pl.Series, offsets: Ints, rule: CategoryRule, weights: pl.Series | None = None
+    column: pl.Series, offsets: Ints, recipe: CategoryRecipe, weight_column: pl.Series | None = None
 ) -> Chosen:
     """Each group's kept categories."""
     groups = len(offsets) - 1
@@ -148,19 +71,42 @@ def fit_categories(
     def group_ids() -> Indices | None:
         return None if groups == 1 else group_ids_of(offsets)
 
-    column = read_categories(column, rule)
-    firsts = first_codes(column, group_ids(), rule)
-    exact, units = None, np.ones(groups)
+    column, weights, _ = prepare_rows(recipe, column, weight_column)
+    firsts = first_codes(column, group_ids(), recipe)
+    units = np.ones(groups)
     if weights is None:
-        column, offsets = take_sample(column, offsets, rule.lightgbm)
+        column, offsets = take_sample(column, offsets, recipe.rule.lightgbm)
     else:
-        given = category_weights(column, read_weights(weights, column.name), rule)
-        exact, units = make_exact(given, offsets)
-    return choose(pl.concat([tally(column, group_ids(), exact), *firsts]), units, rule)
+        weights, units = make_exact(weights, offsets)
+    return choose(pl.concat([tally(column, group_ids(), weights), *firsts]), units, recipe)
 
 
-def choose(counted: pl.DataFrame, units: Floats, rule: CategoryRule) -> Chosen:
-    """Each group's kept categories, from a tally."""
+def choose(counted: pl.DataFrame, units: Floats, recipe: CategoryRecipe) -> Chosen:
+    """Each group's kept categories, from a tally. Special ones stay out, and then come last."""
+    specials, groups = recipe.specials, len(units)
+    if specials is None:
+        return _rank(counted, units, recipe.rule)
+    ranks = Lookup(specials).positions(counted["category"])
+    is_special = ranks < len(specials)
+    ranked, rows, rare_share = _rank(counted.filter(~is_special), units, recipe.rule)
+    special_rows = np.zeros((groups, len(specials)))
+    special = counted.filter(is_special)
+    np.add.at(special_rows, (special["group"].to_numpy(), ranks[is_special]), special["weight"])
+    ends = ranked.offsets[1:].repeat(len(specials))
+    at = np.insert(
+        np.arange(len(rows)), ends, np.tile(len(rows) + np.arange(len(specials)), groups)
+    )
+    categories = replace(
+        ranked,
+        values=pl.concat([ranked.values, specials]).gather(at),
+        offsets=ranked.offsets + len(specials) * np.arange(groups + 1),
+        specials=specials,
+    )
+    rows = np.insert(rows, ends, (special_rows / units[:, None]).ravel())
+    return Chosen(categories, rows, rare_share)
+
+
+def _rank(counted: pl.DataFrame, units: Floats, rule: CategoryRule) -> Chosen:
     dtype = counted.schema["category"]
     if rule.lightgbm and dtype != pl.Null:
         counted = _as_lightgbm_sees(counted, rule.lightgbm.separates_missing)
@@ -180,7 +126,8 @@ def choose(counted: pl.DataFrame, units: Floats, rule: CategoryRule) -> Chosen:
     kept = leading(rows, offsets, has_missing, rule)
     values = with_one_zero(counted["category"].filter(kept))
     rare_share = 1 - counted["weight"].to_numpy()[kept].sum() / total if total else 0.0
-    return Chosen(Categories.ranked(values, offsets_after(kept, offsets)), rows[kept], rare_share)
+    categories = CategoryMap(values, offsets_after(kept, offsets), None, rule.max_cat_to_onehot)
+    return Chosen(categories, rows[kept], rare_share)
 
 
 def _is_its_own_code(dtype: pl.DataType) -> bool:

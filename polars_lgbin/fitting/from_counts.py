@@ -3,19 +3,31 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from polars_lgbin.columns.inputs import read_typed
+from polars_lgbin.columns.typed import read_typed
 from polars_lgbin.counts.value_counts import Counts
 from polars_lgbin.options import NumberRule
-from polars_lgbin.rules.bounds import apply_rule
+from polars_lgbin.rules.cuts import apply_rule
 from polars_lgbin.runtime.arrays import one_group
 
 
 def greedy_find_bin(
     distinct_values: ArrayLike, counts: ArrayLike, max_bin: int, min_data_in_bin: int = 3
 ) -> list[float]:
-    """The upper bounds for strictly ascending values and the rows of each.
+    """Run the greedy rule on values that are counted already.
 
-    Values with no rows drop out. Dates count seconds.
+    Parameters
+    ----------
+    distinct_values
+        Strictly ascending. Dates count seconds.
+    counts
+        The rows of each value. Values with none drop out.
+    max_bin, min_data_in_bin
+        As in `fit_bounds`.
+
+    Returns
+    -------
+    list of float
+        Upper bounds, at the rule's own midpoints, ending in `inf`.
 
     Examples
     --------
@@ -40,4 +52,4 @@ def greedy_find_bin(
         raise ValueError("`counts` must be finite and not negative")
     values, rows = values[rows > 0], rows[rows > 0]
     counted = Counts(values, values, rows, one_group(len(values)), np.zeros(1), np.ones(1))
-    return apply_rule(counted, rule).bounds.uppers.tolist()
+    return apply_rule(counted, rule).cuts.uppers.tolist()

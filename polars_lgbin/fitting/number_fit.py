@@ -9,26 +9,24 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin.columns.floats import float_reader, to_floats
-from polars_lgbin.columns.inputs import read_weights
 from polars_lgbin.counts.grid import Grid
 from polars_lgbin.counts.hashing import HashCounter
 from polars_lgbin.counts.probes import Gather, GridTally, Probe, concat_rows
 from polars_lgbin.counts.sorting import count_groups, count_rows
 from polars_lgbin.counts.value_counts import Counts, Rows
 from polars_lgbin.counts.weights import make_exact
+from polars_lgbin.fitting.recipes import NumberRecipe
 from polars_lgbin.fitting.refine import refine
-from polars_lgbin.options import LightGBM, NumberRule
-from polars_lgbin.rules.bounds import Bounds, apply_rule
-from polars_lgbin.rules.sample import sample_groups
+from polars_lgbin.fitting.rows import prepare_rows, take_sample
+from polars_lgbin.options import NumberRule
+from polars_lgbin.rules.cuts import Cuts, apply_rule
 from polars_lgbin.runtime.arrays import (
     BLOCK_ROWS,
-    Flags,
     Floats,
     Ints,
     blocks,
     group_ids_of,
     group_runs,
-    sizes_of,
 )
 from polars_lgbin.runtime.jit import worth_compiling
 from polars_lgbin.runtime.threads import parallel_map, run_workers
@@ -38,76 +36,50 @@ State = TypeVar("State")
 _SAMPLE_ROWS = 4096
 
 
-def fit_column(
-    column: pl.Series,
-    offsets: Ints,
-    rule: NumberRule,
-    weights: pl.Series | None = None,
-) -> Bounds:
+def fit_numbers(
+    column: pl.Series, offsets: Ints, recipe: NumberRecipe, weight_column: pl.Series | None = None
+) -> Cuts:
     """The bounds of each group."""
-    rows = len(column)
+    rows = prepare_rows(recipe, column, weight_column)
+    column, weights, offsets = rows.column, rows.weights, rows.offsets(offsets)
     if weights is None:
-        column, offsets = take_sample(column, offsets, rule.lightgbm)
+        column, offsets = take_sample(column, offsets, recipe.rule.lightgbm)
 
-    def fit_run(run: tuple[int, int]) -> Bounds:
+    def fit_run(run: tuple[int, int]) -> Cuts:
         start, stop = offsets[run[0]], offsets[run[1]]
         return _fit_run(
             column.slice(start, stop - start),
             offsets[run[0] : run[1] + 1] - start,
-            rule,
-            None if weights is None else weights.slice(start, stop - start),
+            recipe.rule,
+            None if weights is None else weights[start:stop],
         )
 
-    bounds = Bounds.concat(parallel_map(fit_run, group_runs(offsets)))
-    return bounds.of_a_sample() if len(column) < rows else bounds
+    return Cuts.concat(parallel_map(fit_run, group_runs(offsets)))
 
 
-def take_sample(
-    column: pl.Series, offsets: Ints, lightgbm: LightGBM | None
-) -> tuple[pl.Series, Ints]:
-    """The rows of each group that the method looks at."""
-    if lightgbm is None or sizes_of(offsets).max(initial=0) <= lightgbm.bin_construct_sample_cnt:
-        return column, offsets
-    size, seed = lightgbm.bin_construct_sample_cnt, lightgbm.data_random_seed
-    positions, offsets = sample_groups(offsets, size, seed)
-    return column.gather(positions), offsets
-
-
-def fit_counted(values: pl.Series, counts: pl.Series, offsets: Ints, rule: NumberRule) -> Bounds:
+def fit_counted(values: pl.Series, counts: pl.Series, offsets: Ints, recipe: NumberRecipe) -> Cuts:
     """The bounds of each group, from values in any order and the rows of each."""
+    distinct = prepare_rows(recipe, values)
+    values, offsets = distinct.column, distinct.offsets(offsets)
+    counts = counts if distinct.kept is None else counts.filter(distinct.kept)
 
-    def fit_run(run: tuple[int, int]) -> Bounds:
+    def fit_run(run: tuple[int, int]) -> Cuts:
         start, stop = offsets[run[0]], offsets[run[1]]
         rows = Rows(
             to_floats(values.slice(start, stop - start)),
             to_floats(counts.slice(start, stop - start)),
             group_ids_of(offsets[run[0] : run[1] + 1] - start),
         )
-        return apply_rule(count_rows(rows, run[1] - run[0]), rule).bounds
+        return apply_rule(count_rows(rows, run[1] - run[0]), recipe.rule).cuts
 
-    return Bounds.concat(parallel_map(fit_run, group_runs(offsets)))
-
-
-def number_weights(values: Floats, weights: Floats, rule: NumberRule) -> Floats:
-    """Each row's weight, and 0 for the rows that take no part in the fit."""
-    return weights if rule.lightgbm else np.where(np.isnan(values), 0.0, weights)
+    return Cuts.concat(parallel_map(fit_run, group_runs(offsets)))
 
 
-def is_ordinary(column: pl.Series, special_values: tuple[float, ...]) -> Flags:
-    return ~np.isin(to_floats(column), special_values)
-
-
-def _fit_run(
-    column: pl.Series,
-    offsets: Ints,
-    rule: NumberRule,
-    weight_column: pl.Series | None,
-) -> Bounds:
+def _fit_run(column: pl.Series, offsets: Ints, rule: NumberRule, weights: Floats | None) -> Cuts:
     groups = len(offsets) - 1
-    weights, units = None, np.ones(groups)
-    if weight_column is not None:
-        given = read_weights(weight_column, column.name)
-        weights, units = make_exact(number_weights(to_floats(column), given, rule), offsets)
+    units = np.ones(groups)
+    if weights is not None:
+        weights, units = make_exact(weights, offsets)
 
     if groups == 1 and len(column) > 2 * BLOCK_ROWS and worth_compiling(len(column) // 2):
         bounds = _fit_long(column, weights, rule, units)
@@ -120,8 +92,8 @@ def _fit_run(
     return _bounds_from(counts, units, rule)
 
 
-def _bounds_from(counts: Counts, units: Floats, rule: NumberRule) -> Bounds:
-    return apply_rule(replace(counts, units=units), rule).bounds
+def _bounds_from(counts: Counts, units: Floats, rule: NumberRule) -> Cuts:
+    return apply_rule(replace(counts, units=units), rule).cuts
 
 
 @cache
@@ -138,7 +110,7 @@ def _scattered(length: int) -> Ints:
 
 def _fit_long(
     column: pl.Series, weights: Floats | None, rule: NumberRule, units: Floats
-) -> Bounds | None:
+) -> Cuts | None:
     """Fit without sorting the column, by the route that a sample favours. None if sorting wins."""
     length, floats = len(column), float_reader(column)
 

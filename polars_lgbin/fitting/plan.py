@@ -1,48 +1,37 @@
 """Work out, from a schema and the user's options, how each column is to be fitted."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
-import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.floats import as_stored
-from polars_lgbin.columns.inputs import read_typed
 from polars_lgbin.columns.kinds import (
-    check_number_column,
-    check_typed,
+    check_category_column,
     describe,
+    errors_about,
     is_number,
     is_text,
     kind_of,
 )
-from polars_lgbin.fitting.category_fit import check_category_column
-from polars_lgbin.options import CategoryRule, Missing, NumberRule, check_choice, missing_after
+from polars_lgbin.columns.names import Columns, check_name, expand, hint
+from polars_lgbin.columns.typed import by_kind
+from polars_lgbin.fitting.recipes import CategoryRecipe, NumberRecipe
+from polars_lgbin.options import CategoryRule, Unseen, check_choice, check_flag
 
-Columns: TypeAlias = str | pl.Expr | Iterable[str | pl.Expr]
-Unseen: TypeAlias = Literal["error", "null", "overall"]
-
-MAX_SEGMENTS = 1_000_000
-
-_SHARED = ("max_bin", "min_data_in_bin", "method", "weights", "missing", "categorical")
-_FOR_NUMBERS = (*_SHARED, "forced_bounds", "special_values")
+_SIZES = ("max_bin", "min_data_in_bin", "method")
+_SHARED = (*_SIZES, "weights", "missing", "categorical", "special_values")
+_FOR_NUMBERS = (*_SHARED, "forced_bounds", "round_bounds")
 _FOR_CATEGORIES = (*_SHARED, "min_frequency", "max_cat_to_onehot")
+_GIVEN_BY_KIND = ("forced_bounds", "special_values")
 
 
 @dataclass(frozen=True)
 class ColumnPlan:
     name: str
     dtype: pl.DataType
-    rule: NumberRule | CategoryRule
+    recipe: NumberRecipe | CategoryRecipe
     weights: str | None
-    missing: Missing
-    special_values: tuple[float, ...] = ()
-
-    @property
-    def left_out(self) -> tuple[float, ...]:
-        return as_stored(self.special_values, self.dtype)
 
 
 @dataclass(frozen=True)
@@ -99,110 +88,54 @@ def make_plan(
                     f"`{argument}` names {name!r}, which is not being binned{hint(name, names)}"
                 )
 
+    # An option that no column reads must be valid all the same.
+    CategoryRule.parse(defaults["min_frequency"], None, defaults["max_cat_to_onehot"], 1, "greedy")
+    check_flag("round_bounds", defaults["round_bounds"])
+    defaults = defaults | {option: by_kind(defaults[option], option) for option in _GIVEN_BY_KIND}
     plans = []
+    shared: dict[tuple[bool, pl.DataType], NumberRecipe | CategoryRecipe] = {}
     for name in names:
-        own = {
-            "categorical": name in as_categories or is_text(schema[name]),
-            **settings.get(name, {}),
-        }
-        try:
-            plans.append(_plan_column(name, schema[name], defaults, own))
-        except (TypeError, ValueError) as error:
-            if describe(name) in str(error):
-                raise
-            raise type(error)(f"{describe(name)}: {error}") from None
-    kinds = {kind_of(plan.dtype) for plan in plans if isinstance(plan.rule, NumberRule)}
-    for option in ("forced_bounds", "special_values"):
-        values, dtype = defaults[option]
-        if len(values) and kind_of(dtype) not in kinds:
-            raise ValueError(
-                f"`{option}` are for {kind_of(dtype)}, but no column is binned as such"
+        dtype, own = schema[name], settings.get(name, {})
+        is_categorical = name in as_categories or is_text(dtype)
+        recipe = None if own else shared.get((is_categorical, dtype))
+        with errors_about(name):
+            recipe = recipe or _recipe(
+                name, dtype, defaults, {"categorical": is_categorical, **own}
             )
+        if not own:
+            shared[is_categorical, dtype] = recipe
+        plans.append(ColumnPlan(name, dtype, recipe, own.get("weights", defaults["weights"])))
+    for option in _GIVEN_BY_KIND:
+        takers = {
+            kind_of(plan.dtype)
+            for plan in plans
+            if option == "special_values" or isinstance(plan.recipe, NumberRecipe)
+        }
+        for kind in defaults[option].keys() - takers:
+            raise ValueError(f"`{option}` are for {kind}, but no column is binned as such")
     return Plan(plans, keys, unseen)
 
 
-def expand(
-    schema: pl.Schema, columns: Columns | None, argument: str, passed_over: Iterable[str] = ()
-) -> list[str]:
-    """The names that `columns` stands for. Selectors skip those in `passed_over`."""
-    if columns is None:
-        return []
-    names: list[str] = []
-    skipped = set(passed_over)
-    single = isinstance(columns, str | pl.Expr) or not isinstance(columns, Iterable)
-    for column in [columns] if single else columns:  # type: ignore[union-attr]
-        if isinstance(column, pl.Expr) and column.meta.is_column():
-            column = column.meta.output_name()
-        if isinstance(column, str):
-            if column not in schema:
-                raise pl.exceptions.ColumnNotFoundError(
-                    f"`{argument}` names {column!r}, which the frame lacks{hint(column, schema)}"
-                )
-            names.append(column)
-        elif isinstance(column, pl.Expr) and column.meta.is_column_selection():
-            matched = pl.selectors.expand_selector(schema, column, strict=False)
-            names += [name for name in matched if name not in skipped]
-        else:
-            raise TypeError(f"`{argument}` takes column names and selectors, not {column!r}")
-    return list(dict.fromkeys(names))
-
-
-def check_name(name: str) -> None:
-    if not isinstance(name, str):
-        raise TypeError(f"a column's name must be a string, not {name!r}")
-    if name == "*" or (name.startswith("^") and name.endswith("$")):
-        raise ValueError(f"{describe(name)} has a name that Polars reads as a pattern; rename it")
-
-
-def hint(name: Any, known: Iterable[str]) -> str:
-    close = get_close_matches(str(name), list(known), 1)
-    return f"; did you mean {close[0]!r}?" if close else ""
-
-
-def _plan_column(
+def _recipe(
     name: str, dtype: pl.DataType, defaults: dict[str, Any], own: dict[str, Any]
-) -> ColumnPlan:
-    if not isinstance(own["categorical"], bool):
-        raise TypeError(f"`categorical` must be True or False, not {own['categorical']!r}")
-    allowed = _FOR_CATEGORIES if own["categorical"] else _FOR_NUMBERS
+) -> NumberRecipe | CategoryRecipe:
+    is_categorical = check_flag("categorical", own["categorical"])
+    allowed = _FOR_CATEGORIES if is_categorical else _FOR_NUMBERS
     for option in own:
         if option not in allowed:
-            kind = "categories" if own["categorical"] else "numbers"
             raise ValueError(
-                f"{option!r} is not an option for {kind}"
+                f"{option!r} is not an option for {'categories' if is_categorical else 'numbers'}"
                 + (hint(option, allowed) or f"; those are {', '.join(allowed)}")
             )
-    options = defaults | own
-    check_choice("missing", options["missing"], Missing)
-    sizes = {option: options[option] for option in ("max_bin", "min_data_in_bin", "method")}
-    rule: NumberRule | CategoryRule
-    specials: list[float] = []
-    if own["categorical"]:
-        check_category_column(name, dtype)
-        rule = CategoryRule.parse(
-            options["min_frequency"], max_cat_to_onehot=options["max_cat_to_onehot"], **sizes
-        )
-    else:
-        check_number_column(name, dtype)
-        forced, specials = (
-            _read_values(name, dtype, options[option], option, option in own)
-            for option in ("forced_bounds", "special_values")
-        )
-        if specials and np.isnan(specials).any():
-            raise ValueError("`special_values` must not hold NaN; see `missing`")
-        rule = NumberRule.parse(forced=forced, **sizes)
-    missing = missing_after(options["missing"], rule.lightgbm)
-    return ColumnPlan(
-        name, dtype, rule, options["weights"], missing, tuple(dict.fromkeys(specials))
-    )
+    of_its_kind = {option: defaults[option].get(kind_of(dtype), ()) for option in _GIVEN_BY_KIND}
+    options = defaults | of_its_kind | own
 
+    def picked(*names: str) -> dict[str, Any]:
+        return {option: options[option] for option in names}
 
-def _read_values(name: str, dtype: pl.DataType, values: Any, option: str, own: bool) -> list[float]:
-    """Values given for the whole frame go to the columns of their kind."""
-    typed = read_typed(values, option) if own else values
-    if not len(typed.values):
-        return []
-    if not own and kind_of(typed.dtype) != kind_of(dtype):
-        return []
-    check_typed(name, dtype, typed.dtype, f"`{option}`")
-    return typed.values.tolist()
+    if not is_categorical:
+        numbers = NumberRecipe.parse(**picked(*_SIZES, *_GIVEN_BY_KIND, "round_bounds", "missing"))
+        return numbers.for_column(name, dtype)
+    rule = CategoryRule.parse(**picked(*_SIZES, "min_frequency", "max_cat_to_onehot"))
+    categories = CategoryRecipe.parse(rule, **picked("special_values", "missing"))
+    return categories.for_column(name, dtype, strict="special_values" in own)

@@ -9,7 +9,7 @@ from polars_lgbin.counts.grid import Grid
 from polars_lgbin.counts.probes import Gather, Probe, Split
 from polars_lgbin.counts.ranges import Ranges
 from polars_lgbin.options import NumberRule
-from polars_lgbin.rules.bounds import Bounds, apply_rule
+from polars_lgbin.rules.cuts import Cuts, apply_rule
 from polars_lgbin.runtime.arrays import Flags, Floats
 
 T = TypeVar("T")
@@ -23,7 +23,7 @@ _SLACK_GROWTH = 8
 
 def refine(
     ranges: Ranges, rule: NumberRule, budget: int, slack: float, grid: Grid | None = None
-) -> Passes[Bounds]:
+) -> Passes[Cuts]:
     """Open ranges until the rule is sure of its bounds.
 
     A pass gathers at most `budget` rows. Ties move a cut, and every later one, from where the rule

@@ -2,17 +2,17 @@
 
 import polars as pl
 
-from polars_lgbin.frames.fitted import Fitted
+from polars_lgbin.model.frame_model import FrameModel
 from polars_lgbin.reports.table import WITHIN, count_bins, divergence, with_keys
 
 
 def drift_table(
-    fitted: Fitted,
+    model: FrameModel,
     reference: pl.DataFrame | pl.LazyFrame,
     current: pl.DataFrame | pl.LazyFrame,
     detail: bool,
 ) -> pl.DataFrame:
-    before, after = count_bins(fitted, reference, None), count_bins(fitted, current, None)
+    before, after = count_bins(model, reference, None), count_bins(model, current, None)
     table = before.select(*WITHIN, "bin", "label").with_columns(
         reference_count=before["count"],
         current_count=after["count"],
@@ -27,4 +27,4 @@ def drift_table(
         table = table.group_by(WITHIN, maintain_order=True).agg(
             pl.when(psi.count() > 0).then(psi.sum())
         )
-    return with_keys(table, fitted)
+    return with_keys(table, model)

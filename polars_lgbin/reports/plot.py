@@ -10,11 +10,12 @@ from typing import Any, TypeAlias
 import altair as alt
 import polars as pl
 
-from polars_lgbin.apply.labels import make_distinct
-from polars_lgbin.expressions.callbacks import IntoColumn, as_expr
-from polars_lgbin.frames.bins import NumberBins
-from polars_lgbin.frames.fitted import Fitted
-from polars_lgbin.reports.table import GROUP, count_bins
+from polars_lgbin.columns.callbacks import IntoColumn, as_expr
+from polars_lgbin.model.frame_model import FrameModel
+from polars_lgbin.model.intervals import Intervals
+from polars_lgbin.model.text import make_distinct
+from polars_lgbin.reports.bin_rows import GROUP, IS_RANGE
+from polars_lgbin.reports.table import count_bins
 
 Chart: TypeAlias = alt.LayerChart | alt.FacetChart
 
@@ -26,18 +27,18 @@ _FRAMES = ["reference", "current"]
 
 
 def bin_chart(
-    fitted: Fitted,
+    model: FrameModel,
     frame: pl.DataFrame | pl.LazyFrame,
     column: str,
     target: IntoColumn | None,
     compare: pl.DataFrame | pl.LazyFrame | None,
 ) -> Chart:
-    fitted = replace(fitted, bins={column: fitted.column(column)})
-    table = _aggregates(fitted, [frame] if compare is None else [frame, compare], target)
+    model = replace(model, columns={column: model.column(column)})
+    table = _aggregates(model, [frame] if compare is None else [frame, compare], target)
     per_panel = (
         table.group_by(GROUP).agg(pl.col("label").n_unique())["label"].to_numpy().max(initial=1)
     )
-    width = int(min(max(260, 34 * per_panel), 420 if fitted.segments else 900))
+    width = int(min(max(260, 34 * per_panel), 420 if model.segments else 900))
     most_labels = width // 18
 
     x = alt.X("label:N", sort=None, title=column).axis(
@@ -57,7 +58,9 @@ def bin_chart(
             y=alt.Y("share:Q", title="share of rows").axis(format="%"),
             color=alt.Color("frame:N", title=None).scale(domain=_FRAMES, range=_BAR_COLOURS),
         )
-    if isinstance(fitted.bins[column], NumberBins):  # Paler bars for missing and special values.
+    if isinstance(
+        model.columns[column].matcher, Intervals
+    ):  # Paler bars for missing and special values.
         bars = bars.encode(opacity=alt.condition("datum.ordered", alt.value(1), alt.value(0.5)))
     layers = [bars]
     if target is not None:
@@ -80,19 +83,19 @@ def bin_chart(
         .resolve_scale(y="independent", color="independent")
         .properties(width=width, height=220)
     )
-    if not fitted.segments:
+    if not model.segments:
         return chart
-    facet = alt.Facet("segment:N", sort=None, title=", ".join(fitted.by))
+    facet = alt.Facet("segment:N", sort=None, title=", ".join(model.by))
     return chart.facet(facet, columns=3).resolve_scale(x="independent", y="independent")
 
 
 def _aggregates(
-    fitted: Fitted, frames: list[pl.DataFrame | pl.LazyFrame], target: IntoColumn | None
+    model: FrameModel, frames: list[pl.DataFrame | pl.LazyFrame], target: IntoColumn | None
 ) -> pl.DataFrame:
     """The bins to draw: all intervals and kept categories, and any others that have rows."""
     count = pl.col("count")
     tables = [
-        count_bins(fitted, frame, target).with_columns(frame=pl.lit(name))
+        count_bins(model, frame, target).with_columns(frame=pl.lit(name))
         for name, frame in zip(_FRAMES, frames, strict=False)
     ]
     table = pl.concat(tables, how="diagonal").filter(
@@ -105,7 +108,7 @@ def _aggregates(
             f" {table[GROUP].n_unique():,} and {len(table):,}; filter the frame or use fewer bins"
         )
     titles = {}
-    if segments := fitted.segments:
+    if segments := model.segments:
         for group in table[GROUP].unique():
             key = segments.keys.row(group) if group < len(segments) else ["(unseen)"]
             titles[group] = ", ".join("(null)" if value is None else str(value) for value in key)
@@ -119,6 +122,6 @@ def _aggregates(
         "count",
         "share",
         *([] if target is None else ["mean"]),
-        ordered=(pl.col("left") < pl.col("right")).fill_null(False),
+        ordered=pl.col(IS_RANGE).fill_null(False),
         segment=pl.col(GROUP).replace_strict(titles, default="", return_dtype=pl.String),
     )

@@ -2,39 +2,38 @@
 
 from itertools import islice
 
-from polars_lgbin.frames.bins import NumberBins
-from polars_lgbin.frames.fitted import Fitted
+from polars_lgbin.model.frame_model import FrameModel
+from polars_lgbin.model.outputs import bin_labels
 
 _MOST_COLUMNS = 20
 _WIDEST = 24
 
 
-def summarise(fitted: Fitted) -> str:
-    title = f"Binner of {_counted(len(fitted.bins), 'column')}"
-    if fitted.segments:
-        title += f" in {_counted(len(fitted.segments), 'segment')} by {', '.join(fitted.by)}"
+def summarise(model: FrameModel) -> str:
+    title = f"Binner of {_counted(len(model.columns), 'column')}"
+    if model.segments:
+        title += f" in {_counted(len(model.segments), 'segment')} by {', '.join(model.by)}"
     rows = []
-    for name, bins in islice(fitted.bins.items(), _MOST_COLUMNS):
-        counts = bins.applier().bin_counts
+    for name, column in islice(model.columns.items(), _MOST_COLUMNS):
+        counts = column.layout.bin_counts
         size = _counted(counts.max(), "bin")
         if counts.min() < counts.max():
             size = f"{counts.min()} to {size}"
-        labels = [] if fitted.segments else bins.labels
+        labels = [] if model.segments else bin_labels(column, column.dtype).to_list()
         if len(labels) > 4:
             labels = [*labels[:2], "...", labels[-1]]
-        kind = "numbers" if isinstance(bins, NumberBins) else "categories"
         rows.append(
             (
                 _clipped(name),
-                kind,
+                column.matcher.kind,
                 size,
                 "  ".join(_clipped(label, 2 * _WIDEST) for label in labels),
             )
         )
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    if len(fitted.bins) > len(rows):
-        lines.append(f"  ... and {len(fitted.bins) - len(rows):,} more")
+    if len(model.columns) > len(rows):
+        lines.append(f"  ... and {len(model.columns) - len(rows):,} more")
     return "\n".join([title, *lines])
 
 

@@ -5,57 +5,62 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from polars_lgbin.apply.column_applier import ColumnApplier
+from polars_lgbin.columns.callbacks import IntoColumn, as_expr
 from polars_lgbin.columns.floats import null_unless
 from polars_lgbin.columns.inputs import is_binary, read_target
 from polars_lgbin.columns.lists import frame_of
-from polars_lgbin.expressions.callbacks import IntoColumn, as_expr
-from polars_lgbin.frames.bins import ColumnBins
-from polars_lgbin.frames.fitted import Fitted, check_frame
-from polars_lgbin.runtime.arrays import Floats, Indices, group_ids_of, ranks_of
+from polars_lgbin.columns.names import unused_prefix
+from polars_lgbin.model.column_model import ColumnModel
+from polars_lgbin.model.frame_model import FrameModel, check_frame
+from polars_lgbin.reports.bin_rows import GROUP, IS_RANGE, bin_rows, unify_sides
+from polars_lgbin.runtime.arrays import Floats, Indices
 from polars_lgbin.runtime.threads import parallel_map
 from polars_lgbin.streaming.sources import batches
 
-GROUP = "lgbin:group"
 WITHIN = ("column", GROUP)
 """The rows of a table that share these make up one whole."""
 
-_TARGET = "lgbin:target"
 _BATCH_ROWS = 1 << 20
 
 
 def bin_table(
-    fitted: Fitted, frame: pl.DataFrame | pl.LazyFrame, target: IntoColumn | None
+    model: FrameModel, frame: pl.DataFrame | pl.LazyFrame, target: IntoColumn | None
 ) -> pl.DataFrame:
-    return with_keys(count_bins(fitted, frame, target), fitted)
+    return with_keys(count_bins(model, frame, target).drop(IS_RANGE), model)
 
 
 def count_bins(
-    fitted: Fitted, frame: pl.DataFrame | pl.LazyFrame, target: IntoColumn | None
+    model: FrameModel, frame: pl.DataFrame | pl.LazyFrame, target: IntoColumn | None
 ) -> pl.DataFrame:
     """The table, with a `GROUP` number in place of the segments' keys."""
-    fitted.check(check_frame(frame).collect_schema())  # type: ignore[type-var]
-    wanted: list[str | pl.Expr] = [*fitted.bins, *fitted.by]
+    schema = check_frame(frame).collect_schema()  # type: ignore[type-var]
+    model.check(frame, schema)
+    scratch = unused_prefix(schema)
+    wanted: list[str | pl.Expr] = [*model.columns, *model.by]
     target_name = ""
     if target is not None:
         target_name = as_expr(target, "target").meta.output_name(raise_if_undetermined=False) or ""
-        wanted.append(as_expr(target, "target").alias(_TARGET))
+        wanted.append(as_expr(target, "target").alias(scratch))
     frame = frame.select(wanted)
 
-    segments = fitted.segments
+    segments = model.segments
     unbinned = len(segments) if segments and segments.unseen == "null" else None
-    counters = {name: _Counter(bins, unbinned) for name, bins in fitted.bins.items()}
+    counters = {
+        name: _Counter(column, schema[name], unbinned) for name, column in model.columns.items()
+    }
     binary = True
     for batch in (
         batches(frame) if isinstance(frame, pl.LazyFrame) else frame.iter_slices(_BATCH_ROWS)
     ):
-        group_ids = segments.group_ids([batch[key] for key in fitted.by]) if segments else None
+        group_ids = segments.group_ids([batch[key] for key in model.by]) if segments else None
         values = None
         if target is not None:
-            values = read_target(batch[_TARGET].alias(target_name), allow_missing=True)
+            values = read_target(batch[scratch].alias(target_name), allow_missing=True)
             binary = binary and is_binary(values[~np.isnan(values)])
         parallel_map(partial(_add, counters, batch, group_ids, values), list(counters))
 
-    table = pl.concat([counter.rows(name) for name, counter in counters.items()])
+    table = pl.concat(unify_sides([counter.rows(name) for name, counter in counters.items()]))
     count, known, total = pl.col("count"), pl.col("known"), pl.col("total")
     table = table.with_columns(share=share_of(count))
     if target is not None:
@@ -89,9 +94,9 @@ def divergence(first: pl.Expr, second: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
     return ratio, ((top - bottom) * ratio).abs()
 
 
-def with_keys(table: pl.DataFrame, fitted: Fitted) -> pl.DataFrame:
+def with_keys(table: pl.DataFrame, model: FrameModel) -> pl.DataFrame:
     """Put the segments' keys in place of `GROUP`. Unseen segments share one set of rows."""
-    segments = fitted.segments
+    segments = model.segments
     if segments is None:
         return table.drop(GROUP)
     groups = table[GROUP]
@@ -99,7 +104,7 @@ def with_keys(table: pl.DataFrame, fitted: Fitted) -> pl.DataFrame:
     taken, keys = {*table.columns, "unseen"}, []
     for key in segments.keys:
         name = key.name
-        while name in taken or (name != key.name and name in fitted.by):
+        while name in taken or (name != key.name and name in model.by):
             name += "_key"
         keys.append(key.gather(null_unless(groups, seen)).alias(name))
     if segments.unseen != "error":
@@ -118,52 +123,35 @@ def _add(
 
 
 class _Counter:
-    """The sums of one column: a slot for each bin, then one for rows that have no bins."""
+    """The sums of one column: an entry for each bin, then one for rows that have no bins."""
 
-    def __init__(self, bins: ColumnBins, unbinned: int | None) -> None:
-        self._null_when_missing = bins.applier().missing_bins < 0
-        self._bins = bins.never_null
-        self._unbinned = unbinned
-        self._offsets = self._bins.applier().slot_offsets
-        self._count, self._lacking = np.zeros((2, self._offsets[-1] + 1), np.int64)
+    def __init__(self, model: ColumnModel, dtype: pl.DataType, unbinned: int | None) -> None:
+        self._model, self._dtype, self._unbinned = model, dtype, unbinned
+        self._applier = ColumnApplier(model)
+        self._count, self._lacking = np.zeros((2, model.layout.row_offsets[-1] + 1), np.int64)
         self._total = np.zeros(len(self._count))
 
     def add(self, column: pl.Series, group_ids: Indices | None, target: Floats | None) -> None:
-        known = None if group_ids is None else np.minimum(group_ids, len(self._offsets) - 2)
-        slots = self._bins.apply(column, known, "index", pl.Int64).to_numpy()
+        groups, size = self._model.layout.groups, len(self._count)
+        known = None if group_ids is None else np.minimum(group_ids, groups - 1)
+        places = self._applier.table_rows(column, group_ids=known).astype(np.intp, copy=False)
         if group_ids is not None:
-            slots = np.minimum(self._offsets[group_ids] + slots, self._offsets[-1])
-        size = len(self._count)
-        self._count += np.bincount(slots, minlength=size)
+            places[group_ids == groups] = size - 1
+        self._count += np.bincount(places, minlength=size)
         if target is not None:
             lacking = np.isnan(target)
             if lacking.any():
-                self._lacking += np.bincount(slots[lacking], minlength=size)
+                self._lacking += np.bincount(places[lacking], minlength=size)
                 target = np.where(lacking, 0, target)
-            self._total += np.bincount(slots, target, size)
+            self._total += np.bincount(places, target, size)
 
     def rows(self, name: str) -> pl.DataFrame:
-        groups, bins = group_ids_of(self._offsets), ranks_of(self._offsets)
-        is_null = self._null_when_missing[groups] & (
-            bins == self._bins.applier().missing_bins[groups]
-        )
-        slots = self._bins.slots
-        described = pl.DataFrame(
-            {
-                GROUP: groups,
-                "bin": null_unless(pl.Series(bins, dtype=pl.UInt32), pl.Series(~is_null)),
-                "label": slots["label"],
-            }
-        ).with_columns(
-            slots.get_column(side, default=pl.lit(None, pl.Float64).alias(side))
-            for side in ("left", "right")
-        )
+        order, described = bin_rows(self._model, self._model.shown_type(self._dtype))
         if self._unbinned is not None:
             extra = {GROUP: pl.Series([self._unbinned], dtype=pl.UInt32), "label": "unseen segment"}
             described = pl.concat([described, pl.DataFrame(extra)], how="diagonal")
-        sums = pl.DataFrame(
-            {"count": self._count, "known": self._count - self._lacking, "total": self._total}
-        )
-        return described.hstack(sums.head(len(described))).select(
-            pl.lit(name).alias("column"), pl.all()
+            order = np.append(order, len(order))
+        sums = {"count": self._count, "known": self._count - self._lacking, "total": self._total}
+        return pl.DataFrame(
+            {"column": name} | described.to_dict() | {key: sums[key][order] for key in sums}
         )

@@ -63,7 +63,7 @@ def _walk(
     decisive: FlagsOut,
     overshoot: FloatsOut,
     bounds: FloatsOut,
-    leeway: FloatsOut,
+    clearances: FloatsOut,
     written: int,
 ) -> int:
     """Append the cuts among entries `start:stop` to `bounds[:written]`; return the new length.
@@ -110,7 +110,9 @@ def _walk(
         bound = _bound_between(high[i], low[i + 1], lightgbm)
         if not (lightgbm and written > first and _adjacent(bounds[written - 1], bound)):
             bounds[written] = bound
-            leeway[written] = min(bound - high[i], low[i + 1] - bound)
+            clearances[written] = (
+                0.0 if bound == high[i] else min(bound - high[i], low[i + 1] - bound)
+            )
             written += 1
         elif few:
             continue
@@ -193,13 +195,13 @@ def find_bounds(
     decisive: FlagsOut,
     overshoot: FloatsOut,
     bounds: FloatsOut,
-    leeway: FloatsOut,
+    clearances: FloatsOut,
     bound_offsets: IntsOut,
 ) -> None:
     """Write each group's bounds, and how far each lies from the nearest value.
 
     Fixed bounds, the *fences*, part a group's values into stretches, and each stretch gets one
-    greedy walk. `fences` is scratch space for `len(forced) + 3` of them; `leeway` starts as zeros.
+    greedy walk. `fences` is scratch space for `len(forced) + 3` of them; `clearances` starts as NaNs.
     """
     written = 0
     for group in range(len(offsets) - 1):
@@ -230,8 +232,10 @@ def find_bounds(
                     written = _insert(bounds, first, written, ZERO)
             else:
                 fence = fences[stretch]
-                stop = end if last and not lightgbm else _first_from(low, start, end, fence)
-                if stop > start and high[stop - 1] >= fence:
+                # LightGBM counts a value that equals a fence above it, and the greedy rule below.
+                beyond = fence if lightgbm else _step_up(fence)
+                stop = end if last and not lightgbm else _first_from(low, start, end, beyond)
+                if stop > start and high[stop - 1] >= beyond:
                     decisive[stop - 1] = True
             rows = total if stop - start == end - offsets[group] else _sum(counts, start, stop)
 
@@ -245,16 +249,11 @@ def find_bounds(
             cuts = written
             written = _walk(
                 low, high, counts, start, stop, rows, units[group], share, min_data, lightgbm,
-                decisive, overshoot, bounds, leeway, written,
+                decisive, overshoot, bounds, clearances, written,
             )  # fmt: skip
             if lightgbm:  # Its bounds can overflow, and so pass a fence.
                 for at in range(cuts, written):
                     _insert(bounds, first, at, bounds[at])
-            elif first < cuts < written and bounds[cuts] == bounds[cuts - 1]:
-                written -= 1  # A cut between neighbouring floats fell on the fence before it.
-                for at in range(cuts, written):
-                    bounds[at], leeway[at] = bounds[at + 1], leeway[at + 1]
-                leeway[written] = 0.0
             written = _insert(bounds, first, written, fence)
             start = stop
         bound_offsets[group + 1] = written

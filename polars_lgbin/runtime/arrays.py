@@ -14,6 +14,8 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Indices: TypeAlias = NDArray[np.uint32]
 Flags: TypeAlias = NDArray[np.bool_]
+BigInts: TypeAlias = NDArray[np.object_]
+"""Python's integers, of any size, and the two infinities."""
 
 # In a kernel's signature, these mark the arrays that it writes to.
 FloatsOut: TypeAlias = Floats
@@ -63,6 +65,18 @@ def group_ids_of(offsets: Ints) -> Indices:
 def ranks_of(offsets: Ints) -> Ints:
     """The position of each item within its group."""
     return np.arange(offsets[-1]) - offsets[:-1].repeat(sizes_of(offsets))
+
+
+def items_of(groups: Ints, offsets: Ints) -> tuple[Ints, Ints]:
+    """The positions of the items of some groups, in the order given, and their new offsets."""
+    sizes = offsets[groups + 1] - offsets[groups]
+    new_offsets = offsets_of(sizes)
+    return offsets[groups].repeat(sizes) + ranks_of(new_offsets), new_offsets
+
+
+def joined_offsets(parts: list[Ints]) -> Ints:
+    """The offsets once the items of several arrays are put end to end."""
+    return offsets_of(np.concatenate([sizes_of(part) for part in parts]))
 
 
 def offsets_after(keep: Flags, offsets: Ints) -> Ints:

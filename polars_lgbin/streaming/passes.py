@@ -14,11 +14,11 @@ from polars_lgbin.counts.weights import quanta, units_of
 from polars_lgbin.fitting.assemble import Result, assemble
 from polars_lgbin.fitting.category_fit import add_tallies, choose
 from polars_lgbin.fitting.plan import ColumnPlan, Plan
+from polars_lgbin.fitting.recipes import CategoryRecipe
 from polars_lgbin.fitting.refine import refine
-from polars_lgbin.frames.fitted import Fitted
-from polars_lgbin.frames.segments import Segments, distinct_keys
-from polars_lgbin.options import CategoryRule
-from polars_lgbin.rules.bounds import apply_rule
+from polars_lgbin.model.frame_model import FrameModel
+from polars_lgbin.model.segments import Segments, distinct_keys
+from polars_lgbin.rules.cuts import apply_rule
 from polars_lgbin.runtime.arrays import Floats, group_ids_of
 from polars_lgbin.runtime.threads import parallel_map
 from polars_lgbin.streaming.reading import CHANGED, Reader, Reading, Sample
@@ -32,7 +32,7 @@ _MOST_DISTINCT = 1 << 18
 _GRID_CELLS_PER_BIN = 256
 
 
-def fit_streamed(source: Source, plan: Plan) -> Fitted:
+def fit_streamed(source: Source, plan: Plan) -> FrameModel:
     segments = None
     layouts = [1]
     if plan.by:
@@ -76,27 +76,28 @@ def _fit_column(
     plan: ColumnPlan, groups: int, budget: int, partitions: int
 ) -> Generator[Reader, Any, Result]:
     """Yields a reader for each pass that the column needs, and is sent what that found."""
-    rule, weighted = plan.rule, plan.weights is not None
+    recipe, weighted = plan.recipe, plan.weights is not None
     reader = Reader(plan, groups, SizeProbe(groups, by_partition=not weighted))
     rows = np.zeros(groups)
     if weighted:
         sizes = yield reader
         rows += sizes.by_partition[0]
         reader = replace(reader, quanta=quanta(sizes.largest, rows))
-    elif rule.lightgbm:
+    elif recipe.rule.lightgbm:
         sizes = yield reader
-        reader = replace(reader, sample=Sample.of(sizes.by_partition, rule.lightgbm))
+        reader = replace(reader, sample=Sample.of(sizes.by_partition, recipe.rule.lightgbm))
 
     def units(totals: Any) -> Floats:
         return units_of(totals, rows) if weighted else np.ones(groups)
 
-    if isinstance(rule, CategoryRule):
+    if isinstance(recipe, CategoryRecipe):
         summary = yield replace(reader, probe=Count(groups, weighted, math.inf, 0))
         counted = add_tallies(summary.tallies)
         return choose(
-            counted, units(np.bincount(counted["group"], counted["weight"], groups)), rule
+            counted, units(np.bincount(counted["group"], counted["weight"], groups)), recipe
         )
 
+    rule = recipe.rule
     # The result itself can have this many bounds, so no summary can promise to be smaller.
     floor = groups * rule.max_bin
     cells = min(_GRID_CELLS_PER_BIN * rule.max_bin, budget // 4) if groups == partitions == 1 else 0
@@ -109,19 +110,15 @@ def _fit_column(
     totals = np.bincount(group_ids_of(counts.offsets), counts.weights, groups) + counts.missing
     counts = replace(counts, units=units(totals))
     if ranges is None:
-        bounds = apply_rule(counts, rule).bounds
-    else:
-        slack = min(8 * rule.max_bin, budget / (4 * floor))
-        passes = refine(
-            replace(ranges, counts=counts), rule, budget + 4 * floor, slack, summary.grid
-        )
-        try:
-            probe = next(passes)
-            while True:
-                probe = passes.send((yield replace(reader, probe=OnRows(probe))))
-        except StopIteration as finished:
-            bounds = finished.value
-    return bounds.of_a_sample() if reader.sample else bounds
+        return apply_rule(counts, rule).cuts
+    slack = min(8 * rule.max_bin, budget / (4 * floor))
+    passes = refine(replace(ranges, counts=counts), rule, budget + 4 * floor, slack, summary.grid)
+    try:
+        probe = next(passes)
+        while True:
+            probe = passes.send((yield replace(reader, probe=OnRows(probe))))
+    except StopIteration as finished:
+        return finished.value
 
 
 class _Keys:

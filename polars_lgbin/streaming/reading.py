@@ -7,15 +7,15 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin.columns.floats import to_floats
-from polars_lgbin.columns.inputs import read_weights
 from polars_lgbin.counts.grouping import RowGrouper
 from polars_lgbin.counts.probes import Probe
 from polars_lgbin.counts.value_counts import Rows
 from polars_lgbin.counts.weights import rounded
-from polars_lgbin.fitting.category_fit import category_weights, first_codes, read_categories
-from polars_lgbin.fitting.number_fit import is_ordinary, number_weights
+from polars_lgbin.fitting.category_fit import first_codes
 from polars_lgbin.fitting.plan import ColumnPlan
-from polars_lgbin.options import CategoryRule, LightGBM
+from polars_lgbin.fitting.recipes import CategoryRecipe
+from polars_lgbin.fitting.rows import prepare_rows
+from polars_lgbin.options import LightGBM
 from polars_lgbin.rules.sample import sample_groups
 from polars_lgbin.runtime.arrays import Floats, Indices, Ints, offsets_of, ranks_of, sizes_of
 from polars_lgbin.streaming.sources import Batch
@@ -123,25 +123,14 @@ class Reader:
 
     def _read(self, batch: Batch, group_ids: Indices | None) -> Part:
         plan, column = self.plan, batch.frame[self.plan.name]
-        weights = (
-            None if plan.weights is None else read_weights(batch.frame[plan.weights], plan.name)
-        )
-        if isinstance(plan.rule, CategoryRule):
-            column = read_categories(column, plan.rule)
-            weights = None if weights is None else category_weights(column, weights, plan.rule)
-            return Part(
-                column,
-                weights,
-                group_ids,
-                batch.partition,
-                first_codes(column, group_ids, plan.rule),
-            )
-        values = to_floats(column)
-        weights = None if weights is None else number_weights(values, weights, plan.rule)
-        part = Part(pl.Series(values), weights, group_ids, batch.partition, [])
-        if plan.special_values:
-            return part.take(np.flatnonzero(is_ordinary(part.column, plan.left_out)))
-        return part
+        weight_column = None if plan.weights is None else batch.frame[plan.weights]
+        rows = prepare_rows(plan.recipe, column, weight_column)
+        column, group_ids, firsts = rows.column, rows.group_ids(group_ids), []
+        if isinstance(plan.recipe, CategoryRecipe):
+            firsts = first_codes(column, group_ids, plan.recipe)
+        else:
+            column = pl.Series(to_floats(column))
+        return Part(column, rows.weights, group_ids, batch.partition, firsts)
 
 
 def _digest(part: Part) -> int:

@@ -1,6 +1,6 @@
-"""Fitted bounds, and the step from counts to them."""
+"""The bounds that a rule gives, and the step from counts to them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,21 +8,25 @@ import numpy as np
 from polars_lgbin.counts.value_counts import Counts
 from polars_lgbin.options import NumberRule
 from polars_lgbin.rules.greedy import ZERO, find_bounds, join_like_lightgbm
-from polars_lgbin.runtime.arrays import Flags, Floats, Ints, group_ids_of, offsets_of, sizes_of
-from polars_lgbin.runtime.caching import cached
+from polars_lgbin.runtime.arrays import (
+    Flags,
+    Floats,
+    Ints,
+    joined_offsets,
+)
 
 
 @dataclass(frozen=True, eq=False)
-class Bounds:
+class Cuts:
     """The upper bounds of many groups."""
 
     uppers: Floats
-    """Each group's ascend and end in inf."""
+    """The bounds of each group ascend, and the last one is inf."""
     offsets: Ints
     has_missing_bin: Flags
-    """Whether a group's bounds, as users see them, go on with a NaN."""
-    leeway: Floats
-    """How far each bound lies from the nearest fitted value, for labels. NaN where unknown."""
+    """For each group, whether LightGBM gives its missing rows a bin."""
+    clearances: Floats
+    """How far each greedy cut lies from the nearest value. NaN for a bound that was fixed."""
 
     @classmethod
     def concat(cls, parts: list[Self]) -> Self:
@@ -30,54 +34,14 @@ class Bounds:
             return parts[0]
         return cls(
             np.concatenate([part.uppers for part in parts]),
-            offsets_of(np.concatenate([sizes_of(part.offsets) for part in parts])),
+            joined_offsets([part.offsets for part in parts]),
             np.concatenate([part.has_missing_bin for part in parts]),
-            np.concatenate([part.leeway for part in parts]),
+            np.concatenate([part.clearances for part in parts]),
         )
-
-    @classmethod
-    def parse(cls, listed: Floats, offsets: Ints, subject: str) -> Self:
-        """Check bounds as users write them."""
-        ends = offsets[1:] - 1
-        marked = sizes_of(offsets) > 0
-        marked[marked] = np.isnan(listed[ends[marked]])
-        if marked.any():
-            listed = np.delete(listed, ends[marked])
-            offsets = offsets - offsets_of(marked)
-        if np.isnan(listed).any():
-            raise ValueError(f"{subject} hold a NaN before their end")
-        falls = np.zeros(len(listed) + 1, np.bool_)
-        np.less(listed[1:], listed[:-1], out=falls[1:-1])
-        falls[offsets] = False
-        if falls.any():
-            at = falls.argmax()
-            raise ValueError(
-                f"{subject} must be sorted in ascending order,"
-                f" but {listed[at]} follows {listed[at - 1]}"
-            )
-        filled = sizes_of(offsets) > 0
-        open_ended = ~filled
-        open_ended[filled] = listed[offsets[1:][filled] - 1] != np.inf
-        if open_ended.any():
-            listed = np.insert(listed, offsets[1:][open_ended], np.inf)
-            offsets = offsets + offsets_of(open_ended)
-        return cls(listed, offsets, marked, np.broadcast_to(np.nan, len(listed)))
 
     @property
     def groups(self) -> int:
         return len(self.offsets) - 1
-
-    @cached
-    def listed_sizes(self) -> Ints:
-        """The length of each group's bounds as users see them. Special values' bins start there."""
-        return sizes_of(self.offsets) + self.has_missing_bin
-
-    def listed(self) -> tuple[Floats, Ints]:
-        """The bounds as users see them, and their offsets."""
-        if not self.has_missing_bin.any():
-            return self.uppers, self.offsets
-        ends = self.offsets[1:][self.has_missing_bin]
-        return np.insert(self.uppers, ends, np.nan), self.offsets + offsets_of(self.has_missing_bin)
 
     def only(self, group: int) -> Self:
         start, stop = self.offsets[group : group + 2]
@@ -85,20 +49,12 @@ class Bounds:
             self.uppers[start:stop],
             np.array([0, stop - start]),
             self.has_missing_bin[group : group + 1],
-            self.leeway[start:stop],
+            self.clearances[start:stop],
         )
-
-    def of_a_sample(self) -> Self:
-        """Rows outside a sample may lie closer to a bound than any inside it."""
-        return replace(self, leeway=self.leeway * np.nan)
-
-    def zero_bins(self) -> Ints:
-        """The bin that holds 0, in each group."""
-        return np.bincount(group_ids_of(self.offsets)[self.uppers < 0], minlength=self.groups)
 
 
 class Outcome(NamedTuple):
-    bounds: Bounds
+    cuts: Cuts
     """Exact, unless a decisive entry is a range of values."""
     decisive: Flags
     overshoot: Floats
@@ -134,16 +90,15 @@ def _find(counts: Counts, rule: NumberRule, has_missing_bin: Flags) -> Outcome:
     groups, entries = len(has_missing_bin), len(counts.low)
     fences = np.empty(len(rule.forced) + 3)
     room = min(groups * rule.max_bin, entries + groups * len(fences))
-    uppers, leeway = np.empty(room), np.zeros(room)
+    uppers, clearances = np.empty(room), np.full(room, np.nan)
     offsets = np.zeros(groups + 1, np.int64)
     decisive, overshoot = np.zeros(entries, np.bool_), np.zeros(entries)
     find_bounds.for_size(entries + 8 * groups)(
         counts.low, counts.high, counts.weights, counts.offsets, counts.units,
         rule.max_bin - has_missing_bin.astype(np.int64), rule.min_data_in_bin,
         np.array(rule.forced, np.float64), rule.lightgbm is not None,
-        fences, decisive, overshoot, uppers, leeway, offsets,
+        fences, decisive, overshoot, uppers, clearances, offsets,
     )  # fmt: skip
     used = offsets[-1]
-    leeway = np.fmax(leeway[:used], 0)  # Beside an infinite value, it may be NaN.
-    bounds = Bounds(uppers[:used].copy(), offsets, has_missing_bin, leeway)
+    bounds = Cuts(uppers[:used].copy(), offsets, has_missing_bin, clearances[:used])
     return Outcome(bounds, decisive, overshoot)

@@ -1,15 +1,16 @@
 """The segments of a fit: their keys, and which one each row is in."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import polars as pl
 
 from polars_lgbin.columns.floats import with_one_zero
-from polars_lgbin.columns.kinds import check_comparable
+from polars_lgbin.columns.kinds import blank_as_null, check_comparable
 from polars_lgbin.columns.lists import frame_of
 from polars_lgbin.columns.lookup import KeyLookup
-from polars_lgbin.fitting.plan import MAX_SEGMENTS, Unseen
+from polars_lgbin.columns.typed import typed_series
+from polars_lgbin.options import MAX_SEGMENTS, Unseen
 from polars_lgbin.runtime.arrays import Indices
 from polars_lgbin.runtime.caching import cached
 
@@ -39,8 +40,33 @@ class Segments:
     def check(self, name: str, dtype: pl.DataType) -> None:
         check_comparable(name, dtype, self.keys[name].dtype, "the segments")
 
+    def check_same(self, other: Self) -> None:
+        if self.keys.columns != other.keys.columns:
+            raise ValueError(
+                f"the Binners differ in `by`: {self.keys.columns} and {other.keys.columns}"
+            )
+        if self.unseen != other.unseen:
+            raise ValueError(
+                f"the Binners differ in `unseen`: {self.unseen!r} and {other.unseen!r}"
+            )
+        if self.find(other.keys.get_columns()).tolist() != list(range(len(self))):
+            raise ValueError(
+                f"the Binners were fitted on different segments of {self.keys.columns}"
+            )
+
+    def group_of(self, key: tuple[Any, ...], or_overall: bool) -> int:
+        """The group of the segment that a user names."""
+        names = self.keys.columns
+        if len(key) != len(names):
+            raise ValueError(f"give one value for each key in {names}, not {len(key)}")
+        group = int(self.find([typed_series([value], "a key") for value in key])[0])
+        if group >= (self.groups if or_overall else len(self)):
+            raise KeyError(f"the segment {dict(zip(names, key, strict=True))} was not seen at fit")
+        return group
+
     def find(self, keys: list[pl.Series]) -> Indices:
         """Each row's segment, or `len(self)` for one that was not fitted."""
+        keys = list(map(blank_as_null, keys))
         for key, fitted in zip(keys, self.keys, strict=True):
             self.check(fitted.name, key.dtype)
         return self._lookup.rows(keys)

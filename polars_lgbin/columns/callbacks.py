@@ -5,7 +5,9 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-IntoColumn: TypeAlias = str | pl.Expr
+IntoColumn: TypeAlias = str | pl.Expr | pl.Series
+ResultType: TypeAlias = pl.DataType | Callable[[pl.DataType], pl.DataType]
+"""A type, or a function from the type of the first input to it."""
 
 
 def as_expr(column: IntoColumn, argument: str = "column") -> pl.Expr:
@@ -22,15 +24,19 @@ def as_weights(weights: IntoColumn | None) -> pl.Expr | None:
     return None if weights is None else as_expr(weights, "weights")
 
 
+def resolve_type(result_type: ResultType, given: pl.DataType) -> pl.DataType:
+    return result_type if isinstance(result_type, pl.DataType) else result_type(given)
+
+
 def map_rows(
     function: Callable[..., pl.Series],
     inputs: Sequence[pl.Expr],
-    dtype: pl.DataType | pl.DataTypeExpr | None,
+    dtype: ResultType | pl.DataTypeExpr,
 ) -> pl.Expr:
-    """Call `function` on batches of rows. Filters and slices pass through, and the query streams.
-
-    With no `dtype`, Polars learns it while planning, by calling `function` on made-up rows.
-    """
+    """Call `function` on batches of rows. Filters and slices pass through, and it streams."""
+    if not isinstance(dtype, pl.DataType | pl.DataTypeExpr):
+        inputs = [_nulls_of_type(inputs[0], dtype), *inputs]
+        return map_rows(lambda _, *columns: function(*columns), inputs, pl.self_dtype())
 
     def call(columns: Sequence[pl.Series], **_: Any) -> pl.Series:
         return function(*columns)
@@ -41,7 +47,7 @@ def map_rows(
 def map_groups(
     function: Callable[..., pl.Series],
     inputs: Sequence[pl.Expr | None],
-    item_type: pl.DataType | pl.DataTypeExpr,
+    item_type: ResultType | pl.DataTypeExpr,
 ) -> pl.Expr:
     """Call `function` on list columns with a row for each group; it returns one likewise.
 
@@ -50,7 +56,24 @@ def map_groups(
     lists = [column.implode() for column in inputs if column is not None]
     if isinstance(item_type, pl.DataTypeExpr):
         return map_rows(function, lists, item_type.wrap_in_list())
-    return map_rows(function, lists, pl.List(item_type))
+    if isinstance(item_type, pl.DataType):
+        return map_rows(function, lists, pl.List(item_type))
+    assert inputs[0] is not None
+    lists.insert(0, _nulls_of_type(inputs[0].first(), item_type))
+    return map_rows(lambda _, *columns: function(*columns), lists, pl.self_dtype().wrap_in_list())
+
+
+def _nulls_of_type(column: pl.Expr, choose: Callable[[pl.DataType], pl.DataType]) -> pl.Expr:
+    """A stand-in whose type Polars learns while it plans, by calling us on made-up rows.
+
+    The real function cannot be the one that is called, as Polars would hide its errors.
+    """
+
+    def nulls(columns: Sequence[pl.Series], **_: Any) -> pl.Series:
+        (values,) = columns
+        return pl.Series(values.name, dtype=choose(values.dtype)).clear(len(values))
+
+    return pl.map_batches([column], nulls, is_elementwise=True)
 
 
 def value_counts(column: pl.Expr) -> pl.Expr:

@@ -1,0 +1,125 @@
+"""Give each row of a column an output: find its bin, and look that up."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import DTypeLike, NDArray
+
+from polars_lgbin.apply.category_finder import CategoryFinder
+from polars_lgbin.apply.range_finder import RangeFinder
+from polars_lgbin.columns.floats import null_unless
+from polars_lgbin.columns.kinds import blank_as_null, describe
+from polars_lgbin.model.column_model import ColumnModel
+from polars_lgbin.model.intervals import Intervals
+from polars_lgbin.model.outputs import check_numbering, output_table
+from polars_lgbin.options import NUMPY_INDEX_TYPES, IndexType, check_index_type, polars_type
+from polars_lgbin.runtime.arrays import Indices, Ints, aligned_empty, group_ids_of
+
+
+class ColumnApplier:
+    """Applies one model to any number of batches.
+
+    Where the model has many groups, each call takes the `group_ids` of its rows, or their `offsets`
+    if they lie group after group.
+    """
+
+    def __init__(
+        self,
+        model: ColumnModel,
+        output: str = "index",
+        index_type: IndexType = pl.UInt32,
+        *,
+        as_enum: bool = False,
+        once: bool = False,
+    ) -> None:
+        """`once` says that there is one batch, so only the bins that it uses need describing."""
+        self._model, self._output, self._index_type = model, output, index_type
+        self._as_enum, self._once = as_enum, once
+        self._finders: dict[pl.DataType | None, RangeFinder | CategoryFinder] = {}
+        self._tables: dict[pl.DataType | None, pl.Series] = {}
+        self._is_by_type = isinstance(model.matcher, Intervals)
+
+    def check_fits(self, subject: str) -> None:
+        if self._output != "label" and self._index_type != pl.UInt32:
+            highest = self._model.layout.bin_counts.max(initial=1) - 1
+            check_index_type(self._index_type, highest, subject)
+
+    def result_type(self, dtype: pl.DataType) -> pl.DataType:
+        """The type of the output for a column of type `dtype`."""
+        if self._output == "index":
+            return polars_type(self._index_type)
+        return self.table(dtype).dtype
+
+    def table(self, dtype: pl.DataType) -> pl.Series:
+        """The output of every bin, for a column of type `dtype`."""
+        shown = self._model.shown_type(dtype)
+        key = shown if self._is_by_type else None
+        if key not in self._tables:
+            self._tables[key] = output_table(
+                self._model, self._output, shown, self._index_type, as_enum=self._as_enum
+            )
+        return self._tables[key]
+
+    def __call__(
+        self, column: pl.Series, offsets: Ints | None = None, group_ids: Indices | None = None
+    ) -> pl.Series:
+        if self._once:
+            self.check_fits(describe(column.name))
+        if self._output == "index":  # Its table holds each bin's own number, so it is skipped.
+            return self._indices(column, offsets, group_ids)
+        check_numbering(self._model)
+        rows = self.table_rows(column, offsets, group_ids)
+        if not self._once or self._model.layout.groups == 1:
+            return self.table(column.dtype).gather(rows).alias(column.name)
+        used = np.zeros(self._model.layout.row_offsets[-1], np.bool_)
+        used[rows] = True
+        shown = self._model.shown_type(column.dtype)
+        table = output_table(
+            self._model, self._output, shown, self._index_type, rows=np.flatnonzero(used)
+        )
+        return table.gather((used.cumsum() - 1)[rows]).alias(column.name)
+
+    def table_rows(
+        self, column: pl.Series, offsets: Ints | None = None, group_ids: Indices | None = None
+    ) -> NDArray[Any]:
+        """Where each row looks in an output's table. Missing rows have a place too."""
+        bins, _ = self._find(column, np.uint32, offsets, group_ids)
+        if self._model.layout.groups == 1:
+            return bins
+        return self._model.layout.row_offsets.take(_ids(offsets, group_ids)) + bins
+
+    def _indices(
+        self, column: pl.Series, offsets: Ints | None, group_ids: Indices | None
+    ) -> pl.Series:
+        bins, missing = self._find(column, NUMPY_INDEX_TYPES[self._index_type], offsets, group_ids)
+        result, null_missing = pl.Series(column.name, bins), self._model.layout.null_missing
+        if not missing or not null_missing.any():
+            return result
+        keep = column.is_not_null()
+        if missing > column.null_count():
+            keep &= column.is_not_nan()
+        if not null_missing.all():
+            keep |= pl.Series(~null_missing[_ids(offsets, group_ids)])
+        return null_unless(result, keep)
+
+    def _find(
+        self, column: pl.Series, dtype: DTypeLike, offsets: Ints | None, group_ids: Indices | None
+    ) -> tuple[NDArray[Any], int]:
+        """Each row's bin, and how many rows are missing."""
+        column = blank_as_null(column)
+        key = column.dtype if self._is_by_type else None
+        if key is None or key not in self._finders:
+            self._model.check(column.name, column.dtype)
+        if key not in self._finders:
+            finder = CategoryFinder(self._model) if key is None else RangeFinder(self._model, key)
+            self._finders[key] = finder
+        bins = aligned_empty(len(column), dtype)
+        return bins, self._finders[key].fill(column, bins, offsets, group_ids) if len(bins) else 0
+
+
+def _ids(offsets: Ints | None, group_ids: Indices | None) -> Indices:
+    if group_ids is not None:
+        return group_ids
+    assert offsets is not None
+    return group_ids_of(offsets)

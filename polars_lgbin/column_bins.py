@@ -1,0 +1,149 @@
+"""What `binner[column]` gives: a view of one column's bins, in Python's own types."""
+
+from typing import Any
+
+import polars as pl
+
+from polars_lgbin.model.category_input import bins_to_categories, one_category_each
+from polars_lgbin.model.category_map import CategoryMap
+from polars_lgbin.model.column_model import ColumnModel
+from polars_lgbin.model.intervals import Intervals
+from polars_lgbin.model.outputs import bin_labels
+from polars_lgbin.options import Missing
+
+
+class _ColumnBins:
+    __slots__ = ("_model",)
+
+    def __init__(self, model: ColumnModel) -> None:
+        self._model = model
+
+    @property
+    def dtype(self) -> pl.DataType:
+        """The column's type when it was fitted, or the type of typed bounds."""
+        return self._model.dtype
+
+    @property
+    def missing(self) -> Missing:
+        """The `missing` option of the fit."""
+        return self._model.missing
+
+    @property
+    def labels(self) -> list[str]:
+        """Each bin's label, in the order of the bins."""
+        return bin_labels(self._model, self.dtype).to_list()
+
+
+class NumberBins(_ColumnBins):
+    """The bins of a numeric or temporal column. Get them from `binner[column]`.
+
+    Examples
+    --------
+    >>> bins = pl.DataFrame({"x": [1, 2, 8, 9]}).lgbin.fit(min_data_in_bin=2)["x"]
+    >>> bins.bounds, bins.labels
+    ([5.0, inf], ['(-inf, 5]', '(5, inf]'])
+    """
+
+    __slots__ = ()
+
+    @property
+    def bounds(self) -> list[float]:
+        """Upper bounds, ending in `inf`, and then NaN where LightGBM has a missing bin.
+
+        Temporal columns count seconds. A typed integer or Decimal of over 12 digits stays one.
+        """
+        listed = self._intervals.listed(self._model.layout)[0]
+        bounds = self._intervals.bounds.as_python()
+        return bounds + listed[len(bounds) :].tolist()
+
+    @property
+    def special_values(self) -> tuple[float, ...]:
+        """The values that stay out of the ranges, in the form of `bounds`."""
+        return tuple(self._intervals.specials.as_python())
+
+    @property
+    def left_closed(self) -> bool:
+        """Whether a value that equals a bound is in the bin above it."""
+        return self._intervals.left_closed
+
+    @property
+    def _intervals(self) -> Intervals:
+        assert isinstance(self._model.matcher, Intervals)
+        return self._model.matcher
+
+    def __repr__(self) -> str:
+        return f"NumberBins(bounds={_shortened(self.bounds)})"
+
+
+class CategoryBins(_ColumnBins):
+    """The bins of a categorical column. Bin 0 takes rare and unseen categories.
+
+    Examples
+    --------
+    >>> bins = pl.DataFrame({"city": ["b", "a", "b"]}).lgbin.fit()["city"]
+    >>> bins.category_to_bin, bins.labels
+    ({'b': 1, 'a': 2}, ['(other)', 'b', 'a'])
+    """
+
+    __slots__ = ()
+
+    @property
+    def categories(self) -> list[Any]:
+        """The kept categories, in the order of their bins."""
+        return self._map.as_python()
+
+    @property
+    def special_values(self) -> tuple[Any, ...]:
+        """The categories that were kept however rare."""
+        return () if self._map.specials is None else tuple(self._map.specials)
+
+    @property
+    def category_to_bin(self) -> dict[Any, int]:
+        """The bin of each kept category."""
+        return dict(zip(self.categories, self._model.layout.entry_bins.tolist(), strict=True))
+
+    @property
+    def bin_to_categories(self) -> dict[int, list[Any]]:
+        """The kept categories of each bin."""
+        return bins_to_categories(self._model)
+
+    @property
+    def bin_to_category(self) -> dict[int, Any]:
+        """The category of each bin. It raises where several share one."""
+        return one_category_each(self._model)
+
+    @property
+    def one_hot(self) -> bool:
+        """Whether there are so few categories that a split tries each against the rest."""
+        return len(self._map.values) < self._map.max_cat_to_onehot
+
+    def one_vs_rest(self) -> list[tuple[Any, list[Any]]]:
+        """List the splits of one category against the rest.
+
+        Returns
+        -------
+        list
+            Each kept category, with the others.
+
+        Examples
+        --------
+        >>> pl.DataFrame({"city": ["b", "a", "b"]}).lgbin.fit()["city"].one_vs_rest()
+        [('b', ['a']), ('a', ['b'])]
+        """
+        kept = self.categories
+        return [(category, kept[:at] + kept[at + 1 :]) for at, category in enumerate(kept)]
+
+    @property
+    def _map(self) -> CategoryMap:
+        assert isinstance(self._model.matcher, CategoryMap)
+        return self._model.matcher
+
+    def __repr__(self) -> str:
+        return f"CategoryBins(categories={_shortened(self._map.values.to_list())})"
+
+
+def _shortened(items: list[Any]) -> str:
+    shown = list(map(repr, items if len(items) <= 8 else [*items[:4], *items[-2:]]))
+    if len(items) > 8:
+        shown.insert(4, "...")
+    return f"[{', '.join(shown)}]"

@@ -1,0 +1,67 @@
+"""Column names and selectors, as users give them."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import polars as pl
+
+from polars_lgbin.columns.kinds import describe
+
+Columns: TypeAlias = str | pl.Expr | Iterable[str | pl.Expr]
+
+
+def expand(
+    schema: pl.Schema,
+    columns: Columns | None,
+    argument: str,
+    passed_over: Iterable[str] = (),
+    holder: str = "frame",
+) -> list[str]:
+    """The names that `columns` stands for. Selectors skip those in `passed_over`."""
+    if columns is None:
+        return []
+    names: list[str] = []
+    skipped = set(passed_over)
+    single = isinstance(columns, str | pl.Expr) or not isinstance(columns, Iterable)
+    for column in [columns] if single else columns:  # type: ignore[union-attr]
+        if isinstance(column, pl.Expr) and column.meta.is_column():
+            column = column.meta.output_name()
+        if isinstance(column, str):
+            if column not in schema:
+                raise pl.exceptions.ColumnNotFoundError(
+                    f"`{argument}` names {column!r}, which the {holder} lacks"
+                    + hint(column, schema)
+                )
+            names.append(column)
+        elif isinstance(column, pl.Expr) and column.meta.is_column_selection():
+            matched = pl.selectors.expand_selector(schema, column, strict=False)
+            names += [name for name in matched if name not in skipped]
+        else:
+            is_size = argument == "columns" and single and isinstance(column, Integral)
+            raise TypeError(
+                f"`{argument}` takes column names and selectors, not {column!r}"
+                + (f"; for that many bins, write `max_bin={column}`" if is_size else "")
+            )
+    return list(dict.fromkeys(names))
+
+
+def check_name(name: str) -> None:
+    if not isinstance(name, str):
+        raise TypeError(f"a column's name must be a string, not {name!r}")
+    if name == "*" or (name.startswith("^") and name.endswith("$")):
+        raise ValueError(f"{describe(name)} has a name that Polars reads as a pattern; rename it")
+
+
+def hint(name: Any, known: Iterable[str]) -> str:
+    close = get_close_matches(str(name), list(known), 1)
+    return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def unused_prefix(names: Iterable[str]) -> str:
+    """A start for the names of scratch columns, which none of the user's `names` has."""
+    prefix, taken = "lgbin:", [name for name in names if name.startswith("lgbin:")]
+    while any(name.startswith(prefix) for name in taken):
+        prefix += ":"
+    return prefix

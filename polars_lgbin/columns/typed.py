@@ -1,0 +1,160 @@
+"""Read the values that users type: bounds, special values, categories and keys."""
+
+from collections.abc import Collection
+from datetime import datetime
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_lgbin.columns.floats import ticks_per_second, to_floats
+from polars_lgbin.columns.kinds import is_number, kind_of
+from polars_lgbin.runtime.arrays import Floats
+
+SHORT_DIGITS = 12
+"""A float of up to this many digits is taken for the decimal that it prints as."""
+
+
+class Typed(NamedTuple):
+    """Numbers, dates, times or durations."""
+
+    values: Floats
+    exact: pl.Series | None = None
+    """The values in their own type, if floats lose digits or their kind. Null for a float."""
+
+    @property
+    def dtype(self) -> pl.DataType:
+        """The type that the values suggest for their column."""
+        is_temporal = self.exact is not None and self.exact.dtype.is_temporal()
+        return self.exact.dtype if self.exact is not None and is_temporal else pl.Float64()
+
+    @classmethod
+    def of(cls, column: pl.Series) -> "Typed":
+        return cls(to_floats(column), column if _outgrows_floats(column) else None)
+
+
+def as_list(values: Any, problem: str) -> list[Any]:
+    """The items of a sequence. `problem` says what was expected."""
+    if isinstance(values, str | bytes | dict | pl.DataFrame) or not hasattr(values, "__iter__"):
+        raise TypeError(f"{problem}, not {type(values).__name__}")
+    return list(values)
+
+
+def read_typed(values: Any, argument: str) -> Typed:
+    """A flat sequence of numbers, dates, times or durations."""
+    problem = f"`{argument}` must be a flat sequence of numbers, or of dates, times or durations"
+    if isinstance(values, pl.Series | np.ndarray):
+        column = read_values(values, argument)
+        floats, has_null = {}, column.has_nulls()
+    else:
+        values, short = as_list(values, problem), 10**SHORT_DIGITS
+        if all(isinstance(v, float) or (isinstance(v, int) and abs(v) < short) for v in values):
+            return Typed(np.array(values, np.float64))
+        has_null = any(value is None for value in values)
+        floats = {at: value for at, value in enumerate(values) if _is_float(value)}
+        column = read_values([None if _is_float(value) else value for value in values], argument)
+    if not is_number(column.dtype):
+        raise TypeError(f"{problem}, not of {column.dtype}")
+    if has_null:
+        raise ValueError(f"`{argument}` must not hold a null")
+    if column.dtype.is_temporal() and np.isfinite(list(floats.values())).any():
+        raise TypeError(
+            f"`{argument}` must be all of one type, not {kind_of(column.dtype)} and numbers"
+        )
+    numbers, exact = Typed.of(column)
+    numbers = numbers.copy()
+    numbers[list(floats)] = list(floats.values())
+    return Typed(numbers, exact)
+
+
+def read_values(values: Any, argument: str) -> pl.Series:
+    """A flat sequence of any one kind, text too."""
+    if isinstance(values, pl.Series | np.ndarray):
+        return _from_array(values)
+    values = as_list(values, f"`{argument}` must be a flat sequence")
+    column = typed_series(values, f"`{argument}`")
+    has_offset = any(isinstance(value, datetime) and value.utcoffset() for value in values)
+    # Polars calls a fixed offset UTC, which would pass for a column with no zone.
+    if has_offset and getattr(column.dtype, "time_zone", None) == "UTC":
+        return column.dt.convert_time_zone("Etc/UTC")
+    return column
+
+
+def by_kind(values: Any, argument: str) -> dict[str, Any]:
+    """Values for a whole frame, sorted into the kinds of column that they are for."""
+    if isinstance(values, pl.Series | np.ndarray):
+        return {kind_of(_from_array(values).dtype): values} if len(values) else {}
+    found: dict[str, list[Any]] = {}
+    for _, run in groupby(as_list(values, f"`{argument}` must be a flat sequence"), type):
+        alike = list(run)
+        if alike[0] is None:
+            raise ValueError(f"`{argument}` must not hold a null")
+        is_plain = isinstance(alike[0], int | float)
+        kind = "numbers" if is_plain else kind_of(read_values(alike[:1], argument).dtype)
+        found.setdefault(kind, []).extend(alike)
+    return found
+
+
+def typed_series(values: list[Any], subject: str) -> pl.Series:
+    """Python values of one kind, in a type that holds them all."""
+    # Given a mixed list, Polars would quietly turn 5 into a date, or a datetime into its day.
+    parts = []
+    for python_type, run in groupby(values, type):
+        alike = list(run)
+        if issubclass(python_type, np.generic):
+            parts.append(_from_array(np.array(alike)))
+        elif issubclass(python_type, pl.Expr | Collection) and not issubclass(python_type, str):
+            raise TypeError(f"{subject} must be a flat sequence, not one of {python_type.__name__}")
+        elif any(getattr(v, "nanosecond", 0) or getattr(v, "nanoseconds", 0) for v in alike):
+            parts.append(_with_nanoseconds(alike))
+        else:
+            parts.append(pl.Series(alike, dtype=pl.Int128 if python_type is int else None))
+    column = concat_exactly(parts or [pl.Series(dtype=pl.Null)], subject)
+    if column.dtype == pl.Int128 and column.is_between(-(2**63), 2**63 - 1).all():
+        return column.cast(pl.Int64)
+    return column
+
+
+def concat_exactly(parts: list[pl.Series], subject: str) -> pl.Series:
+    """Join columns of one kind. Left to itself, Polars would pick the coarser unit of time."""
+    kinds = sorted({kind_of(part.dtype) for part in parts if part.dtype != pl.Null})
+    if len(kinds) > 1:
+        raise TypeError(f"{subject} must be all of one type, not {' and '.join(kinds)}")
+    timed = [part.dtype for part in parts if isinstance(part.dtype, pl.Datetime | pl.Duration)]
+    if timed:
+        finest = max(timed, key=ticks_per_second)
+        if len({getattr(dtype, "time_zone", None) is None for dtype in timed}) > 1:
+            raise TypeError(f"{subject} must all have a time zone, or none")
+        for part in parts:
+            if (np.abs(to_floats(part)) >= 2**63 / ticks_per_second(finest)).any():
+                raise ValueError(f"{subject} mix fine times with some too far off for {finest}")
+        parts = [part.cast(finest) for part in parts]
+    return pl.concat([part.to_frame("") for part in parts], how="vertical_relaxed").to_series()
+
+
+def _is_float(value: Any) -> bool:
+    """Also for an integer that no column can hold."""
+    return isinstance(value, float | np.floating) or (type(value) is int and abs(value) >= 2**127)
+
+
+def _outgrows_floats(column: pl.Series) -> bool:
+    if column.dtype.is_integer() or column.dtype.is_decimal():
+        return bool((column.to_physical().cast(pl.Float64).abs() >= 10**SHORT_DIGITS).any())
+    return column.dtype.is_temporal()
+
+
+def _with_nanoseconds(moments: list[Any]) -> pl.Series:
+    """pandas' timestamps and durations, which Polars reads only to the microsecond."""
+    zone = getattr(pl.Series(moments[:1]).dtype, "time_zone", None)
+    dtype = pl.Datetime("ns", zone) if isinstance(moments[0], datetime) else pl.Duration("ns")
+    return pl.Series([moment.value for moment in moments]).cast(dtype)
+
+
+def _from_array(array: pl.Series | NDArray[Any]) -> pl.Series:
+    """Polars takes only some of NumPy's time units."""
+    if isinstance(array, np.ndarray) and array.dtype.kind in "mM" and array.dtype != "M8[D]":
+        unit = np.datetime_data(array.dtype)[0]
+        array = array if unit in ("ms", "ns") else array.astype(f"{array.dtype.kind}8[us]")
+    return pl.Series(array)

@@ -1,0 +1,207 @@
+"""One column's model as the fields of a saved Binner, and back. Defaults are left out."""
+
+from dataclasses import replace
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin.columns.floats import null_unless, to_floats
+from polars_lgbin.columns.kinds import is_number
+from polars_lgbin.columns.typed import Typed
+from polars_lgbin.export.types import (
+    check_items,
+    dump_floats,
+    dump_type,
+    dump_values,
+    load_floats,
+    load_type,
+    load_values,
+)
+from polars_lgbin.model.category_input import read_bins
+from polars_lgbin.model.category_map import CategoryMap
+from polars_lgbin.model.column_model import ColumnModel
+from polars_lgbin.model.edits import check_labels_differ
+from polars_lgbin.model.intervals import Intervals
+from polars_lgbin.model.layout import Layout
+from polars_lgbin.model.number_input import distinct_specials, read_bounds
+from polars_lgbin.model.points import Points
+from polars_lgbin.options import check_flag, check_integer
+from polars_lgbin.runtime.arrays import (
+    Floats,
+    Ints,
+    group_ids_of,
+    offsets_of,
+    ranks_of,
+    reduce_groups,
+    sizes_of,
+)
+
+_HEAD = ("name", "dtype", "missing")
+_EDITS = ("bins", "labels", "special_values")
+_OF_NUMBERS = (
+    "fitted", "left_closed", "bounds_as_float64", "exact_bounds",
+    "special_values_as_float64", "exact_special_values",
+)  # fmt: skip
+
+
+def dump_column(name: str, model: ColumnModel) -> dict[str, Any]:
+    fields = {"name": name, "dtype": dump_type(model.dtype), "missing": model.missing}
+    matcher, layout = model.matcher, model.layout
+    if not model.fitted:
+        fields["fitted"] = False
+    fields |= (
+        _dump_numbers(matcher) if isinstance(matcher, Intervals) else _dump_categories(matcher)
+    )
+    if not layout.equals(matcher.layout(model.missing)):
+        extras = layout.extra_bins.astype(object)
+        extras[layout.null_missing, -1] = None
+        entries = _nest(layout.entry_bins.tolist(), layout.offsets)
+        fields["bins"] = [own + rest for own, rest in zip(entries, extras.tolist(), strict=True)]
+    if model.names is not None:
+        fields["labels"] = _nest(model.names.to_list(), layout.row_offsets)
+    return fields
+
+
+def load_column(data: dict[str, Any], groups: int) -> ColumnModel:
+    dtype = load_type(data["dtype"])
+    load = _load_categories if "categories" in data else _load_numbers
+    fitted = check_flag("fitted", data.get("fitted", True))
+    model = ColumnModel.of(dtype, load(data, dtype, groups), data["missing"], fitted)
+    model.check("", dtype)
+    if "bins" in data:
+        model = replace(model, layout=_load_layout(data, model.layout))
+    if "labels" in data:
+        names, offsets = _flatten(data, "labels", groups)
+        if not np.array_equal(offsets, model.layout.row_offsets):
+            raise ValueError("`labels` must have a text or null for each bin, the missing one too")
+        model = replace(model, names=load_values(names, pl.String()))
+        check_labels_differ(model)
+    return model
+
+
+def check_fields(data: dict[str, Any], *needed: str, optional: tuple[str, ...] = ()) -> None:
+    for field in needed:
+        if field not in data:
+            raise KeyError(field)
+    for field in data.keys() - {*needed, *optional}:
+        raise ValueError(f"the field {field!r} is not known to this release")
+
+
+def _dump_numbers(intervals: Intervals) -> dict[str, Any]:
+    bounds, specials = intervals.bounds, intervals.specials
+    listed = _nest(dump_floats(bounds.values), bounds.offsets)
+    for group in np.flatnonzero(intervals.ends_in_nan):
+        listed[group].append("nan")
+    fields: dict[str, Any] = {"bounds": listed}
+    if intervals.left_closed:
+        fields["left_closed"] = True
+    if bounds.as_float64.any():
+        fields["bounds_as_float64"] = bounds.as_float64.tolist()
+    if len(specials):
+        fields["special_values"] = dump_floats(specials.values)
+    if specials.as_float64.any():
+        fields["special_values_as_float64"] = True
+    for field, points in (("exact_bounds", bounds), ("exact_special_values", specials)):
+        if (exact := points.exact) is not None:
+            fields[field] = {"dtype": dump_type(exact.dtype), "values": dump_values(exact)}
+    return fields
+
+
+def _load_numbers(data: dict[str, Any], dtype: pl.DataType, groups: int) -> Intervals:
+    check_fields(data, *_HEAD, "bounds", optional=(*_EDITS, *_OF_NUMBERS))
+    values = load_floats(data.get("special_values", []))
+    specials = Points.typed(Typed(values, _load_exact(data, "exact_special_values", values)))
+    if len(distinct_specials(specials)) < len(specials):
+        raise ValueError("`special_values` must be distinct numbers")
+    if check_flag("special_values_as_float64", data.get("special_values_as_float64", False)):
+        specials = replace(specials, as_float64=np.ones(1, np.bool_))
+
+    listed, offsets = _flatten(data, "bounds", groups)
+    values = load_floats(listed)
+    is_bound = ~np.isnan(values)
+    exact = _load_exact(data, "exact_bounds", values[is_bound])
+    if exact is not None:
+        exact = exact.gather(null_unless(pl.Series(is_bound.cumsum() - 1), pl.Series(is_bound)))
+    left_closed = data.get("left_closed", False)
+    intervals = read_bounds(Typed(values, exact), offsets, "`bounds`", specials, left_closed)
+    if len(intervals.bounds) != is_bound.sum():
+        raise ValueError('`bounds` must end in "inf"')
+    as_float64 = data.get("bounds_as_float64", [False] * groups)
+    check_items(as_float64, bool)
+    if len(as_float64) != groups:
+        raise ValueError(f"`bounds_as_float64` must hold {groups} value(s), one for each segment")
+    return replace(intervals, bounds=replace(intervals.bounds, as_float64=np.array(as_float64)))
+
+
+def _load_exact(data: dict[str, Any], field: str, floats: Floats) -> pl.Series | None:
+    if field not in data:
+        return None
+    check_fields(data[field], "dtype", "values")
+    dtype = load_type(data[field]["dtype"])
+    exact = load_values(data[field]["values"], dtype)
+    suits = is_number(dtype) and not dtype.is_float() and len(exact) == len(floats)
+    if not (suits and ((to_floats(exact) == floats) | exact.is_null().to_numpy()).all()):
+        raise ValueError(f"`{field}` must agree with `{field.removeprefix('exact_')}`")
+    return exact
+
+
+def _dump_categories(categories: CategoryMap) -> dict[str, Any]:
+    fields = {
+        "max_cat_to_onehot": categories.max_cat_to_onehot,
+        "categories": _nest(dump_values(categories.values), categories.offsets),
+    }
+    if categories.specials is not None:
+        fields["special_values"] = dump_values(categories.specials)
+    return fields
+
+
+def _load_categories(data: dict[str, Any], dtype: pl.DataType, groups: int) -> CategoryMap:
+    check_fields(data, *_HEAD, "max_cat_to_onehot", "categories", optional=_EDITS)
+    listed, offsets = _flatten(data, "categories", groups)
+    values = load_values(listed, dtype)
+    read_bins(values, offsets, "`categories`", "auto")
+    specials = load_values(data["special_values"], dtype) if "special_values" in data else None
+    if specials is not None and (values.is_in(specials.implode()).sum() != groups * len(specials)):
+        raise ValueError("`special_values` must be among every segment's `categories`")
+    few = check_integer("max_cat_to_onehot", data["max_cat_to_onehot"], 0)
+    return CategoryMap(values, offsets, specials, few)
+
+
+def _load_layout(data: dict[str, Any], plain: Layout) -> Layout:
+    """A missing bin that is written as null takes the first number that is free."""
+    listed, offsets = _flatten(data, "bins", plain.groups)
+    check_items(listed, int, type(None))
+    extras = plain.extra_bins.shape[1]
+    if not np.array_equal(sizes_of(offsets), sizes_of(plain.offsets) + extras):
+        raise ValueError("`bins` must have a number for each range, category, special and missing")
+    cells = pl.Series(listed, dtype=pl.Int64)
+    null_missing = cells.is_null().to_numpy()[offsets[1:] - 1]
+    bins, group_ids = cells.fill_null(0).to_numpy(), group_ids_of(offsets)
+    numbered = cells.is_not_null().to_numpy()
+    in_range = (bins >= 0) & (bins < sizes_of(offsets)[group_ids])
+    if cells.null_count() > null_missing.sum() or not in_range.all():
+        raise ValueError("`bins` must be numbered from 0, and only the missing bin may be null")
+    used = np.zeros(len(bins), np.bool_)
+    used[(offsets[group_ids] + bins)[numbered]] = True
+    free = reduce_groups(np.minimum, np.where(used, len(bins), ranks_of(offsets)), offsets)
+    bins = np.where(numbered, bins, free[group_ids])
+    is_entry = ranks_of(offsets) < sizes_of(plain.offsets)[group_ids]
+    layout = Layout.of(
+        plain.offsets, bins[is_entry], bins[~is_entry].reshape(-1, extras), null_missing
+    )
+    if not np.bincount(layout.cell_rows).all():
+        raise ValueError("`bins` must be numbered from 0, with no gaps")
+    return layout
+
+
+def _nest(items: list[Any], offsets: Ints) -> list[list[Any]]:
+    return [items[start:stop] for start, stop in pairwise(offsets.tolist())]
+
+
+def _flatten(data: dict[str, Any], field: str, groups: int) -> tuple[list[Any], Ints]:
+    lists = data[field]
+    if not isinstance(lists, list) or len(lists) != groups or set(map(type, lists)) != {list}:
+        raise ValueError(f"`{field}` must hold {groups} list(s), one for each segment")
+    return list(chain.from_iterable(lists)), offsets_of(np.array(list(map(len, lists))))

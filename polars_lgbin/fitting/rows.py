@@ -1,0 +1,78 @@
+"""Prepare rows for a fit: check them, weigh them, and leave out those that take no part.
+
+A column in memory and a streamed batch both come through here.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin.columns.floats import nan_to_null, to_floats
+from polars_lgbin.columns.inputs import read_weights
+from polars_lgbin.columns.kinds import describe
+from polars_lgbin.fitting.recipes import CategoryRecipe, NumberRecipe
+from polars_lgbin.model.matching import SpecialMatcher
+from polars_lgbin.options import INT32_MAX, LightGBM
+from polars_lgbin.rules.sample import sample_groups
+from polars_lgbin.runtime.arrays import Flags, Floats, Indices, Ints, offsets_after, sizes_of
+
+
+class FitRows(NamedTuple):
+    column: pl.Series
+    weights: Floats | None
+    """0 for a row that takes no part."""
+    kept: Flags | None
+    """Which of the given rows these are, unless they are all."""
+
+    def offsets(self, given: Ints) -> Ints:
+        return given if self.kept is None else offsets_after(self.kept, given)
+
+    def group_ids(self, given: Indices | None) -> Indices | None:
+        return given if self.kept is None or given is None else given[self.kept]
+
+
+def prepare_rows(
+    recipe: NumberRecipe | CategoryRecipe, column: pl.Series, weight_column: pl.Series | None = None
+) -> FitRows:
+    """Special categories stay among the rows, as `cat_bins` reports their counts."""
+    weights = None if weight_column is None else read_weights(weight_column, column.name)
+    if (
+        weights is not None and not recipe.rule.lightgbm
+    ):  # Only LightGBM's rules count missing rows.
+        present = nan_to_null(column).is_not_null()
+        weights = weights if present.all() else weights * present.to_numpy()
+    if isinstance(recipe, CategoryRecipe):
+        if recipe.rule.lightgbm and column.dtype.is_numeric():
+            _check_codes(column, recipe.specials)
+        return FitRows(nan_to_null(column), weights, None)
+    if not len(recipe.specials):
+        return FitRows(column, weights, None)
+    kept = np.ones(len(column), np.bool_)
+    kept[SpecialMatcher(recipe.specials, column.dtype).find(column, 0, to_floats(column))[0]] = (
+        False
+    )
+    return FitRows(column.filter(kept), None if weights is None else weights[kept], kept)
+
+
+def take_sample(
+    column: pl.Series, offsets: Ints, lightgbm: LightGBM | None
+) -> tuple[pl.Series, Ints]:
+    """The unweighted rows of each group that the method looks at."""
+    if lightgbm is None or sizes_of(offsets).max(initial=0) <= lightgbm.bin_construct_sample_cnt:
+        return column, offsets
+    size, seed = lightgbm.bin_construct_sample_cnt, lightgbm.data_random_seed
+    positions, offsets = sample_groups(offsets, size, seed)
+    return column.gather(positions), offsets
+
+
+def _check_codes(column: pl.Series, specials: pl.Series | None) -> None:
+    codes = to_floats(column)
+    bad = (codes > INT32_MAX) | ((np.floor(codes) != codes) & (codes > -1))
+    if specials is not None:
+        bad &= ~np.isin(codes, to_floats(specials))
+    if bad.any():
+        raise ValueError(
+            f"{describe(column.name)} holds {column[int(bad.argmax())]}, but LightGBM's"
+            f" categories are whole numbers up to {INT32_MAX:,}; cast it to String"
+        )

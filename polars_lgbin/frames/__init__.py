@@ -1,1 +1,0 @@
-"""Whole frames: what to fit, the fitted bins, and applying them."""

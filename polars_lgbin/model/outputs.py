@@ -1,0 +1,104 @@
+"""What a row can be given in place of its bin. Each output is a table that is looked up by bin."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin.columns.floats import null_unless
+from polars_lgbin.columns.lists import nest
+from polars_lgbin.model.column_model import ColumnModel
+from polars_lgbin.model.text import make_distinct
+from polars_lgbin.options import MAX_BIN_LIMIT, IndexType
+from polars_lgbin.runtime.arrays import Ints, offsets_after, offsets_of, sizes_of
+
+
+def labels(model: ColumnModel, rows: Ints, dtype: pl.DataType) -> pl.Series:
+    """The user's name for each bin, or else its members. Null for a bin that has none."""
+    matcher, entries = model.matcher, model.layout.offsets[-1]
+    cells, offsets = model.layout.members(rows)
+    if model.missing == "lightgbm":  # Missing rows count as zero or as rare, so are no member.
+        missing = entries + model.layout.extra_bins.shape[1] - 1
+        named = (cells != missing) | (sizes_of(offsets) == 1).repeat(sizes_of(offsets))
+        cells, offsets = cells[named], offsets_after(named, offsets)
+    is_entry = cells < entries
+    text = matcher.entry_labels(cells[is_entry], dtype)
+    places = np.where(is_entry, is_entry.cumsum() - 1, len(text) + cells - entries)
+    text = text.append(matcher.extra_labels(dtype)).gather(places)
+    if (sizes_of(offsets) != 1).any():
+        text = nest(text, offsets).list.join(matcher.separator)
+        text = null_unless(text, pl.Series(sizes_of(offsets) > 0))
+        text = make_distinct(text, model.layout.locate(rows)[0])
+    return text if model.names is None else model.names.gather(rows).fill_null(text)
+
+
+def bin_labels(model: ColumnModel, dtype: pl.DataType) -> pl.Series:
+    """The labels of one group's bins, no two alike."""
+    return make_distinct(labels(model, np.arange(model.layout.bin_counts[0]), dtype))
+
+
+def descriptions(model: ColumnModel, rows: Ints, dtype: pl.DataType) -> pl.DataFrame:
+    """Each bin's `left` and `right`, or its `category`. Null where several share it."""
+    cells, offsets = model.layout.members(rows)
+    filled = sizes_of(offsets) > 0
+    fields = model.matcher.fields(cells, offsets_of(sizes_of(offsets)[filled]), dtype)
+    places = null_unless(pl.Series(filled.cumsum() - 1), pl.Series(filled))
+    return pl.DataFrame([field.gather(places) for field in fields])
+
+
+def _index(model: ColumnModel, rows: Ints, dtype: pl.DataType, index_type: IndexType) -> pl.Series:
+    return pl.Series("bin", model.layout.locate(rows)[1]).cast(index_type, strict=False)
+
+
+def _label(model: ColumnModel, rows: Ints, dtype: pl.DataType, index_type: IndexType) -> pl.Series:
+    return labels(model, rows, dtype)
+
+
+def _interval(
+    model: ColumnModel, rows: Ints, dtype: pl.DataType, index_type: IndexType
+) -> pl.Series:
+    bins = _index(model, rows, dtype, index_type)
+    return descriptions(model, rows, dtype).insert_column(0, bins).to_struct()
+
+
+_OUTPUTS: dict[str, Callable[[ColumnModel, Ints, pl.DataType, IndexType], pl.Series]] = {
+    "index": _index,
+    "label": _label,
+    "interval": _interval,
+}
+
+
+def output_table(
+    model: ColumnModel,
+    output: str,
+    dtype: pl.DataType,
+    index_type: IndexType = pl.UInt32,
+    *,
+    rows: Ints | None = None,
+    as_enum: bool = False,
+) -> pl.Series:
+    """The output for each row of the layout, or only for `rows`, with bounds shown as `dtype`.
+
+    `as_enum` turns the labels of one group into an Enum in the order of the bins.
+    """
+    layout = model.layout
+    check_numbering(model)
+    if rows is None:
+        rows = np.arange(layout.row_offsets[-1])
+    if as_enum and output == "label":
+        table = bin_labels(model, dtype)
+        table = table.cast(pl.Enum(table.drop_nulls())).extend_constant(
+            None, len(rows) - len(table)
+        )
+    else:
+        table = _OUTPUTS[output](model, rows, dtype, index_type)
+    return null_unless(table, pl.Series(~layout.null_rows[rows]))
+
+
+def check_numbering(model: ColumnModel) -> None:
+    """Users may number categories with gaps, and a table needs a row for each number."""
+    layout = model.layout
+    if layout.row_offsets[-1] > layout.offsets[-1] + layout.extra_bins.size + MAX_BIN_LIMIT:
+        raise ValueError(
+            f"labels and intervals need `bins` that leave at most {MAX_BIN_LIMIT:,} numbers unused"
+        )
