@@ -47,7 +47,7 @@ def fit(
     unseen: Unseen = "error",
     progress: bool | None = None,
 ) -> Binner:
-    """Fit bins for a frame's columns. A LazyFrame is streamed, and gives the same bins.
+    """Fit bins for a frame's columns. A large LazyFrame is streamed, and gives the same bins.
 
     Parameters
     ----------
@@ -111,6 +111,8 @@ def fit(
     elif isinstance(frame, pl.DataFrame) or not isinstance(frame, Source):
         check_frame(frame)
     plan = make_plan(frame.schema, columns, by, categorical, unseen, settings or {}, defaults)
+    if isinstance(frame, LazySource) and (held := frame.collect_if_small(plan.needed)) is not None:
+        frame = held
     if isinstance(frame, pl.DataFrame):
         return Binner(fit_in_memory(frame, plan))
     return Binner(fit_streamed(frame, plan))

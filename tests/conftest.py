@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from polars_lgbin.runtime import jit
+from polars_lgbin.streaming import sources
 
 settings.register_profile(
     "quick",
@@ -47,6 +48,12 @@ def kernels(request, monkeypatch):
 @pytest.fixture
 def compiled(monkeypatch):
     monkeypatch.setattr(jit, "_allowance", -1)
+
+
+@pytest.fixture
+def streamed(monkeypatch):
+    """Makes a lazy fit take its passes, however few its rows."""
+    monkeypatch.setattr(sources, "MEMORY_BUDGET", -1)
 
 
 @pytest.fixture(scope="session")

@@ -20,7 +20,7 @@ OUTPUTS = pytest.mark.parametrize("output", ["index", "label", "interval", "one_
 
 
 @pytest.fixture(params=["eager", "lazy"])
-def fit(request):
+def fit(request, streamed):
     return lambda frame, *a, **k: lgbin.fit(
         frame.lazy() if request.param == "lazy" else frame, *a, **k
     )
@@ -76,7 +76,10 @@ def test_settings_override_one_column(fit):
     frame = mixed()
     own = {"max_bin": 4, "forced_bounds": [0.25], "weights": "w"}
     binner = fit(frame, max_bin=9, settings={"x": own, "n": {"categorical": True, "max_bin": None}})
-    assert binner["x"].bounds == frame.select(lgbin.fit_bounds("x", **own)).item().to_list()
+    assert (
+        binner["x"].bounds
+        == frame.select(lgbin.fit_bounds("x", **own, round_bounds=True)).item().to_list()
+    )
     assert len(binner["small"].bounds) == 9
     assert len(binner["n"].categories) == 12
 
@@ -281,7 +284,10 @@ def test_a_frame_that_does_not_match_is_refused_at_once(change, message):
         ({"by": "list"}, "column 'list' has type List"),
         ({"settings": {"cty": {}}}, "`settings` names 'cty'.*did you mean 'city'"),
         ({"settings": {"x": {"maxbin": 3}}}, "column 'x': 'maxbin' .*did you mean 'max_bin'"),
-        ({"settings": {"city": {"special_values": [1]}}}, "not an option for categories"),
+        ({"settings": {"city": {"forced_bounds": [1]}}}, "not an option for categories"),
+        ({"settings": {"city": {"special_values": [1]}}}, "'city' holds text"),
+        ({"columns": "x", "min_frequency": "junk"}, "`min_frequency` must be a number"),
+        ({"columns": "city", "round_bounds": "junk"}, "`round_bounds` must be True or False"),
         ({"settings": {"x": {"max_bin": 0}}}, "column 'x': `max_bin` must be from 1"),
         ({"settings": {"x": {"special_values": [datetime(2020, 1, 1)]}}}, "'x' holds numbers"),
         ({"settings": {"x": 3}}, "`settings` must map column names to dicts"),

@@ -155,6 +155,14 @@ def test_a_chart_keeps_bin_order_and_text():
     assert places == sorted(places)
 
 
+@pytest.mark.parametrize("by", [None, "g"])
+def test_a_chart_of_names_that_javascript_knows(by):
+    names = ["constructor", "__proto__", "toString"]
+    frame = pl.DataFrame({"c": names, "g": names})
+    svg = vl_convert.vegalite_to_svg(frame.lgbin.fit("c", by).plot(frame, "c").to_json())
+    assert [svg.count(f">{name}<") for name in names] == [2 if by else 1] * 3
+
+
 def test_too_many_segments_for_a_chart():
     frame = pl.DataFrame({"g": range(100), "x": 1})
     with pytest.raises(ValueError, match="at most 60 segments"):

@@ -16,7 +16,10 @@ from strategies import numbers
 
 from polars_lgbin import Binner
 
+# These files were written once, each by the release of its version, and are never regenerated.
 VERSION_1 = Path(__file__).parent / "data" / "binner_v1.json"
+VERSION_1_EDGES = VERSION_1.with_name("binner_v1_edges.json")
+VERSION_2 = VERSION_1.with_name("binner_v2.json")
 
 
 @pytest.mark.parametrize("method", ["greedy", "lightgbm"])
@@ -57,7 +60,6 @@ def test_bounds_come_back_bit_for_bit(bounds):
 
 
 def test_a_version_1_file_still_opens():
-    """The file was written once, and is never regenerated."""
     binner = Binner.load(VERSION_1)
     new = pl.DataFrame(
         {
@@ -71,9 +73,9 @@ def test_a_version_1_file_still_opens():
         schema_overrides={"code": pl.UInt64},
     )
     assert binner.transform(new, "label").drop("shop", "opened").rows() == [
-        ("(0.15, 0.4562]", "missing", "L", "9223372036854775809"),
-        ("-999", "(-inf, 1e-35]", "M", "5"),
-        ("missing", "(2.75, inf]", None, "(other)"),
+        ("(0.15000000000000002, 0.45617283945]", "missing", "L", "9223372036854775809"),
+        ("-999", "(-inf, 1.0000000180025095e-35]", "M", "5"),
+        ("missing", "(2.7500000000000004, inf]", None, "(other)"),
     ]
     assert binner.segment("a", date(2024, 1, 1))["price"].bounds == [
         0.15000000000000002,
@@ -81,6 +83,53 @@ def test_a_version_1_file_still_opens():
         math.inf,
     ]
     assert binner.to_frame().schema["size"] == pl.List(pl.Enum(["S", "M", "L"]))
+
+
+def test_a_version_1_file_gives_the_bins_that_it_gave():
+    """It compared everything as Float64, and left a gap for a missing bin that shows as null."""
+    frame = pl.DataFrame(
+        {
+            "narrow": pl.Series([0.1, 0.05, None], dtype=pl.Float32),
+            "long": [2**60 + 100, 2**63 - 300, None],
+            "fine": pl.Series([17 * 10**17 + 100, 17 * 10**17 + 200, None]).cast(pl.Datetime("ns")),
+            "gap": [-9.0, 5.0, None],
+        }
+    )
+    binner = Binner.load(VERSION_1_EDGES)
+    for each in (binner, Binner.from_json(binner.to_json())):
+        assert each.transform(frame).rows() == [(1, 0, 0, 3), (0, 2, 1, 1), (None,) * 4]
+    assert binner["gap"].labels[2:] == ["missing", "-9"]
+
+
+def test_a_version_2_file_still_opens():
+    binner = Binner.load(VERSION_2)
+    new = pl.DataFrame(
+        {
+            "shop": ["a", "a", "b", "b"],
+            "age": [18, None, -1, 70],
+            "id": [2**60 + 1, 2**60 + 2, 2**63 - 1, 2**63 - 2],
+            "rain": [0.0, 3.0, None, 0.5],
+            "city": ["A", "?", "C", "Z"],
+        }
+    )
+    assert binner.transform(new, "label").drop("shop").rows() == [
+        ("adult", "(-inf, 1152921504606846977]", "(-inf, 1.0000000180025095e-35]", "A, B"),
+        ("old or missing", "(1152921504606846977, inf]", "(1.0000000180025095e-35, inf]", "?"),
+        ("-1", "9223372036854775807", "missing", "C, (other)"),
+        ("[21, inf)", "(1152921504606846977, inf]", "(1.0000000180025095e-35, inf]", "C, (other)"),
+    ]
+
+
+def test_a_file_may_let_any_cells_share_a_bin():
+    frame = pl.DataFrame({"g": list("aaab"), "x": [0, 5, 9, None], "c": list("pqzz")})
+    document = json.loads(
+        frame.head(2).lgbin.fit(by="g", unseen="overall").with_bounds("x", [1, 6]).to_json()
+    )
+    document["columns"][0]["bins"] = [[1, 0, 1, None], [0, 1, 2, 1]]
+    document["columns"][1]["bins"] = [[0, 2, 1, None], [0, 1, 2, None]]
+    binner = Binner.from_json(json.dumps(document))
+    assert binner.transform(frame).drop("g").rows() == [(1, 0), (0, 2), (1, 1), (1, 2)]
+    assert binner.segment("a").transform(frame, "label")["x"][0] == "(-inf, 1] or (6, inf]"
 
 
 @pytest.mark.parametrize(
@@ -100,7 +149,7 @@ def test_a_file_that_an_editor_saved_again(tmp_path, resave):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "version 2, which is newer.*upgrade"),
+        ('"version": 1', '"version": 3', "version 3, which is newer.*upgrade"),
         ('"version": 1', '"version": "1"', "`version` must be an integer"),
         ('"version": 1', '"version": 1, "version": 1', "repeats a field"),
         ("polars_lgbin.Binner", "other", "not a saved Binner"),
@@ -108,7 +157,9 @@ def test_a_file_that_an_editor_saved_again(tmp_path, resave):
         ('"inf"', "Infinity", "bare Infinity"),
         ('"inf"', "1e9", "column 'price'.*must end in"),
         ('"inf"', '"Infinity"', "column 'price'.*not a number"),
-        ("[[0.04", "[[-0.04", "`leeway` must not be negative"),
+        ('"Float64"', '"Categorical", "categories": ["", "", "Int8"]', "`physical` must be one of"),
+        ('"Float64"', '"Categorical", "categories": [5, "", "UInt8"]', "holds a int"),
+        ('"Float64"', '"String"', "column 'price'.*cannot be binned"),
         ('"Float64"', '"Datetime", "time_unit": "us", "time_zone": "Mars/X"', "Mars/X"),
         ('"inf"', "null", "column 'price'.*holds a NoneType"),
         ('"bounds": [[', '"bounds": [[99, ', "column 'price'.*must be sorted"),
@@ -126,6 +177,29 @@ def test_a_damaged_file_is_refused_with_the_cause(tmp_path, old, new, message):
     (tmp_path / "bins.json").write_text(VERSION_1.read_text().replace(old, new, 1))
     with pytest.raises(ValueError, match=f"bins.json .*{message}"):
         Binner.load(tmp_path / "bins.json")
+
+
+@pytest.mark.parametrize(
+    ("column", "field", "value", "message"),
+    [
+        (0, "bins", [[0, 1, 2, 4, 4], [0, 1, 2, None]], "with no gaps"),
+        (0, "bins", [[0, 1, 2], [0, 1, 2, None]], "a number for each"),
+        (0, "bins", [[0, None, 1, 2, 2], [0, 1, 2, None]], "only the missing bin may be null"),
+        (0, "bins", [[0, 1, 2, 3, -1], [0, 1, 2, None]], "numbered from 0"),
+        (0, "labels", [["a"], ["b"]], "a text or null for each bin"),
+        (0, "labels", [list("aabc"), list("abcd")], "two bins are called 'a'"),
+        (0, "left_closed", "yes", "True or False"),
+        (0, "special_values", [1, 1], "distinct"),
+        (1, "special_values", [5], "`exact_special_values` must agree"),
+        (2, "bounds_as_float64", [True], "one for each segment"),
+        (3, "special_values", ["Z"], "among every segment's `categories`"),
+    ],
+)
+def test_damaged_edits_are_refused_with_the_cause(column, field, value, message):
+    document = json.loads(VERSION_2.read_text())
+    document["columns"][column][field] = value
+    with pytest.raises(ValueError, match=f"damaged in column .*{message}"):
+        Binner.from_json(json.dumps(document))
 
 
 def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):

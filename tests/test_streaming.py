@@ -16,6 +16,8 @@ from strategies import SHAPES, columns, frame_of, large, max_bins, min_datas
 import polars_lgbin as lgbin
 from polars_lgbin.streaming import passes, sources
 
+pytestmark = pytest.mark.usefixtures("streamed")
+
 METHODS = [
     "greedy",
     lgbin.LightGBM(bin_construct_sample_cnt=10**9),
@@ -122,8 +124,17 @@ def test_parquet_to_parquet(tmp_path):
 def test_a_source_that_changes_is_an_error(little_memory, options, change):
     frame = frame_of(large("normal", 900)).with_columns(w=pl.int_range(900) % 2)
     source, _ = scans_of(lambda scan: frame if scan < 2 else change(frame))
-    with pytest.raises(ValueError, match="the source gave other rows on a later pass"):
+    with pytest.raises(ValueError, match=r"gave other rows on a later pass.*sum or mean of floats"):
         source.lgbin.fit("x", max_bin=8, **options)
+
+
+@pytest.mark.parametrize(("budget", "once"), [(10**7, True), (3 * 10**6, False)])
+def test_a_source_that_fits_the_budget_is_read_once(monkeypatch, budget, once):
+    monkeypatch.setattr(sources, "MEMORY_BUDGET", budget)
+    frame = frame_of(large("normal", 600_000)).with_columns(g=pl.int_range(pl.len()) % 2, unread=0)
+    source, scans = scans_of(lambda _: frame)
+    assert source.lgbin.fit("x", "g") == frame.lgbin.fit("x", "g")
+    assert (len(scans) == 1) == once
 
 
 def test_a_source_may_change_its_order(little_memory):

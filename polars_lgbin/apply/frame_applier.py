@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin.apply.column_applier import ColumnApplier
-from polars_lgbin.columns.callbacks import ResultType, map_rows
+from polars_lgbin.columns.callbacks import ResultType, map_checked_rows, map_rows
 from polars_lgbin.columns.floats import null_unless, stack
 from polars_lgbin.columns.kinds import describe, is_number
 from polars_lgbin.columns.names import unused_prefix
@@ -133,9 +133,8 @@ class FrameApplier:
         segments = self.model.segments
         assert segments is not None
         keys = [pl.col(key) for key in self.model.by]
-        found = map_rows(lambda *keys: pl.Series(segments.group_ids(list(keys))), keys, pl.UInt32())
-        # Polars does not move what can fail ahead of a filter, and sees that only in a strict cast.
-        return found.cast(pl.Int32).cast(pl.UInt32) if segments.unseen == "error" else found
+        call = map_checked_rows if segments.unseen == "error" else map_rows
+        return call(lambda *keys: pl.Series(segments.group_ids(list(keys))), keys, pl.UInt32())
 
     def _binned(self, name: str, group_ids: pl.Expr | None, dtype: pl.DataType | None) -> pl.Expr:
         result_type: ResultType = self.appliers[name].result_type

@@ -67,7 +67,7 @@ class RangeFinder:
             if table is None:
                 absent = np.isnan(values)
                 found = np.where(absent, for_nan, self._thresholds.searchsorted(values))
-                nans = np.count_nonzero(absent)
+                nans = int(np.count_nonzero(absent))
             else:
                 found = out if out.dtype == np.uint32 else np.empty(len(values), np.uint32)
                 nans = table.find(values, for_nan, found)
@@ -77,7 +77,7 @@ class RangeFinder:
             self._mark_specials(found, column, rows, values, 0)
             if found is not out:
                 out[:] = found
-            return int(nans)
+            return nans
 
         return sum(parallel_map(fill, blocks(len(column))))
 

@@ -44,6 +44,18 @@ def map_rows(
     return pl.map_batches(inputs, call, dtype, is_elementwise=True)
 
 
+def map_checked_rows(
+    function: Callable[..., pl.Series], inputs: Sequence[pl.Expr], dtype: ResultType
+) -> pl.Expr:
+    """As `map_rows`, for a function that refuses some values of its last input.
+
+    Polars would run it ahead of the filter or join that removes those, unless it sees that the
+    expression can fail. It sees that in a strict cast, so one is added as an unused input.
+    """
+    can_fail = inputs[-1].is_null().cast(pl.UInt8).cast(pl.Int8)
+    return map_rows(lambda *columns: function(*columns[:-1]), [*inputs, can_fail], dtype)
+
+
 def map_groups(
     function: Callable[..., pl.Series],
     inputs: Sequence[pl.Expr | None],

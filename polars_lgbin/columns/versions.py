@@ -21,3 +21,19 @@ def decimals_to_floats(column: pl.Series) -> pl.Series:
         if getattr(column.dtype, "scale", 0) > 22 or (digits >= 2.0**53).any():
             column = column.cast(pl.String)
     return column.cast(pl.Float64)
+
+
+def checked_type(column: pl.Expr, check: Callable[[str, pl.DataType], None]) -> pl.Expr:
+    """The column, once `check` has seen its type. Polars panics when asked to count Objects."""
+
+    def while_running(values: pl.Series) -> pl.Series:
+        check(values.name, values.dtype)
+        return values
+
+    def while_planning(column: pl.Expr, dtype: pl.DataType | None) -> pl.Expr:
+        if dtype is None:
+            return column.map_batches(while_running, pl.self_dtype(), is_elementwise=True)
+        check(column.meta.output_name(raise_if_undetermined=False) or "", dtype)
+        return column
+
+    return choose_by_dtype(column, while_planning)

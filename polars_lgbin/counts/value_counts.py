@@ -1,8 +1,9 @@
 """What the rules read: each group's distinct values in order, with their counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from polars_lgbin.counts.weights import Rounding
 from polars_lgbin.runtime.arrays import Floats, Indices, Ints
 
 
@@ -17,6 +18,11 @@ class Counts:
     """The weight of each group's null and NaN rows."""
     units: Floats
     """The weight that stands for one row, in each group."""
+    rounding: Rounding | None = None
+
+    def weighed(self, rounding: Rounding | None) -> "Counts":
+        """These counts, as sums of weights that were rounded so."""
+        return self if rounding is None else replace(self, units=rounding.units, rounding=rounding)
 
 
 class Rows(NamedTuple):

@@ -47,7 +47,11 @@ _OF_NUMBERS = (
 
 
 def dump_column(name: str, model: ColumnModel) -> dict[str, Any]:
-    fields = {"name": name, "dtype": dump_type(model.dtype), "missing": model.missing}
+    fields: dict[str, Any] = {
+        "name": name,
+        "dtype": dump_type(model.dtype),
+        "missing": model.missing,
+    }
     matcher, layout = model.matcher, model.layout
     if not model.fitted:
         fields["fitted"] = False

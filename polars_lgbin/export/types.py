@@ -43,7 +43,7 @@ def load_type(data: dict[str, Any]) -> pl.DataType:
     if name == "Categorical":
         check_items(data["categories"], str)
         title, namespace, physical = data["categories"]
-        check_choice("the physical type", physical, Literal["UInt8", "UInt16", "UInt32"])
+        check_choice("physical", physical, Literal["UInt8", "UInt16", "UInt32"])
         return pl.Categorical(pl.Categories(title, namespace, load_type({"name": physical})))
     if name not in _PARAMETERS:
         raise ValueError(f"{name!r} is not a known type")

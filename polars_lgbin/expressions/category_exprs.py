@@ -20,7 +20,7 @@ from polars_lgbin.columns.floats import to_floats
 from polars_lgbin.columns.inputs import read_target, read_weights
 from polars_lgbin.columns.kinds import check_category_column, describe
 from polars_lgbin.columns.lists import distinct_lists, flatten, flatten_beside, nest
-from polars_lgbin.columns.versions import choose_by_dtype
+from polars_lgbin.columns.versions import checked_type
 from polars_lgbin.counts.weights import make_exact
 from polars_lgbin.expressions.list_inputs import apply_fitted, unwrap_fit
 from polars_lgbin.fitting.category_fit import choose, fit_categories
@@ -110,7 +110,7 @@ def cat_bins(
             "category": prepare_rows(own, values).column,
             "weight": to_floats(counts),
         }
-        return listed(groups.name, choose(pl.DataFrame(counted), np.ones(len(groups)), own))
+        return listed(groups.name, choose(pl.DataFrame(counted), len(groups), own))
 
     def from_rows(groups: pl.Series, weight_groups: pl.Series | None = None) -> pl.Series:
         values, offsets = flatten(groups)
@@ -121,16 +121,11 @@ def cat_bins(
     def item_type(category: pl.DataTypeExpr) -> pl.DataTypeExpr:
         return pl.struct_with_fields({"category": category, "bin": pl.UInt32, "count": count_type})
 
-    def build(column: pl.Expr, dtype: pl.DataType | None) -> pl.Expr:
-        if dtype is not None:  # Polars panics when asked to count Objects.
-            check_category_column(column.meta.output_name(raise_if_undetermined=False) or "", dtype)
-        given = pl.self_dtype().list.inner_dtype()
-        if weight_column is None and rule.lightgbm is None:
-            return map_groups(from_counts, [value_counts(column)], item_type(given.struct[0]))
-        return map_groups(from_rows, [column, weight_column], item_type(given))
-
-    weight_column = as_weights(weights)
-    return choose_by_dtype(as_expr(column), build)
+    given = pl.self_dtype().list.inner_dtype()
+    column = checked_type(as_expr(column), check_category_column)
+    if weights is None and rule.lightgbm is None:
+        return map_groups(from_counts, [value_counts(column)], item_type(given.struct[0]))
+    return map_groups(from_rows, [column, as_weights(weights)], item_type(given))
 
 
 def cat_dicts(bins: pl.Series | Iterable[Any]) -> tuple[dict[Any, int], dict[int, Any]]:
@@ -321,8 +316,8 @@ def _target_sums(
         target = target - reduce_groups(np.minimum, target, offsets)[group_ids]
     weights = np.ones(len(values))
     if weight_column is not None:
-        weights, units = make_exact(read_weights(weight_column, values.name), offsets)
-        weights /= units[group_ids]
+        weights, rounding = make_exact(read_weights(weight_column, values.name), offsets)
+        weights /= rounding.units[group_ids]
 
     applier = ColumnApplier(ColumnModel.of(values.dtype, categories, "lightgbm"))
     bins = applier(values, group_ids=group_ids).to_numpy()

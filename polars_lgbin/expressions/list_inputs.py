@@ -9,8 +9,8 @@ import polars as pl
 from polars_lgbin.columns.callbacks import (
     ResultType,
     back_to_rows,
+    map_checked_rows,
     map_groups,
-    map_rows,
     resolve_type,
 )
 from polars_lgbin.columns.floats import null_unless
@@ -90,5 +90,5 @@ def apply_fitted(
 
     # Only a plain column is known to go row by row. Anything else may be a fit of whole groups.
     if fitted.meta.is_column():
-        return map_rows(by_row, [column, fitted], dtype)
+        return map_checked_rows(by_row, [column, fitted], dtype)
     return back_to_rows(map_groups(by_group, [column, fitted], dtype))

@@ -21,7 +21,7 @@ from polars_lgbin.columns.callbacks import (
 from polars_lgbin.columns.kinds import blank_as_null, check_number_column, describe, is_number
 from polars_lgbin.columns.lists import flatten, flatten_beside, nest
 from polars_lgbin.columns.typed import Typed, read_typed
-from polars_lgbin.columns.versions import choose_by_dtype
+from polars_lgbin.columns.versions import checked_type, choose_by_dtype
 from polars_lgbin.expressions.list_inputs import apply_fitted, unwrap_fit
 from polars_lgbin.fitting.number_fit import fit_counted, fit_numbers
 from polars_lgbin.fitting.recipes import NumberRecipe
@@ -111,8 +111,12 @@ def fit_bounds(
 
     def build(column: pl.Expr, dtype: pl.DataType | None) -> pl.Expr:
         repeats_often = dtype is not None and (dtype.is_integer() or dtype in (pl.Boolean, pl.Date))
-        if fit.polars_counts or repeats_often:
+        if repeats_often:
             return map_groups(from_counts, [value_counts(column)], pl.Float64())
+        if fit.polars_counts:
+            return map_groups(
+                from_counts, [value_counts(checked_type(column, _check_countable))], pl.Float64()
+            )
         return map_groups(from_rows, [column, fit.weights], pl.Float64())
 
     if counting == "auto" and fit.needs_only_counts:
@@ -272,7 +276,10 @@ def bin(
             model = fit.of_rows(values, offsets, beside)
         return nest(ColumnApplier(model, output, dtype, once=True)(values, offsets), offsets)
 
-    inputs = [column, value_counts(column) if fit.polars_counts else fit.weights]
+    inputs = [
+        column,
+        value_counts(checked_type(column, _check_countable)) if fit.polars_counts else fit.weights,
+    ]
     return back_to_rows(map_groups(fit_and_apply, inputs, _result_type(output, dtype)))
 
 
@@ -304,6 +311,12 @@ class _Fit:
     def _checked(self, values: pl.Series) -> tuple[pl.Series, NumberRecipe]:
         values = values if is_number(values.dtype) else blank_as_null(values)
         return values, self._recipe.for_column(values.name, values.dtype)
+
+
+def _check_countable(name: str, dtype: pl.DataType) -> None:
+    """Other types are refused later, once it is known that they are not just blank."""
+    if dtype == pl.Object:
+        check_number_column(name, dtype)
 
 
 def _result_type(output: Output, dtype: IndexType) -> ResultType:

@@ -17,18 +17,30 @@ Result: TypeAlias = Cuts | Chosen
 
 def assemble(plan: Plan, segments: Segments | None, results: list[list[Any]]) -> FrameModel:
     """Each column has a `Result` for its segments, or for all rows, or both in that order."""
-    models, mostly_rare = {}, []
+    models = {}
+    mostly_rare: list[tuple[str, Chosen]] = []
     for column, parts in zip(plan.columns, results, strict=True):
         models[column.name] = column.recipe.model(column.dtype, parts)
         first = parts[0]
         if isinstance(first, Chosen) and first.rare_share > 0.5 and not column.recipe.rule.lightgbm:
-            mostly_rare.append(f"{column.name!r} ({first.rare_share:.0%})")
+            mostly_rare.append((column.name, first))
     if mostly_rare:
-        _warn(
-            f"most rows land in the rare bin, bin 0, in: {', '.join(mostly_rare)}."
-            " To keep more categories, lower `min_frequency` or raise `max_bin`."
-        )
+        _warn(_advice(mostly_rare))
     return FrameModel(models, segments)
+
+
+def _advice(mostly_rare: list[tuple[str, Chosen]]) -> str:
+    listed = ", ".join(f"{name!r} ({chosen.rare_share:.0%})" for name, chosen in mostly_rare)
+    numeric = [repr(name) for name, chosen in mostly_rare if chosen.reads_as_numbers]
+    message = f"most rows land in the rare bin, bin 0, in: {listed}."
+    if numeric:
+        message += (
+            f" The text in {', '.join(numeric)} is mostly numbers; to bin it as numbers, cast it"
+            " with `.str.strip_chars().cast(pl.Float64, strict=False)`."
+        )
+    if len(numeric) < len(mostly_rare):
+        message += " To keep more categories, lower `min_frequency` or raise `max_bin`."
+    return message
 
 
 def _warn(message: str) -> None:

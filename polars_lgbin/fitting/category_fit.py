@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin.columns.floats import with_one_zero
+from polars_lgbin.columns.kinds import errors_about
 from polars_lgbin.columns.lookup import Lookup
-from polars_lgbin.counts.weights import make_exact
+from polars_lgbin.counts.weights import Rounding, make_exact
 from polars_lgbin.fitting.recipes import CategoryRecipe, Chosen
 from polars_lgbin.fitting.rows import prepare_rows, take_sample
 from polars_lgbin.model.category_map import CategoryMap
@@ -23,7 +24,10 @@ from polars_lgbin.runtime.arrays import (
     Ints,
     group_ids_of,
     offsets_after,
+    reduce_groups,
 )
+
+_TEXTS_TRIED = 1000
 
 
 def tally(column: pl.Series, group_ids: Indices | None, weights: Floats | None) -> pl.DataFrame:
@@ -73,25 +77,44 @@ def fit_categories(
 
     column, weights, _ = prepare_rows(recipe, column, weight_column)
     firsts = first_codes(column, group_ids(), recipe)
-    units = np.ones(groups)
+    rounding = None
     if weights is None:
         column, offsets = take_sample(column, offsets, recipe.rule.lightgbm)
     else:
-        weights, units = make_exact(weights, offsets)
-    return choose(pl.concat([tally(column, group_ids(), weights), *firsts]), units, recipe)
+        weights, rounding = make_exact(weights, offsets)
+    with errors_about(column.name):
+        return choose(
+            pl.concat([tally(column, group_ids(), weights), *firsts]), groups, recipe, rounding
+        )
 
 
-def choose(counted: pl.DataFrame, units: Floats, recipe: CategoryRecipe) -> Chosen:
+def choose(
+    counted: pl.DataFrame, groups: int, recipe: CategoryRecipe, rounding: Rounding | None = None
+) -> Chosen:
     """Each group's kept categories, from a tally. Special ones stay out, and then come last."""
-    specials, groups = recipe.specials, len(units)
-    if specials is None:
-        return _rank(counted, units, recipe.rule)
+    units = np.ones(groups) if rounding is None else rounding.units
+    if recipe.specials is None:
+        chosen = _rank(counted, units, recipe.rule)
+    else:
+        chosen = _rank_beside(recipe.specials, counted, units, recipe.rule)
+    if rounding is not None:
+        lightest = reduce_groups(np.minimum, chosen.rows, chosen.categories.offsets)
+        rounding.check(lightest * units, False)
+    return chosen
+
+
+def _rank_beside(
+    specials: pl.Series, counted: pl.DataFrame, units: Floats, rule: CategoryRule
+) -> Chosen:
+    groups = len(units)
     ranks = Lookup(specials).positions(counted["category"])
     is_special = ranks < len(specials)
-    ranked, rows, rare_share = _rank(counted.filter(~is_special), units, recipe.rule)
+    chosen = _rank(counted.filter(~is_special), units, rule)
+    ranked, rows = chosen.categories, chosen.rows
     special_rows = np.zeros((groups, len(specials)))
     special = counted.filter(is_special)
-    np.add.at(special_rows, (special["group"].to_numpy(), ranks[is_special]), special["weight"])
+    places = special["group"].to_numpy(), ranks[is_special]
+    np.add.at(special_rows, places, special["weight"].to_numpy())
     ends = ranked.offsets[1:].repeat(len(specials))
     at = np.insert(
         np.arange(len(rows)), ends, np.tile(len(rows) + np.arange(len(specials)), groups)
@@ -103,7 +126,7 @@ def choose(counted: pl.DataFrame, units: Floats, recipe: CategoryRecipe) -> Chos
         specials=specials,
     )
     rows = np.insert(rows, ends, (special_rows / units[:, None]).ravel())
-    return Chosen(categories, rows, rare_share)
+    return chosen._replace(categories=categories, rows=rows)
 
 
 def _rank(counted: pl.DataFrame, units: Floats, rule: CategoryRule) -> Chosen:
@@ -114,7 +137,7 @@ def _rank(counted: pl.DataFrame, units: Floats, rule: CategoryRule) -> Chosen:
     if counted["category"].has_nulls():
         has_missing[counted.filter(pl.col("category").is_null())["group"].to_numpy()] = True
         counted = counted.drop_nulls()
-    total = counted["weight"].to_numpy().sum()
+    total, every = counted["weight"].to_numpy().sum(), counted
 
     counted = counted.filter(
         frequent(counted["weight"].to_numpy(), counted["group"].to_numpy(), rule)
@@ -127,7 +150,17 @@ def _rank(counted: pl.DataFrame, units: Floats, rule: CategoryRule) -> Chosen:
     values = with_one_zero(counted["category"].filter(kept))
     rare_share = 1 - counted["weight"].to_numpy()[kept].sum() / total if total else 0.0
     categories = CategoryMap(values, offsets_after(kept, offsets), None, rule.max_cat_to_onehot)
-    return Chosen(categories, rows[kept], rare_share)
+    return Chosen(categories, rows[kept], rare_share, rare_share > 0.5 and _reads_as_numbers(every))
+
+
+def _reads_as_numbers(counted: pl.DataFrame) -> bool:
+    """Whether most rows are numbers in text, as when a few blanks mislead a CSV reader."""
+    if counted.schema["category"] != pl.String:
+        return False
+    numbers = (
+        counted["category"].head(_TEXTS_TRIED).str.strip_chars().cast(pl.Float64, strict=False)
+    )
+    return 2 * numbers.null_count() < len(numbers)
 
 
 def _is_its_own_code(dtype: pl.DataType) -> bool:

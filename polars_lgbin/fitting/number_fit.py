@@ -9,12 +9,13 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin.columns.floats import float_reader, to_floats
+from polars_lgbin.columns.kinds import errors_about
 from polars_lgbin.counts.grid import Grid
 from polars_lgbin.counts.hashing import HashCounter
 from polars_lgbin.counts.probes import Gather, GridTally, Probe, concat_rows
 from polars_lgbin.counts.sorting import count_groups, count_rows
 from polars_lgbin.counts.value_counts import Counts, Rows
-from polars_lgbin.counts.weights import make_exact
+from polars_lgbin.counts.weights import Rounding, make_exact
 from polars_lgbin.fitting.recipes import NumberRecipe
 from polars_lgbin.fitting.refine import refine
 from polars_lgbin.fitting.rows import prepare_rows, take_sample
@@ -54,7 +55,8 @@ def fit_numbers(
             None if weights is None else weights[start:stop],
         )
 
-    return Cuts.concat(parallel_map(fit_run, group_runs(offsets)))
+    with errors_about(column.name):
+        return Cuts.concat(parallel_map(fit_run, group_runs(offsets)))
 
 
 def fit_counted(values: pl.Series, counts: pl.Series, offsets: Ints, recipe: NumberRecipe) -> Cuts:
@@ -77,23 +79,23 @@ def fit_counted(values: pl.Series, counts: pl.Series, offsets: Ints, recipe: Num
 
 def _fit_run(column: pl.Series, offsets: Ints, rule: NumberRule, weights: Floats | None) -> Cuts:
     groups = len(offsets) - 1
-    units = np.ones(groups)
+    rounding = None
     if weights is not None:
-        weights, units = make_exact(weights, offsets)
+        weights, rounding = make_exact(weights, offsets)
 
     if groups == 1 and len(column) > 2 * BLOCK_ROWS and worth_compiling(len(column) // 2):
-        bounds = _fit_long(column, weights, rule, units)
+        bounds = _fit_long(column, weights, rule, rounding)
         if bounds is not None:
             return bounds
     if weights is None:
         counts = count_groups(to_floats(column), offsets)
     else:
         counts = count_rows(Rows(to_floats(column), weights, group_ids_of(offsets)), groups)
-    return _bounds_from(counts, units, rule)
+    return _bounds_from(counts, rounding, rule)
 
 
-def _bounds_from(counts: Counts, units: Floats, rule: NumberRule) -> Cuts:
-    return apply_rule(replace(counts, units=units), rule).cuts
+def _bounds_from(counts: Counts, rounding: Rounding | None, rule: NumberRule) -> Cuts:
+    return apply_rule(counts.weighed(rounding), rule).cuts
 
 
 @cache
@@ -109,7 +111,7 @@ def _scattered(length: int) -> Ints:
 
 
 def _fit_long(
-    column: pl.Series, weights: Floats | None, rule: NumberRule, units: Floats
+    column: pl.Series, weights: Floats | None, rule: NumberRule, rounding: Rounding | None
 ) -> Cuts | None:
     """Fit without sorting the column, by the route that a sample favours. None if sorting wins."""
     length, floats = len(column), float_reader(column)
@@ -132,7 +134,7 @@ def _fit_long(
             return counter.rows()
 
         return _bounds_from(
-            count_rows(concat_rows(run_workers(count, blocks(length))), 1), units, rule
+            count_rows(concat_rows(run_workers(count, blocks(length))), 1), rounding, rule
         )
 
     # More cells leave fewer rows to gather around each cut, but take longer to go through.
@@ -150,7 +152,14 @@ def _fit_long(
         return reduce(probe.merge, run_workers(worker, blocks(length)))
 
     tally = GridTally(Grid.over(sample, cells))
-    passes = refine(tally.finish(scan(tally), units), rule, length // 2, slack, tally.grid)
+    ranges = tally.finish(scan(tally), np.ones(1))
+    passes = refine(
+        replace(ranges, counts=ranges.counts.weighed(rounding)),
+        rule,
+        length // 2,
+        slack,
+        tally.grid,
+    )
     try:
         probe = next(passes)
         while isinstance(probe, Gather):

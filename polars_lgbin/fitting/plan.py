@@ -40,6 +40,12 @@ class Plan:
     by: list[str]
     unseen: Unseen
 
+    @property
+    def needed(self) -> list[str]:
+        """The columns that the fit reads."""
+        named = (name for column in self.columns for name in (column.name, column.weights))
+        return [name for name in dict.fromkeys([*named, *self.by]) if name is not None]
+
 
 def make_plan(
     schema: pl.Schema,

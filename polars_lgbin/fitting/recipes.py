@@ -22,7 +22,7 @@ from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.intervals import Intervals
 from polars_lgbin.model.number_input import in_order, read_specials
 from polars_lgbin.model.points import Points
-from polars_lgbin.model.precision import blurs_units, narrowed_bounds, stores_units
+from polars_lgbin.model.precision import blurs_units, narrowed_bounds, round_parts, stores_units
 from polars_lgbin.options import (
     CategoryRule,
     Method,
@@ -90,9 +90,10 @@ class NumberRecipe:
             if self.forced.exact is not None:
                 exact = null_unless(self.forced.exact.gather(ranks), pl.Series(is_forced))
         if stores_units(dtype):
-            # A cut on a float that covers many stored values must keep all of them below it.
+            # A cut on a value is no rounded bound, however round: all that reads as it stays below.
             on_a_value = (cuts.clearances == 0) & blurs_units(values, dtype)
             if on_a_value.any():
+                on_a_value &= round_parts(values, dtype)[0]
                 as_float64 |= reduce_groups(np.logical_or, on_a_value, cuts.offsets)
         bounds = Points(values, cuts.offsets, as_float64, exact)
         return ColumnModel.of(dtype, self._intervals(bounds, cuts.has_missing_bin), self.missing)
@@ -109,6 +110,7 @@ class Chosen(NamedTuple):
     """Of each kept category."""
     rare_share: float
     """Of all rows that are not missing, those in bin 0."""
+    reads_as_numbers: bool
 
 
 @dataclass(frozen=True, eq=False)

@@ -129,7 +129,7 @@ def with_labels(model: ColumnModel, names: Iterable[str]) -> ColumnModel:
         if not isinstance(label, str):
             raise TypeError(f"`labels` must be texts, not {label!r}")
     fewest = _ordinary_bins(model)
-    wrong = (len(listed) != fewest) & (len(listed) != layout.bin_counts)
+    wrong = (fewest != len(listed)) & (layout.bin_counts != len(listed))
     if wrong.any():
         group = wrong.argmax()
         least, most = fewest[group], layout.bin_counts[group]

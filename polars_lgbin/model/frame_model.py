@@ -33,7 +33,7 @@ class FrameModel:
         segments = self.segments or other.segments
         if segments is None:
             return replace(self, columns=self.columns | other.columns)
-        columns = {}
+        columns: dict[str, ColumnModel] = {}
         for side in (self, other):
             if side.segments is not None:
                 segments.check_same(side.segments)

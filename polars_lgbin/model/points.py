@@ -105,9 +105,10 @@ class Points:
             first[where], last[where] = -(-scaled // ratio.denominator), scaled // ratio.denominator
 
         if (blurred := blurs_units(values, dtype)).any():
-            decimal, digits, places = (each[at] for each in self._read_as_decimals(dtype))
-            for count in np.unique(places[decimal & blurred]):
-                alike = decimal & blurred & (places == count)
+            decimal, digits, places = self._read_as_decimals(dtype)
+            decimal, digits, places = decimal[at] & blurred, digits[at], places[at]
+            for count in np.unique(places[decimal]):
+                alike = decimal & (places == count)
                 whole = np.array(list(map(int, digits[alike].tolist())), object)
                 pin(alike, whole, scale / Fraction(10) ** int(count))
         if self.exact is not None:

@@ -77,7 +77,9 @@ def round_parts(values: Floats, dtype: pl.DataType) -> tuple[Flags, Floats, Floa
         power = 10.0 ** np.abs(places)
         digits = np.rint(np.where(places > 0, values * power, values / power))
         back = np.where(places > 0, digits / power, digits * power)
-    return (back == values) & (np.abs(values) < _BEYOND_ANY_TYPE), digits, places
+    # A long integer reads as well with other last digits, so floats keep their meaning there.
+    is_round = (back == values) & (np.abs(values) < _BEYOND_ANY_TYPE) & (not dtype.is_integer())
+    return is_round, digits, places
 
 
 def narrowed(values: Floats, dtype: pl.DataType) -> Floats:

@@ -24,6 +24,9 @@ _MOST_BARS = 20_000
 _BAR_COLOURS = ["#7ea6cf", "#f0b26b"]
 _MEAN_COLOURS = ["#1f4e79", "#b5560c"]
 _FRAMES = ["reference", "current"]
+# Vega keys JavaScript objects by these texts, where one such as "constructor" means something else.
+_MARK = ":"
+_UNMARKED = "slice(datum.value, 1)"
 
 
 def bin_chart(
@@ -41,7 +44,8 @@ def bin_chart(
     width = int(min(max(260, 34 * per_panel), 420 if model.segments else 900))
     most_labels = width // 18
 
-    x = alt.X("label:N", sort=None, title=column).axis(
+    x = alt.X("bar:N", sort=None, title=column).axis(
+        labelExpr=_UNMARKED,
         labelAngle=-40,
         labelLimit=220,
         labelOverlap=bool(per_panel > most_labels),
@@ -85,7 +89,7 @@ def bin_chart(
     )
     if not model.segments:
         return chart
-    facet = alt.Facet("segment:N", sort=None, title=", ".join(model.by))
+    facet = alt.Facet("segment:N", sort=None, title=", ".join(model.by)).header(labelExpr=_UNMARKED)
     return chart.facet(facet, columns=3).resolve_scale(x="independent", y="independent")
 
 
@@ -123,5 +127,6 @@ def _aggregates(
         "share",
         *([] if target is None else ["mean"]),
         ordered=pl.col(IS_RANGE).fill_null(False),
-        segment=pl.col(GROUP).replace_strict(titles, default="", return_dtype=pl.String),
+        bar=_MARK + pl.col("label"),
+        segment=_MARK + pl.col(GROUP).replace_strict(titles, default="", return_dtype=pl.String),
     )

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from polars_lgbin.counts.value_counts import Counts
+from polars_lgbin.counts.weights import Rounding
 from polars_lgbin.options import NumberRule
 from polars_lgbin.rules.greedy import ZERO, find_bounds, join_like_lightgbm
 from polars_lgbin.runtime.arrays import (
@@ -13,6 +14,8 @@ from polars_lgbin.runtime.arrays import (
     Floats,
     Ints,
     joined_offsets,
+    reduce_groups,
+    sizes_of,
 )
 
 
@@ -63,6 +66,8 @@ class Outcome(NamedTuple):
 
 def apply_rule(counts: Counts, rule: NumberRule) -> Outcome:
     groups, entries = len(counts.offsets) - 1, len(counts.low)
+    if counts.rounding is not None and counts.rounding.blurred.any():
+        _check_rounding(counts, counts.rounding, rule)
     if rule.lightgbm is None:
         no_missing_bin = np.zeros(groups, np.bool_)
         return _find(counts, rule, no_missing_bin)
@@ -84,6 +89,15 @@ def apply_rule(counts: Counts, rule: NumberRule) -> Outcome:
     return Outcome(
         bounds, (decisive & (low != 0))[destination] | partly_zero, overshoot[destination]
     )
+
+
+def _check_rounding(counts: Counts, rounding: Rounding, rule: NumberRule) -> None:
+    """A heavy value has its bin whatever it weighs, so the light ones decide."""
+    sizes = sizes_of(counts.offsets)
+    weights = counts.weights
+    heavy = (reduce_groups(np.add, weights, counts.offsets) / rule.max_bin).repeat(sizes)
+    is_light = (weights < heavy) | (counts.low < counts.high)
+    rounding.check(reduce_groups(np.add, weights * is_light, counts.offsets), sizes > rule.max_bin)
 
 
 def _find(counts: Counts, rule: NumberRule, has_missing_bin: Flags) -> Outcome:

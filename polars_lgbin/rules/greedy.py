@@ -198,10 +198,10 @@ def find_bounds(
     clearances: FloatsOut,
     bound_offsets: IntsOut,
 ) -> None:
-    """Write each group's bounds, and how far each lies from the nearest value.
+    """Write each group's bounds. `clearances` starts as NaNs, and gains those of the cuts.
 
     Fixed bounds, the *fences*, part a group's values into stretches, and each stretch gets one
-    greedy walk. `fences` is scratch space for `len(forced) + 3` of them; `clearances` starts as NaNs.
+    greedy walk. `fences` is scratch space for `len(forced) + 3` of them.
     """
     written = 0
     for group in range(len(offsets) - 1):

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.kinds import describe
+from polars_lgbin.columns.kinds import describe, errors_about
 from polars_lgbin.counts.sorting import count_rows
-from polars_lgbin.counts.weights import quanta, units_of
+from polars_lgbin.counts.weights import Rounding, steps_for
 from polars_lgbin.fitting.assemble import Result, assemble
 from polars_lgbin.fitting.category_fit import add_tallies, choose
 from polars_lgbin.fitting.plan import ColumnPlan, Plan
@@ -19,7 +19,7 @@ from polars_lgbin.fitting.refine import refine
 from polars_lgbin.model.frame_model import FrameModel
 from polars_lgbin.model.segments import Segments, distinct_keys
 from polars_lgbin.rules.cuts import apply_rule
-from polars_lgbin.runtime.arrays import Floats, group_ids_of
+from polars_lgbin.runtime.arrays import group_ids_of
 from polars_lgbin.runtime.threads import parallel_map
 from polars_lgbin.streaming.reading import CHANGED, Reader, Reading, Sample
 from polars_lgbin.streaming.sources import Batch, Source
@@ -50,21 +50,15 @@ def fit_streamed(source: Source, plan: Plan) -> FrameModel:
     readers = {at: next(fit) for at, fit in enumerate(fits)}
     digests: dict[tuple[int, int], int] = {}
     while readers:
-        needed = [
-            name
-            for reader in readers.values()
-            for name in (reader.plan.name, reader.plan.weights)
-            if name is not None
-        ]
-        readings = source.scan(
-            _Pass(list(readers.values()), segments), list(dict.fromkeys(needed + plan.by))
-        )
+        needed = replace(plan, columns=[reader.plan for reader in readers.values()]).needed
+        readings = source.scan(_Pass(list(readers.values()), segments), needed)
         for (at, reader), reading in zip(list(readers.items()), readings, strict=True):
             for kind, digest in enumerate(reading.digests[: 2 if reader.sample else 1]):
                 if digests.setdefault((at, kind), digest % 2**64) != digest % 2**64:
                     raise ValueError(CHANGED.format(describe(reader.plan.name)))
             try:
-                readers[at] = fits[at].send(reading.found)
+                with errors_about(reader.plan.name):
+                    readers[at] = fits[at].send(reading)
             except StopIteration as finished:
                 results[at] = finished.value
                 del readers[at]
@@ -74,41 +68,43 @@ def fit_streamed(source: Source, plan: Plan) -> FrameModel:
 
 def _fit_column(
     plan: ColumnPlan, groups: int, budget: int, partitions: int
-) -> Generator[Reader, Any, Result]:
+) -> Generator[Reader, Reading, Result]:
     """Yields a reader for each pass that the column needs, and is sent what that found."""
     recipe, weighted = plan.recipe, plan.weights is not None
     reader = Reader(plan, groups, SizeProbe(groups, by_partition=not weighted))
     rows = np.zeros(groups)
     if weighted:
-        sizes = yield reader
+        sizes = (yield reader).found
         rows += sizes.by_partition[0]
-        reader = replace(reader, quanta=quanta(sizes.largest, rows))
+        reader = replace(reader, steps=steps_for(sizes.largest, sizes.totals, rows))
     elif recipe.rule.lightgbm:
-        sizes = yield reader
+        sizes = (yield reader).found
         reader = replace(reader, sample=Sample.of(sizes.by_partition, recipe.rule.lightgbm))
 
-    def units(totals: Any) -> Floats:
-        return units_of(totals, rows) if weighted else np.ones(groups)
+    def rounding(totals: Any, reading: Reading) -> Rounding | None:
+        if reader.steps is None:
+            return None
+        return Rounding.of(totals, rows, reader.steps, np.zeros(groups) + reading.blurred)
 
     if isinstance(recipe, CategoryRecipe):
-        summary = yield replace(reader, probe=Count(groups, weighted, math.inf, 0))
-        counted = add_tallies(summary.tallies)
-        return choose(
-            counted, units(np.bincount(counted["group"], counted["weight"], groups)), recipe
-        )
+        reading = yield replace(reader, probe=Count(groups, weighted, math.inf, 0))
+        counted = add_tallies(reading.found.tallies)
+        sums = np.bincount(counted["group"], counted["weight"], groups)
+        return choose(counted, groups, recipe, rounding(sums, reading))
 
     rule = recipe.rule
     # The result itself can have this many bounds, so no summary can promise to be smaller.
     floor = groups * rule.max_bin
     cells = min(_GRID_CELLS_PER_BIN * rule.max_bin, budget // 4) if groups == partitions == 1 else 0
     count = Count(groups, weighted, min(budget // 2, _MOST_DISTINCT) + floor, cells)
-    summary = yield replace(reader, probe=count)
+    reading = yield replace(reader, probe=count)
+    summary = reading.found
     ranges = None if summary.table is None else count.ranges(summary)
     counts = (
         ranges.counts if ranges else count_rows(tallied_rows(add_tallies(summary.tallies)), groups)
     )
     totals = np.bincount(group_ids_of(counts.offsets), counts.weights, groups) + counts.missing
-    counts = replace(counts, units=units(totals))
+    counts = counts.weighed(rounding(totals, reading))
     if ranges is None:
         return apply_rule(counts, rule).cuts
     slack = min(8 * rule.max_bin, budget / (4 * floor))
@@ -116,7 +112,7 @@ def _fit_column(
     try:
         probe = next(passes)
         while True:
-            probe = passes.send((yield replace(reader, probe=OnRows(probe))))
+            probe = passes.send((yield replace(reader, probe=OnRows(probe))).found)
     except StopIteration as finished:
         return finished.value
 

@@ -21,8 +21,9 @@ from polars_lgbin.runtime.arrays import Floats, Indices, Ints, offsets_of, ranks
 from polars_lgbin.streaming.sources import Batch
 
 CHANGED = (
-    "the source gave other rows on a later pass, so {} cannot be fitted exactly;"
-    " write it to a file first, or collect it"
+    "the source gave other rows on a later pass, so {} cannot be fitted exactly. A changing file"
+    " or a random step does that, and so does a sum or mean of floats, whose last digits differ"
+    " from run to run; write the rows to a file first, or collect them"
 )
 
 
@@ -90,6 +91,8 @@ class Reading:
     seen: Ints
     digests: list[int] = field(default_factory=lambda: [0, 0])
     """Of all rows and of those sampled. Neither depends on the order of the rows."""
+    blurred: Any = 0.0
+    """For each group, how many weights rounding changed noticeably."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +102,7 @@ class Reader:
     plan: ColumnPlan
     groups: int
     probe: Probe[Part, Any]
-    quanta: Floats | None = None
+    steps: Floats | None = None
     sample: Sample | None = None
 
     def start(self) -> Reading:
@@ -111,15 +114,26 @@ class Reader:
         if self.sample:
             part = self.sample.take(part, state.seen)
             state.digests[1] += _digest(part)
-        if part.weights is not None and self.quanta is not None:
-            quantum = self.quanta if part.group_ids is None else self.quanta[part.group_ids]
-            part = part._replace(weights=rounded(part.weights, quantum))
+        if part.weights is not None and self.steps is not None:
+            steps = self.steps if part.group_ids is None else self.steps[part.group_ids]
+            weights, blurred = rounded(part.weights, steps)
+            part = part._replace(weights=weights)
+            if blurred.any():
+                groups = (
+                    np.zeros(len(weights), np.uint32) if part.group_ids is None else part.group_ids
+                )
+                state.blurred = state.blurred + np.bincount(groups, blurred, self.groups)
         state.found = self.probe.add(state.found, part)
         return state
 
     def merge(self, state: Reading, other: Reading) -> Reading:
         digests = [a + b for a, b in zip(state.digests, other.digests, strict=True)]
-        return Reading(self.probe.merge(state.found, other.found), state.seen, digests)
+        return Reading(
+            self.probe.merge(state.found, other.found),
+            state.seen,
+            digests,
+            state.blurred + other.blurred,
+        )
 
     def _read(self, batch: Batch, group_ids: Indices | None) -> Part:
         plan, column = self.plan, batch.frame[self.plan.name]

@@ -1,9 +1,12 @@
 """Data that is read a batch at a time, as often as a fit needs."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import reduce
 from importlib.util import find_spec
+from itertools import chain
 from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import polars as pl
@@ -12,6 +15,9 @@ from polars_lgbin.counts.probes import Probe
 from polars_lgbin.runtime.arrays import BLOCK_ROWS
 
 State = TypeVar("State")
+
+MEMORY_BUDGET = 200 * 10**6
+"""A query whose fitted columns take at most this many bytes runs only once."""
 
 _SECONDS_BEFORE_A_BAR = 2
 
@@ -40,18 +46,13 @@ def batches(frame: pl.LazyFrame) -> Iterator[pl.DataFrame]:
 
 
 def scan_partition(
-    probe: Probe[Batch, State],
-    columns: list[str],
-    frame: pl.LazyFrame,
-    partition: int,
-    bar: Any = None,
+    probe: Probe[Batch, State], columns: list[str], frame: pl.LazyFrame, partition: int
 ) -> State:
-    state = probe.start()
-    for batch in batches(frame.select(columns)):
-        state = probe.add(state, Batch(batch, partition))
-        if bar is not None:
-            bar.update(len(batch))
-    return state
+    return _fold(probe, batches(frame.select(columns)), partition)
+
+
+def _fold(probe: Probe[Batch, State], frames: Iterator[pl.DataFrame], partition: int) -> State:
+    return reduce(probe.add, (Batch(frame, partition) for frame in frames), probe.start())
 
 
 def progress_bar(progress: bool | None, number: int, total: int | None, unit: str) -> Any:
@@ -78,14 +79,33 @@ class LazySource:
     partitions: int = 1
     _passes: int = 0
     _rows: int | None = None
+    _begun: Iterator[pl.DataFrame] | None = None
 
     @property
     def schema(self) -> pl.Schema:
         return self.frame.collect_schema()
 
+    def collect_if_small(self, columns: list[str]) -> pl.DataFrame | None:
+        """The rows, if they fit the budget. Otherwise what was read serves the first pass."""
+        reading, held, size = self._read(columns), deque[pl.DataFrame](), 0.0
+        for batch in reading:
+            held.append(batch)
+            size += batch.estimated_size()
+            if size > MEMORY_BUDGET:
+                self._begun = chain((held.popleft() for _ in range(len(held))), reading)
+                return None
+        return pl.concat(held)
+
     def scan(self, probe: Probe[Batch, State], columns: list[str]) -> State:
+        begun, self._begun = self._begun, None
+        frames = self._read(columns) if begun is None else (each[columns] for each in begun)
+        return _fold(probe, frames, 0)
+
+    def _read(self, columns: list[str]) -> Iterator[pl.DataFrame]:
         self._passes += 1
         with progress_bar(self.progress, self._passes, self._rows, " rows") as bar:
-            state = scan_partition(probe, columns, self.frame, 0, bar)
+            for batch in batches(self.frame.select(columns)):
+                yield batch
+                if bar is not None:
+                    bar.update(len(batch))
             self._rows = None if bar is None else bar.n
-        return state

@@ -21,6 +21,8 @@ class Sizes(NamedTuple):
     by_partition: dict[int, Ints]
     """The rows of each group, not counting those of weight 0."""
     largest: Floats
+    totals: Floats
+    """Of each group's weights."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class SizeProbe:
     by_partition: bool
 
     def start(self) -> Sizes:
-        return Sizes({}, np.zeros(self.groups))
+        return Sizes({}, *np.zeros((2, self.groups)))
 
     def add(self, sizes: Sizes, part: Part) -> Sizes:
         group_ids = (
@@ -39,21 +41,22 @@ class SizeProbe:
         )
         if part.weights is not None:
             np.maximum.at(sizes.largest, group_ids, part.weights)
+            np.add.at(sizes.totals, group_ids, part.weights)
             group_ids = group_ids[part.weights > 0]
         rows = (
             np.bincount(group_ids, minlength=self.groups)
             if self.groups > 1
             else np.array([len(group_ids)])
         )
-        return self.merge(
-            sizes, Sizes({part.partition if self.by_partition else 0: rows}, sizes.largest)
-        )
+        key = part.partition if self.by_partition else 0
+        sizes.by_partition[key] = sizes.by_partition.get(key, 0) + rows
+        return sizes
 
     def merge(self, sizes: Sizes, other: Sizes) -> Sizes:
         rows = dict(sizes.by_partition)
         for partition, counted in other.by_partition.items():
             rows[partition] = rows.get(partition, 0) + counted
-        return Sizes(rows, np.maximum(sizes.largest, other.largest))
+        return Sizes(rows, np.maximum(sizes.largest, other.largest), sizes.totals + other.totals)
 
 
 @dataclass
