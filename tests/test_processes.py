@@ -1,14 +1,11 @@
 """Imports, installs, threads and processes."""
 
-import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).parents[1]
+from subprocesses import ROOT, output_of, start
 
 SMALL_WORK = """
 import sys, polars as pl, polars_lgbin as lgbin
@@ -52,22 +49,6 @@ import sys, numpy as np, polars as pl, polars_lgbin as lgbin
 bins = pl.DataFrame({"x": np.arange(10_000_000.0)}).select(lgbin.bucketize("x", [9.5]))
 print(bins["x"].sum(), "numba" in sys.modules, lgbin.__file__)
 """
-
-
-def start(script, folder, **variables):
-    command = [sys.executable, "-W", "error", *script]
-    environment = os.environ | {"PYTHONPATH": str(ROOT)} | variables
-    return subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True)
-
-
-def output_of(process):
-    with process:
-        try:
-            output = process.communicate(timeout=600)[0]
-        finally:
-            process.kill()
-    assert process.returncode == 0
-    return output.split()
 
 
 def test_small_work_loads_nothing_heavy(tmp_path):
