@@ -1,24 +1,64 @@
 """Write a file without risking the one that it replaces."""
 
+import errno
 import os
 import shutil
+import sys
 from pathlib import Path
 from uuid import uuid4
 
+# We may write to the file, but not make another like it: it is someone else's, its folder is closed
+# to us, or it is mounted by itself.
+_CANNOT_SWAP = {errno.EACCES, errno.EPERM, errno.EINVAL, errno.ENOTSUP, errno.EROFS, errno.EBUSY}
+
 
 def write_whole(path: str | Path, text: str) -> None:
-    """Write beside the file and then swap, so that a failure leaves the old one as it was."""
-    path = Path(path).resolve()
+    """Write as `open` would, except that a failure leaves the old file as it was."""
+    path, data = Path(path), text.encode()
+    if path.exists() and not path.is_file():  # A pipe or a device has no contents to protect.
+        path.write_bytes(data)
+        return
+    if path.is_symlink():
+        path = path.resolve()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: its folder does not exist")
+    if not path.exists():
+        _swap_in(path, data)
+        return
+    # A swap asks only the folder's permission, so ask for the file's first.
+    path.open("r+b").close()
+    try:
+        _swap_in(path, data)
+    except OSError as error:
+        if error.errno not in _CANNOT_SWAP:
+            raise
+        old = path.read_bytes()
+        try:
+            _overwrite(path, data)
+        except BaseException:
+            _overwrite(path, old)
+            raise
+
+
+def _swap_in(path: Path, data: bytes) -> None:
+    """Readers see the old file or the new one, which has the same owner and permissions."""
     draft = path.with_name(f".{uuid4().hex}.tmp")
     try:
-        with draft.open("x", encoding="utf-8", newline="\n") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
+        draft.touch(exist_ok=False)
+        if path.exists():
+            if sys.platform != "win32":
+                os.chown(draft, path.stat().st_uid, path.stat().st_gid)
+            shutil.copystat(path, draft)
+        _overwrite(draft, data)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _overwrite(path: Path, data: bytes) -> None:
+    """The file is cut only at the end, so a full disk still has room for its old contents."""
+    with path.open("r+b") as file:
+        file.write(data)
+        file.truncate()
+        file.flush()
+        os.fsync(file.fileno())
