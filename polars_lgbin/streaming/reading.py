@@ -18,6 +18,7 @@ from polars_lgbin.fitting.rows import prepare_rows
 from polars_lgbin.options import LightGBM
 from polars_lgbin.rules.sample import sample_groups
 from polars_lgbin.runtime.arrays import Floats, Indices, Ints, offsets_of, ranks_of, sizes_of
+from polars_lgbin.streaming.checksum import checksum
 from polars_lgbin.streaming.sources import Batch
 
 CHANGED = (
@@ -110,10 +111,10 @@ class Reader:
 
     def add(self, state: Reading, batch: Batch, group_ids: Indices | None) -> Reading:
         part = self._read(batch, group_ids if self.groups > 1 else None)
-        state.digests[0] += _digest(part)
+        state.digests[0] += checksum(part.column, part.weights, part.group_ids)
         if self.sample:
             part = self.sample.take(part, state.seen)
-            state.digests[1] += _digest(part)
+            state.digests[1] += checksum(part.column, part.weights, part.group_ids)
         if part.weights is not None and self.steps is not None:
             steps = self.steps if part.group_ids is None else self.steps[part.group_ids]
             weights, blurred = rounded(part.weights, steps)
@@ -145,15 +146,3 @@ class Reader:
         else:
             column = pl.Series(to_floats(column))
         return Part(column, rows.weights, group_ids, batch.partition, firsts)
-
-
-def _digest(part: Part) -> int:
-    column = part.column
-    # The codes of a Categorical may differ between passes and between machines.
-    hashes = (
-        (column.cast(pl.String) if column.dtype == pl.Categorical else column).hash().to_numpy()
-    )
-    for beside in (part.weights, part.group_ids):
-        if beside is not None:
-            hashes = pl.Series(hashes ^ pl.Series(beside).hash(1).to_numpy()).hash().to_numpy()
-    return int(hashes.sum()) + len(column)

@@ -1,0 +1,65 @@
+"""Workers agree on whether the rows changed, however each of them is set up."""
+
+import math
+from itertools import count, cycle
+
+import numpy as np
+import polars as pl
+import pytest
+from frames import mixed
+
+from polars_lgbin.runtime import jit
+
+TWO_PASSES = {"method": "lightgbm"}
+
+
+def changing(first, later):
+    """A LazyFrame that gives `first` once, and `later` from then on."""
+    frames = iter([first])
+    return first.lazy().map_batches(lambda rows: next(frames, later) if len(rows) else rows)
+
+
+def test_a_polars_that_hashes_differently(monkeypatch):
+    frame = mixed().select("x", "city", "w")
+    expected = frame.lgbin.fit(weights="w")
+    original, seeds = pl.Series.hash, count()
+    monkeypatch.setattr(pl.Series, "hash", lambda self, *_: original(self, next(seeds)))
+    assert frame.lazy().lgbin.fit(weights="w") == expected
+
+
+def test_one_pass_compiled_and_the_next_not(monkeypatch):
+    frame = (
+        mixed().select("x", "city", "w", "g").with_columns(c=pl.col("city").cast(pl.Categorical))
+    )
+    allowances = cycle([-1, math.inf])
+
+    def switch(rows):
+        if len(rows):
+            monkeypatch.setattr(jit, "_allowance", next(allowances))
+        return rows
+
+    options = {"weights": "w", "by": "g"}
+    assert frame.lazy().map_batches(switch).lgbin.fit(**options) == frame.lgbin.fit(**options)
+
+
+def test_the_signs_of_zero_and_nan_are_no_change(kernels):
+    first = pl.DataFrame({"x": [0.0, np.nan, 1.0]})
+    later = pl.DataFrame({"x": [1.0, -np.nan, -0.0]})
+    assert changing(first, later).lgbin.fit(**TWO_PASSES) == first.lgbin.fit(**TWO_PASSES)
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        ([9, 13, 14], [10, 11, 15]),
+        ([1.0, 2.0], [-1.0, -2.0]),
+        ([0.0, 0.0], [0.0]),
+        ([1.0, None], [1.0, -math.inf]),
+        (["a", "b"], ["a", None]),
+        (["a", "b"], ["a", "bb"]),
+    ],
+)
+def test_changes_that_a_plain_sum_would_miss(kernels, first, later):
+    source = changing(pl.DataFrame({"x": first}), pl.DataFrame({"x": later}))
+    with pytest.raises(ValueError, match="gave other rows"):
+        source.lgbin.fit(**TWO_PASSES)
