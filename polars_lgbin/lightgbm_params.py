@@ -1,14 +1,18 @@
 """Fit from a LightGBM parameter dict."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from polars_lgbin.api import fit
 from polars_lgbin.binner import Binner
 from polars_lgbin.columns.kinds import is_text
 from polars_lgbin.columns.names import Columns, expand
+from polars_lgbin.columns.naming import listed
 from polars_lgbin.export.forced_bins import read_forced_bins
 from polars_lgbin.model.frame_model import check_frame
 from polars_lgbin.options import LightGBM
@@ -27,16 +31,20 @@ _ALIASES = {
         "categorical_features",
     ),
 }
+_INTEGER = re.compile("[+-]?[0-9]+")
+_FLAGS = {"true": True, "+": True, "false": False, "-": False}
 
 
 def fit_like_lightgbm(
     frame: pl.DataFrame | pl.LazyFrame,
     params: Mapping[str, Any],
-    categorical: Columns | None = None,
+    categorical: Columns | int | Iterable[str | int] | None = None,
 ) -> Binner:
     """The bins that `lightgbm.Dataset(frame, params=params)` makes.
 
     Every column is a feature, in order. Parameters that do not touch binning are ignored.
+    `categorical` is the Dataset's `categorical_feature`: names or positions, which replace those in
+    `params` unless there are none.
 
     Examples
     --------
@@ -49,28 +57,32 @@ def fit_like_lightgbm(
     if not isinstance(params, Mapping):
         raise TypeError(f"`params` must be a dict, not {type(params).__name__}")
 
-    def given(**parsers: Callable[[Any], Any]) -> dict[str, Any]:
+    def given(**parsers: Callable[[str], Any]) -> dict[str, Any]:
         found = {}
         for name, parse in parsers.items():
-            for alias in (name, *_ALIASES.get(name, ())):
-                if params.get(alias) is not None and name not in found:
-                    try:
-                        found[name] = parse(params[alias])
-                    except (KeyError, IndexError, TypeError, ValueError):
-                        raise ValueError(
-                            f"the parameter `{alias}` cannot be {params[alias]!r}"
-                        ) from None
+            keys = [key for key in (name, *_ALIASES.get(name, ())) if params.get(key) is not None]
+            if keys and (text := _text(params[keys[0]])):
+                try:
+                    found[name] = parse(text)
+                except ValueError as error:
+                    raise ValueError(
+                        f"the parameter `{keys[0]}` cannot be {params[keys[0]]!r}: {error}"
+                    ) from None
         return found
 
-    def named_features(value: Any) -> list[str]:
-        if isinstance(value, str) and value.startswith("name:"):
-            return _items(value.removeprefix("name:"))
-        return [item if item in schema else features[_integer(item)] for item in _items(value)]
+    def listed_features(text: str) -> list[str | int]:
+        """LightGBM takes only positions here. Names are safe to allow, as it refuses them."""
+        if text.startswith("name:"):
+            return [*_items(text.removeprefix("name:"))]
+        return [
+            item if item in schema and not _INTEGER.fullmatch(item) else _integer(item)
+            for item in _items("" if text == "auto" else text)
+        ]
 
     extra = given(
         seed=_integer,
-        categorical_feature=lambda value: [] if value == "auto" else named_features(value),
-        max_bin_by_feature=lambda value: list(map(_integer, _items(value))),
+        # In a list, LightGBM drops a number's fraction.
+        max_bin_by_feature=lambda text: [_integer(item.split(".")[0]) for item in _items(text)],
         forcedbins_filename=str,
     )
     method: dict[str, Any] = (
@@ -82,8 +94,18 @@ def fit_like_lightgbm(
         use_missing=_flag,
         zero_as_missing=_flag,
     )
-    categories = extra.get("categorical_feature", []) if categorical is None else categorical
-    categories = expand(schema, categories, "categorical")
+    chosen = [] if isinstance(categorical, str) and categorical == "auto" else listed(categorical)
+    chosen = chosen or given(categorical_feature=listed_features).get("categorical_feature", [])
+    # LightGBM passes over a position that no column has, such as -1.
+    categories = expand(
+        schema,
+        [
+            features[int(item)] if _is_position(item) else item
+            for item in chosen
+            if not _is_position(item) or item in range(len(features))
+        ],
+        "categorical",
+    )
 
     settings: dict[str, dict[str, Any]] = {name: {} for name in features}
     if sizes := extra.get("max_bin_by_feature"):
@@ -108,18 +130,30 @@ def fit_like_lightgbm(
     )
 
 
-def _integer(value: Any) -> int:
-    """LightGBM reads every parameter from its text, so "63" will do and 63.5 will not."""
-    return int(str(value))
+def _is_position(item: Any) -> bool:
+    return isinstance(item, Integral) and not isinstance(item, bool)
 
 
-def _flag(value: Any) -> bool:
-    return {"true": True, "+": True, "false": False, "-": False}[str(value).lower()]
+def _text(value: Any) -> str:
+    """LightGBM reads every parameter from its text, so "63" and [63] will do, and 63.0 will not."""
+    is_list = isinstance(value, list | tuple | set | range) or np.ndim(value) == 1
+    return (",".join(map(str, value)) if is_list else str(value)).rstrip().strip("'\"")
 
 
-def _items(value: Any) -> list[Any]:
-    return (
-        [item for item in str(value).split(",") if item]
-        if isinstance(value, str | int)
-        else list(value)
-    )
+def _integer(text: str) -> int:
+    if not _INTEGER.fullmatch(text):
+        has_space = text != text.lstrip()
+        raise ValueError(
+            "LightGBM stops reading at a space" if has_space else f"{text!r} is not an integer"
+        )
+    return int(text)
+
+
+def _flag(text: str) -> bool:
+    if text.lower() not in _FLAGS:
+        raise ValueError("it is neither true nor false")
+    return _FLAGS[text.lower()]
+
+
+def _items(text: str) -> list[str]:
+    return [item for item in text.split(",") if item]

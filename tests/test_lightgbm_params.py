@@ -1,6 +1,8 @@
 """Working beside LightGBM: its parameter dicts, its models and its forced-bins file."""
 
 import json
+import os
+from contextlib import nullcontext
 
 import lightgbm
 import numpy as np
@@ -35,12 +37,73 @@ def lightgbm_bins(frame, params, path, **options):
         {"bin_construct_sample_cnt": 500, "seed": 42, "data_random_seed": 3},
         {"max_bin_by_feature": [4, 8, 5, 300], "use_missing": "false"},
         {"max_bin_by_feature": "4,8,5,300", "zero_as_missing": True},
+        {"max_bin_by_feature": np.array([4.0, 8.7, 5, 300]), "zero_as_missing": [np.True_]},
+        {"max_bin": np.int8(5), "min_data_in_bin": np.array([50]), "seed": ""},
+        {"max_bin": "'5'", "min_data_in_bin": "50 ", "use_missing": ""},
+        {"max_bin": "", "max_bins": 5, "max_bin_by_feature": []},
     ],
 )
 def test_parameters_mean_what_they_do_to_lightgbm(features, tmp_path, params):
     expected = lightgbm_bins(features, params, tmp_path / "dump")
     for frame in (features, features.lazy()):
         assert lgbin.fit_like_lightgbm(frame, params).transform(features).rows() == expected
+
+
+@pytest.fixture
+def codes():
+    """One column is named like the position of another."""
+    return pl.DataFrame(np.random.default_rng(0).integers(0, 30, (900, 3)), ["a", "0", "c"])
+
+
+@pytest.mark.parametrize(
+    "value",
+    [[-1], [9, 1], "0", ["0"], 0, np.int64(0), np.array([0, 2]), (0, 2), {0, 2}, "'0,,2'", "", []],
+    ids=repr,
+)
+def test_forms_of_the_categorical_parameter(codes, tmp_path, value):
+    params = {"cat_feature": value, "categorical_features": [1]}
+    expected = lightgbm_bins(codes, params, tmp_path / "dump")
+    assert lgbin.fit_like_lightgbm(codes, params).transform(codes).rows() == expected
+
+
+@pytest.mark.parametrize("value", [[], "auto", None, [0], ["0"], [-1], [9], ["c", 0]], ids=repr)
+@pytest.mark.filterwarnings("ignore:cat_feature in param dict is overridden")
+def test_forms_of_the_categorical_argument(codes, tmp_path, value):
+    params = {"cat_feature": [2]}
+    expected = lightgbm_bins(codes, params, tmp_path / "dump", categorical_feature=value)
+    assert lgbin.fit_like_lightgbm(codes, params, value).transform(codes).rows() == expected
+
+
+def test_numpy_positions_and_selectors_as_the_argument(codes):
+    expected = lgbin.fit_like_lightgbm(codes, {}, ["a"])
+    for value in (np.array([0]), np.int64(0), pl.selectors.starts_with("a")):
+        assert lgbin.fit_like_lightgbm(codes, {}, value) == expected
+
+
+@pytest.mark.parametrize(
+    "name", ["a b", "a\tb", "x=7", "'quoted", "it's", "é", "a,b#c", "no\N{NO-BREAK SPACE}break"]
+)
+def test_forced_bins_go_only_where_lightgbm_finds_them(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    binner = lgbin.Binner.from_bounds({"x": [3.25]})
+    binner.write_forced_bins("plain")
+    (tmp_path / "plain").rename(name)
+    found = bin_column(pl.Series(range(99)), max_bin=5, forcedbins_filename=name)
+    (tmp_path / name).unlink()
+    is_read = 3.25 in found.bounds_or_categories
+    with nullcontext() if is_read else pytest.raises(ValueError, match="LightGBM would ignore"):
+        binner.write_forced_bins(name)
+    assert (tmp_path / name).exists() == is_read
+
+
+def test_lightgbm_drops_a_near_constant_column_that_we_bin():
+    frame = pl.DataFrame({"rare": [0] * 990 + [1] * 10, "x": range(1000)})
+    params = {"verbose": -1}
+    dropped, kept = (
+        lightgbm.Dataset(frame, params=params | more).construct().feature_num_bin(0)
+        for more in ({}, {"feature_pre_filter": False})
+    )
+    assert (dropped, kept) == (0, len(lgbin.fit_like_lightgbm(frame, params)["rare"].bounds))
 
 
 def test_categories_and_a_forced_bins_file(features, tmp_path):
@@ -63,8 +126,15 @@ def test_categories_and_a_forced_bins_file(features, tmp_path):
         ({"max_bins": 2.5}, "`max_bins` cannot be 2.5"),
         ({"use_missing": "maybe"}, "`use_missing` cannot be"),
         ({"max_bin_by_feature": [4]}, "1 values for 4 columns"),
-        ({"categorical_feature": [9]}, "`categorical_feature` cannot be"),
-        ({"forcedbins_filename": __file__}, "`forcedbins_filename` .* cannot be used"),
+        ({"categorical_feature": ["day"]}, "`categorical_feature` cannot be"),
+        ({"cat_feature": "0, 2"}, "LightGBM stops reading at a space"),
+        ({"max_bin": " 5"}, "LightGBM stops reading at a space"),
+        ({"max_bin": "1_0"}, "not an integer"),
+        ({"forcedbins_filename": "my bins.json"}, "LightGBM would ignore"),
+        (
+            {"forcedbins_filename": os.path.relpath(__file__)},
+            "`forcedbins_filename` .* cannot be used",
+        ),
     ],
 )
 def test_bad_parameters(features, params, message):

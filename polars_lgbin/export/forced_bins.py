@@ -1,6 +1,7 @@
 """LightGBM's forced-bins file: `[{"feature": 0, "bin_upper_bound": [...]}, ...]`."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -23,6 +24,7 @@ def write_forced_bins(model: FrameModel, path: str | Path, features: Sequence[st
         raise TypeError("`features` must be a list of names")
     if not any(name in model.columns for name in features):
         raise ValueError("`features` names none of the Binner's columns")
+    _check_path(path)
     entries, most = [], 0
     for feature, name in enumerate(features):
         column = model.columns.get(name)
@@ -36,6 +38,7 @@ def write_forced_bins(model: FrameModel, path: str | Path, features: Sequence[st
 
 
 def read_forced_bins(path: str | Path, features: Sequence[str]) -> dict[str, list[float]]:
+    _check_path(path)
     forced: dict[str, list[float]] = {}
     try:
         for entry in json.loads(Path(path).read_bytes()):
@@ -45,3 +48,12 @@ def read_forced_bins(path: str | Path, features: Sequence[str]) -> dict[str, lis
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"`forcedbins_filename` {path} cannot be used: {error!r}") from None
     return forced
+
+
+def _check_path(path: str | Path) -> None:
+    """LightGBM gets its parameters as one `key=value key=value` text, and trims their quotes."""
+    if found := re.search(r"""[\s=]|^['"]|['"]$""", str(path), re.ASCII):
+        raise ValueError(
+            f"LightGBM would ignore the forced bins at {str(path)!r}, as it cannot read the"
+            f" {found[0]!r} in that path; use another path, or a relative one"
+        )
