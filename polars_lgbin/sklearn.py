@@ -1,22 +1,34 @@
 """A scikit-learn transformer. It needs the `sklearn` extra."""
 
 from collections.abc import Mapping
-from itertools import compress
 from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
+import sklearn
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from polars_lgbin.api import fit
 from polars_lgbin.columns.floats import to_floats
-from polars_lgbin.columns.from_pandas import read_pandas
-from polars_lgbin.columns.names import expand
+from polars_lgbin.columns.from_pandas import (
+    read_column,
+    read_objects,
+    with_declared_categories,
+)
+from polars_lgbin.columns.kinds import is_text
+from polars_lgbin.columns.naming import listed
 from polars_lgbin.options import FrameOutput, Method, Missing, check_choice
 from polars_lgbin.runtime.arrays import BLOCK_ROWS
 from polars_lgbin.runtime.threads import parallel_map
+
+# Nothing enforces an extra's minimum on a package that was installed by itself.
+if tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 9):
+    raise ImportError(
+        f"LGBinDiscretizer needs scikit-learn 1.9 or later, not {sklearn.__version__},"
+        " which loses the column names of Polars 2"
+    )
 
 _WEIGHTS = "sample_weight:"
 
@@ -78,31 +90,58 @@ class LGBinDiscretizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
         return tags
 
     def _read(self, X: Any, reset: bool) -> pl.DataFrame:
-        """Frames keep their types, so that text and dates can be binned."""
-        is_frame = isinstance(X, pl.DataFrame) or (hasattr(X, "iloc") and X.ndim == 2)
-        X = validate_data(self, X, reset=reset, skip_check_array=is_frame, ensure_all_finite=False)
-        if not is_frame:
-            X = pl.DataFrame(dict(zip(map(str, range(X.shape[1])), _by_column(X), strict=True)))
-        elif not isinstance(X, pl.DataFrame):
-            X = read_pandas(X, blank_is_null=not reset)
-        names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(X.width)])
-        return pl.DataFrame(dict(zip(names, X, strict=True)))
+        """Frames and arrays of objects keep their types, so that text and dates can be binned."""
+        is_frame = isinstance(X, pl.DataFrame) or _is_pandas(X)
+        # NumPy would turn the numbers of a list into text, if there is text beside them.
+        has_objects = not is_frame and np.asarray(X).dtype.kind in "OUT"
+        X = validate_data(
+            self,
+            X,
+            reset=reset,
+            skip_check_array=is_frame,
+            dtype=object if has_objects else "numeric",
+            ensure_all_finite=False,
+        )
+        names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(X.shape[1])])
+        if isinstance(X, pl.DataFrame):
+            return pl.DataFrame(dict(zip(names, X, strict=True)))
+        columns = (column for _, column in X.items()) if is_frame else _by_column(X)
+        return pl.DataFrame(
+            {
+                name: self._read_column(name, column, reset)
+                for name, column in zip(names, columns, strict=True)
+            }
+        )
+
+    def _read_column(self, name: str, column: Any, reset: bool) -> pl.Series:
+        """Objects that are called categorical are text, whichever kinds one batch of them holds."""
+        stored = getattr(column.dtype, "categories", column).dtype
+        if reset:
+            named = name in [item for item in listed(self.categorical) if isinstance(item, str)]
+            named = (self.settings or {}).get(name, {}).get("categorical", named)
+            if stored == np.object_ and (named or column.dtype == "category"):
+                self._read_as_text.add(name)
+        as_text = name in self._read_as_text
+        if isinstance(column, np.ndarray) and not (as_text or stored == np.object_):
+            return pl.Series(column)
+        if as_text or isinstance(column, np.ndarray):
+            return read_objects(name, column, as_text)
+        return read_column(name, column, blank_is_null=not reset)
 
     def _fit(self, X: Any, sample_weight: ArrayLike | None) -> pl.DataFrame:
         """Returns `X` as it was read."""
         check_choice("encode", self.encode, Literal["ordinal", "onehot-dense"])
         options = self.get_params()
         del options["encode"]
+        self._read_as_text: set[str] = set()
         frame = weighted = self._read(X, reset=True)
-        if hasattr(X, "iloc"):  # Polars turns a pandas category of numbers into plain numbers.
-            declared = compress(frame.columns, X.dtypes == "category")
-            options["categorical"] = [
-                *expand(frame.schema, self.categorical, "categorical"),
-                *declared,
-            ]
+        if _is_pandas(X):
+            dtypes = zip(frame.columns, X.dtypes, strict=True)
+            options["categorical"] = with_declared_categories(self.categorical, dtypes)
         if sample_weight is not None:
             weights = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
             if weights.shape != (len(frame),):
@@ -124,6 +163,10 @@ class LGBinDiscretizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         result = np.empty((len(columns), len(frame)))
         parallel_map(lambda at: np.copyto(result[at], to_floats(columns[at])), range(len(columns)))
         return result.T
+
+
+def _is_pandas(X: Any) -> bool:
+    return hasattr(X, "iloc") and X.ndim == 2
 
 
 def _by_column(matrix: NDArray[Any]) -> NDArray[Any]:

@@ -1,9 +1,13 @@
 """`LGBinDiscretizer`."""
 
+import importlib
+import sys
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from frames import mixed
 from polars.testing import assert_frame_equal
 from sklearn.datasets import load_breast_cancer
@@ -58,3 +62,72 @@ def test_pandas_categories_and_blank_rows():
     assert np.array_equal(estimator.transform(row), [[0, np.nan, np.nan]], equal_nan=True)
     with pytest.raises(TypeError, match="column 'city' must hold one type"):
         estimator.fit(frame.assign(city=["a", 1, 2.0]))
+
+
+def test_swapped_polars_columns_are_refused():
+    frame = pl.DataFrame({"a": range(9), "b": range(100, 109)})
+    estimator = LGBinDiscretizer().fit(frame)
+    assert list(estimator.feature_names_in_) == ["a", "b"]
+    with pytest.raises(ValueError, match="feature names"):
+        estimator.transform(frame.select("b", "a"))
+
+
+def test_a_scikit_learn_that_would_lose_the_names_is_refused(monkeypatch):
+    monkeypatch.setattr(sklearn, "__version__", "1.8.0")
+    monkeypatch.delitem(sys.modules, "polars_lgbin.sklearn")
+    with pytest.raises(ImportError, match=r"needs scikit-learn 1\.9"):
+        importlib.import_module("polars_lgbin.sklearn")
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda frame: frame.to_pandas().to_numpy(object),
+        lambda frame: frame.to_pandas().convert_dtypes().to_numpy(object),
+        pl.DataFrame.rows,
+    ],
+    ids=["NaN and NaT", "NA", "lists"],
+)
+def test_arrays_of_objects_keep_their_kinds(convert):
+    frame = mixed().select("x", "n", "city", "flag", "time").fill_nan(None)
+    expected = LGBinDiscretizer(4).fit_transform(frame)
+    estimator = LGBinDiscretizer(4).fit(convert(frame))
+    assert np.array_equal(estimator.transform(convert(frame)), expected, equal_nan=True)
+
+
+def test_an_array_of_text():
+    assert LGBinDiscretizer().fit_transform(np.array([["b"], ["a"], ["b"]])).tolist() == [
+        [1],
+        [2],
+        [1],
+    ]
+
+
+@pytest.mark.parametrize(
+    "options", [{"categorical": ["x0"]}, {"settings": {"x0": {"categorical": True}}}]
+)
+@pytest.mark.parametrize(
+    "convert",
+    [lambda values: [[value] for value in values], lambda values: pd.DataFrame({"x0": values})],
+    ids=["lists", "pandas"],
+)
+def test_categories_that_mix_text_and_numbers(convert, options):
+    mixture = convert([7, 7.0, "7", "A1", "A1", 2.5, None])
+    estimator = LGBinDiscretizer(**options).fit(mixture)
+    assert estimator.binner_["x0"].category_to_bin == {"7": 1, "A1": 2, "2.5": 3}
+    numbers_alone = estimator.transform(convert([7, 8, np.nan]))
+    assert np.array_equal(numbers_alone, [[1], [0], [np.nan]], equal_nan=True)
+    estimator.fit(convert([7, 7, None, pd.NA]))
+    assert estimator.transform(convert(["A1", 7])).tolist() == [[0], [1]]
+    with pytest.raises(TypeError, match="column 'x0' must hold one type"):
+        LGBinDiscretizer().fit(mixture)
+
+
+def test_a_pandas_category_that_mixes_text_and_numbers():
+    frame = pd.DataFrame({"zip": pd.Categorical([10, "N1", "N1"])})
+    assert LGBinDiscretizer().fit_transform(frame).tolist() == [[2], [1], [1]]
+
+
+def test_objects_that_cannot_be_binned():
+    with pytest.raises(TypeError, match="column 'x1'"):
+        LGBinDiscretizer().fit(np.array([[1, {"a": 1}], [2, {"a": 2}]], object))
