@@ -1,8 +1,10 @@
 """Fit and transform on a `dask.distributed` cluster. It needs the `dask` extra."""
 
+import inspect
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from os import PathLike, fspath
 from typing import Any, TypeAlias, TypeVar
 
@@ -11,20 +13,22 @@ import pandas as pd
 import polars as pl
 from dask.delayed import delayed
 from distributed import Client, as_completed, get_client
-from fsspec import url_to_fs
 
 from polars_lgbin import api
 from polars_lgbin.binner import Binner
-from polars_lgbin.columns.from_pandas import read_pandas
+from polars_lgbin.columns.from_pandas import read_pandas, with_declared_categories
 from polars_lgbin.columns.kinds import describe, is_text
 from polars_lgbin.counts.probes import Probe
 from polars_lgbin.options import FrameOutput, IndexType
+from polars_lgbin.streaming.parquet_files import ParquetFile, list_files
 from polars_lgbin.streaming.sources import Batch, progress_bar, scan_partition
 
 State = TypeVar("State")
 Partitioned: TypeAlias = str | PathLike[str] | Sequence[pl.LazyFrame] | dd.DataFrame
 
 _MERGED_AT_ONCE = 8
+# What Dask and pandas call an index that has no name, when they write it to Parquet.
+_STORED_INDEX = re.compile(r"__null_dask_index__|__index_level_\d+__")
 
 
 def fit(source: Partitioned, client: Client | None = None, *args: Any, **options: Any) -> Binner:
@@ -42,9 +46,17 @@ def fit(source: Partitioned, client: Client | None = None, *args: Any, **options
     if isinstance(source, dd.DataFrame):
         parts, schema = source.to_delayed(), _pandas_schema(source, client)
     else:
-        parts, schema = _lazy_partitions(source)
+        parts, stored = _lazy_partitions(source)
+        schema = pl.Schema(
+            {name: stored[name] for name in stored if not _STORED_INDEX.fullmatch(name)}
+        )
     cluster = _Cluster(client, parts, schema, options.get("progress"))
-    return api.fit(cluster, *args, **options)
+    call = inspect.signature(api.fit).bind(cluster, *args, **options)
+    if isinstance(source, dd.DataFrame):
+        dtypes = zip(schema, source.dtypes, strict=True)
+        named = call.arguments.get("categorical")
+        call.arguments["categorical"] = with_declared_categories(named, dtypes)
+    return api.fit(*call.args, **call.kwargs)
 
 
 def transform(
@@ -55,7 +67,10 @@ def transform(
     *,
     dtype: IndexType = pl.UInt32,
 ) -> dd.DataFrame:
-    """Apply `binner` to each partition, lazily. Bins have Arrow types, which can be null."""
+    """Apply `binner` to each partition, lazily. Bins have Arrow types, which can be null.
+
+    An interval comes as a column for each field, such as `x_bin`, `x_left` and `x_right`.
+    """
     options = {"output": output, "suffix": suffix, "dtype": dtype}
     if isinstance(source, dd.DataFrame):
         meta = _transform_pandas(source._meta, binner, options)
@@ -67,11 +82,18 @@ def transform(
 
 
 def _lazy_partitions(source: Partitioned) -> tuple[list[Any], pl.Schema]:
-    frames = _scan_files(fspath(source)) if isinstance(source, str | PathLike) else source
-    if not isinstance(frames, Sequence) or set(map(type, frames)) != {pl.LazyFrame}:
+    if isinstance(source, str | PathLike):
+        parts: list[Any] = list_files(fspath(source))
+    elif isinstance(source, Sequence) and set(map(type, source)) == {pl.LazyFrame}:
+        parts = list(source)
+    else:
         raise TypeError("`source` must be a Parquet path, a list of LazyFrames or a Dask DataFrame")
-    schema = _first_types(map(pl.LazyFrame.collect_schema, frames))
-    return [delayed(frame, traverse=False) for frame in frames], schema
+    schema = _first_types(_scan(part).collect_schema() for part in parts)
+    return [delayed(part, traverse=False) for part in parts], schema
+
+
+def _scan(part: pl.LazyFrame | ParquetFile) -> pl.LazyFrame:
+    return part.scan() if isinstance(part, ParquetFile) else part
 
 
 def _pandas_schema(source: dd.DataFrame, client: Client) -> pl.Schema:
@@ -135,29 +157,11 @@ class _Cluster:
             self.client.cancel(futures)
 
 
-def _scan_files(path: str) -> list[pl.LazyFrame]:
-    filesystem, pattern = url_to_fs(path)
-    is_folder = filesystem.isdir(pattern)
-    files = filesystem.find(pattern) if filesystem.exists(pattern) else filesystem.glob(pattern)
-    # Writers leave markers such as _SUCCESS and _metadata beside the data.
-    files = sorted(file for file in files if not file.rpartition("/")[2].startswith(("_", ".")))
-    if not files:
-        raise FileNotFoundError(f"no Parquet file matches {path!r}")
-    if "://" in path:
-        files = list(map(filesystem.unstrip_protocol, files))
-    scan = partial(pl.scan_parquet, glob=False, hive_partitioning=is_folder)
-    if is_folder:  # One file's path does not settle the types of the keys in it.
-        schema = scan(files).collect_schema()
-        keys = {name: dtype for name, dtype in schema.items() if f"/{name}=" in files[0]}
-        scan = partial(scan, hive_schema=keys or None)
-    return list(map(scan, files))
-
-
 def _summarise(
     probe: Probe[Batch, State], schema: dict[str, pl.DataType], part: Any, number: int
 ) -> State:
-    if isinstance(part, pl.LazyFrame):
-        frame = part
+    if isinstance(part, pl.LazyFrame | ParquetFile):
+        frame = _scan(part)
     elif len(part):
         frame = read_pandas(part.rename(columns=str)[list(schema)]).lazy()
     else:
@@ -177,14 +181,30 @@ def _merge(probe: Probe[Batch, State], *summaries: State) -> State:
     return reduce(probe.merge, summaries)
 
 
-def _transform_polars(part: pl.LazyFrame, binner: Binner, options: dict[str, Any]) -> Any:
+def _transform_polars(
+    part: pl.LazyFrame | ParquetFile, binner: Binner, options: dict[str, Any]
+) -> Any:
+    binned = _to_pandas(_transform_flat(_scan(part), binner, options))
+    if index := list(filter(_STORED_INDEX.fullmatch, binned.columns)):
+        return binned.set_index(index).rename_axis([None] * len(index))
+    return binned
+
+
+def _transform_flat(part: pl.LazyFrame, binner: Binner, options: dict[str, Any]) -> pl.DataFrame:
+    """pandas cannot read a struct column back from Parquet, so an interval's fields stand apart."""
     binned = api.transform(part, binner, **options).collect()
-    # Labels become pandas' own categories: it cannot read Arrow's back from Parquet.
+    if options["output"] != "interval":
+        return binned
+    names = [name + (options["suffix"] or "") for name in binner.columns]
+    return binned.unnest([name for name in names if binned[name].dtype == pl.Struct], separator="_")
+
+
+def _to_pandas(frame: pl.DataFrame) -> Any:
+    # Dask must know a column's categories ahead, and only an Enum's are known. Those become pandas'
+    # own, as it cannot read Arrow's back from Parquet.
     columns = {
-        column.name: column.to_pandas(
-            use_pyarrow_extension_array=column.dtype not in (pl.Enum, pl.Categorical)
-        )
-        for column in binned
+        column.name: column.to_pandas(use_pyarrow_extension_array=column.dtype != pl.Enum)
+        for column in frame.cast({pl.Categorical: pl.String})
     }
     return pd.DataFrame(columns)
 
@@ -196,7 +216,7 @@ def _transform_pandas(part: Any, binner: Binner, options: dict[str, Any]) -> Any
     if len(part):
         needed = part.columns.intersection([*binner.columns, *binner.by])
         frame = frame.with_columns(read_pandas(part[needed]))
-    binned = _transform_polars(frame.lazy(), binner, options)
+    binned = _to_pandas(_transform_flat(frame.lazy(), binner, options))
     binned.index = part.index
     for name in part.columns.difference(binner.columns if options["suffix"] is None else []):
         binned[name] = part[name].array

@@ -131,7 +131,7 @@ def test_an_enum_breaks_ties_by_its_declared_order():
 def test_category_types(run, values, dtype):
     frame = frame_of([values[1], None, values[0]], dtype)
     bins = run(frame, lambda f: f.select(x.lgbin.cat_bins()))["x"]
-    fields = {"category": dtype, "bin": pl.UInt32, "count": pl.UInt32}
+    fields = {"category": dtype, "bin": pl.UInt32, "count": pl.get_index_type()}
     assert bins.dtype == pl.List(pl.Struct(fields))
     to_bin, to_category = lgbin.cat_dicts(bins)
     assert (to_bin, to_category) == ({values[0]: 1, values[1]: 2}, {1: values[0], 2: values[1]})

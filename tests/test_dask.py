@@ -1,12 +1,14 @@
 """Fits on a real cluster of worker processes."""
 
 import os
+from datetime import date, datetime
 from itertools import pairwise
 
 import dask
 import dask.dataframe as dd
 import pandas as pd
 import polars as pl
+import polars.selectors as cs
 import pytest
 from distributed import Client, LocalCluster
 from frames import mixed
@@ -125,7 +127,7 @@ def test_types_that_dask_does_not_know(client):
         binner = lgbin.dask.fit(source, min_data_in_bin=1)
         binned = lgbin.dask.transform(source, binner).compute()
     frame = pl.from_pandas(pandas)
-    assert binner == frame.lgbin.fit(min_data_in_bin=1)
+    assert binner == frame.lgbin.fit(min_data_in_bin=1, categorical="2")
     assert_frame_equal(pl.from_pandas(binned), binner.transform(frame))
     late_type = [pl.LazyFrame({"x": [None]}), pl.LazyFrame({"x": [1.5]})]
     assert lgbin.dask.fit(late_type)["x"].dtype == pl.Float64
@@ -138,3 +140,103 @@ def test_results_come_back_from_parquet(client, tmp_path, output):
     lgbin.dask.transform([frame.lazy()], binner, output).to_parquet(tmp_path, write_index=False)
     assert pd.read_parquet(tmp_path).shape == frame.shape
     assert pl.read_parquet(tmp_path).rows() == binner.transform(frame, output).rows()
+
+
+@pytest.mark.parametrize("as_pandas", [False, True])
+@pytest.mark.parametrize("suffix", [None, "_b"])
+def test_intervals_come_back_from_parquet(client, tmp_path, as_pandas, suffix):
+    frame = mixed().select("x", "time", "city").fill_nan(None)
+    binner = frame.lgbin.fit(["x", "time"], max_bin=5)
+    source = dd.from_pandas(frame.to_pandas(), npartitions=2) if as_pandas else [frame.lazy()]
+    binned = lgbin.dask.transform(source, binner, "interval", suffix)
+    binned.to_parquet(tmp_path, write_index=False)
+    expected = binner.transform(frame, "interval", suffix).unnest(cs.struct(), separator="_")
+    found = pl.from_pandas(pd.read_parquet(tmp_path))
+    assert_frame_equal(found.cast({"city": pl.String}), expected.cast({"city": pl.String}))
+
+
+def write(path, *values):
+    pl.DataFrame({"x": values}).write_parquet(path, mkdir=True)
+
+
+def rows_read_from(source):
+    binner = lgbin.Binner.from_bounds({"x": [0]})
+    return lgbin.dask.transform(source, binner, suffix="_bin").compute()["x"].tolist()
+
+
+@pytest.mark.parametrize("ending", ["", "/", "/**/*.parquet", "/*"])
+def test_only_the_data_files_of_a_folder_are_read(client, tmp_path, ending):
+    folder = tmp_path / "x=7" / "_above" / "data"
+    for name, value in {"part.10": 10, "part.2": 2, "sub/part.1": 11}.items():
+        write(folder / f"{name}.parquet", value)
+    for name in ("_temporary/0/part.3", ".staging/part.4", "sub/_draft", ".part.2"):
+        write(folder / f"{name}.parquet", -1)
+    for name in ("SUCCESS", "_SUCCESS", "a_$folder$"):
+        (folder / name).touch()
+    source = f"{folder}{ending}"
+    assert rows_read_from(source) == [2, 10, 11]
+    expected = pl.DataFrame({"x": [2, 10, 11]}).lgbin.fit(min_data_in_bin=1)
+    assert lgbin.dask.fit(source, min_data_in_bin=1) == expected
+
+
+def test_links_and_names_that_are_spelt_out(client, tmp_path, monkeypatch):
+    write(tmp_path / "elsewhere" / "_a.parquet", 1)
+    write(tmp_path / "elsewhere" / "b[0].parquet", 2)
+    (tmp_path / "data" / "k=2").mkdir(parents=True)
+    (tmp_path / "data" / "k=1").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "data" / "k=2" / "c.parquet").symlink_to(tmp_path / "elsewhere" / "_a.parquet")
+    monkeypatch.chdir(tmp_path)
+    assert rows_read_from("data") == rows_read_from((tmp_path / "data").as_uri()) == [2, 1]
+    assert lgbin.dask.fit("data", by="k").to_frame()["k"].to_list() == [1, 2]
+    assert rows_read_from("elsewhere/_a.parquet") == rows_read_from("elsewhere/_*") == [1]
+    assert rows_read_from("elsewhere/b[0].parquet") == [2]
+
+
+def test_a_damaged_file_is_not_passed_over(client, tmp_path):
+    write(tmp_path / "0.parquet", 1)
+    (tmp_path / "1.parquet").write_bytes((tmp_path / "0.parquet").read_bytes()[:-9])
+    with pytest.raises(pl.exceptions.ComputeError, match="PAR1"):
+        lgbin.dask.fit(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [1, 2**40, None],
+        [1.0, 2.5],
+        [True, False],
+        ["1", "a b/c=d", 'é,"'],
+        [date(2024, 1, 2), date(2024, 1, 10)],
+        [datetime(2024, 1, 2, 3, 4, 5)],
+    ],
+)
+def test_keys_in_folder_names_have_the_types_that_polars_gives(client, tmp_path, keys):
+    frame = pl.DataFrame({"k": keys, "j": 5}).with_row_index("x")
+    frame.write_parquet(tmp_path, partition_by=["k", "j"])
+    for file in tmp_path.rglob("*.parquet"):
+        pl.read_parquet(file.read_bytes(), columns=["x"]).write_parquet(file)
+    by = ["k", "j"]
+    assert lgbin.dask.fit(tmp_path, by=by) == pl.read_parquet(tmp_path).lgbin.fit(by=by)
+
+
+@pytest.mark.parametrize("writer", ["dask", "pandas"])
+def test_a_stored_index_is_an_index(client, tmp_path, writer):
+    pandas = pd.DataFrame({"x": range(24)}, index=[at * at for at in range(24)])
+    if writer == "dask":
+        dd.from_pandas(pandas, npartitions=12).to_parquet(tmp_path)
+    else:
+        pandas.to_parquet(tmp_path / "all.parquet")
+    binner = lgbin.dask.fit(tmp_path)
+    assert binner.columns == ["x"]
+    binned = lgbin.dask.transform(tmp_path, binner).compute()
+    assert (list(binned), list(binned.index)) == (["x"], list(pandas.index))
+
+
+def test_pandas_categories_of_numbers(client):
+    pandas = pd.DataFrame({"zip": [10, 20, 20, 30], "k": 1, "n": 2}).astype(
+        {"zip": "category", "k": "category"}
+    )
+    source, frame = dd.from_pandas(pandas, npartitions=2), pl.from_pandas(pandas)
+    assert lgbin.dask.fit(source, by="k") == frame.lgbin.fit(by="k", categorical="zip")
+    assert lgbin.dask.fit(source, categorical="n") == frame.lgbin.fit(categorical=cs.all())
+    assert lgbin.dask.fit(source[["zip", "n"]], client, "n") == frame.lgbin.fit("n")
