@@ -1,6 +1,7 @@
 """A scikit-learn transformer. It needs the `sklearn` extra."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,11 +13,10 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from polars_lgbin.api import fit
 from polars_lgbin.columns.floats import to_floats
-from polars_lgbin.columns.from_pandas import (
-    read_column,
-    read_objects,
-    with_declared_categories,
-)
+from polars_lgbin.columns.from_pandas import read_pandas
+from polars_lgbin.columns.names import expand
+from polars_lgbin.options import FrameOutput, Method, Missing, check_choice
+from polars_lgbin.columns.from_pandas import read_column, read_objects, with_declared_categories
 from polars_lgbin.columns.kinds import is_text
 from polars_lgbin.columns.naming import listed
 from polars_lgbin.options import FrameOutput, Method, Missing, check_choice
@@ -39,6 +39,8 @@ class LGBinDiscretizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     The result is Float64, with NaN for missing values unless `missing` gives them a bin. `encode`
     is `"ordinal"` or `"onehot-dense"`. The columns of an array are called `x0`, `x1` and so on.
     """
+
+    _read_as_text: frozenset[str] = frozenset()
 
     def __init__(
         self,
@@ -124,20 +126,24 @@ class LGBinDiscretizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             named = name in [item for item in listed(self.categorical) if isinstance(item, str)]
             named = (self.settings or {}).get(name, {}).get("categorical", named)
             if stored == np.object_ and (named or column.dtype == "category"):
-                self._read_as_text.add(name)
+                self._read_as_text |= {name}
         as_text = name in self._read_as_text
-        if isinstance(column, np.ndarray) and not (as_text or stored == np.object_):
-            return pl.Series(column)
-        if as_text or isinstance(column, np.ndarray):
-            return read_objects(name, column, as_text)
-        return read_column(name, column, blank_is_null=not reset)
+        if isinstance(column, np.ndarray):
+            is_plain = stored != np.object_ and not as_text
+            return pl.Series(column) if is_plain else read_objects(name, column.tolist(), as_text)
+        if not as_text:
+            return read_column(name, column, blank_is_null=not reset)
+        with suppress(TypeError):  # A column that is all text is read much faster whole.
+            if is_text((whole := read_column(name, column, blank_is_null=False)).dtype):
+                return whole
+        return read_objects(name, column.tolist(), as_text)
 
     def _fit(self, X: Any, sample_weight: ArrayLike | None) -> pl.DataFrame:
         """Returns `X` as it was read."""
         check_choice("encode", self.encode, Literal["ordinal", "onehot-dense"])
         options = self.get_params()
         del options["encode"]
-        self._read_as_text: set[str] = set()
+        self._read_as_text = frozenset()
         frame = weighted = self._read(X, reset=True)
         if _is_pandas(X):
             dtypes = zip(frame.columns, X.dtypes, strict=True)

@@ -14,12 +14,18 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from polars_lgbin.sklearn import LGBinDiscretizer
 
+CHECKS = [
+    pytest.param(estimator, check, id=f"{each.encode}-{check.func.__name__}")
+    for each in (LGBinDiscretizer(), LGBinDiscretizer(4, encode="onehot-dense"))
+    for estimator, check in estimator_checks_generator(each)
+]
 
-@parametrize_with_checks([LGBinDiscretizer(), LGBinDiscretizer(4, encode="onehot-dense")])
+
+@pytest.mark.parametrize(("estimator", "check"), CHECKS)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -1,6 +1,6 @@
 """pandas DataFrames and arrays of objects as Polars ones, for the adapters."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -42,8 +42,12 @@ def with_declared_categories(categorical: Any, dtypes: Iterable[tuple[str, Any]]
     return [*listed(categorical), declared]
 
 
-def read_objects(name: str, objects: Collection[Any], numbers_as_text: bool = False) -> pl.Series:
+def read_objects(name: str, objects: list[Any], numbers_as_text: bool = False) -> pl.Series:
     """Python objects of one kind, among which None, NaN and pandas' NA and NaT are missing."""
+    types = set(map(type, objects))
+    is_plain = types in ({int}, {float}) and not numbers_as_text and _plain(objects[0]) is not None
+    if is_plain or types == {str}:  # These need no look at each value.
+        return pl.Series(objects)
     values = [_plain(value) for value in objects]
     if numbers_as_text:
         values = [
