@@ -13,7 +13,9 @@ df = pl.DataFrame({name: np.arange(5_000_000.0) for name in "xy"})
 binner = lgbin.Binner.from_bounds({name: np.arange(100) * 50_000.0 for name in "xy"})
 
 def work():
-    print(binner.transform(df)["x"].sum(), "numba" in sys.modules, flush=True)
+    total = binner.transform(df)["x"].sum()
+    # One write, so that the lines of two processes do not interleave.
+    print(f"{total} {'numba' in sys.modules} ", end="", flush=True)
 """
 DONE = [str(49_999 * 100 + 50_000 * sum(range(100))), "True"]
 
