@@ -11,8 +11,7 @@ import polars as pl
 from polars_lgbin.api import fit
 from polars_lgbin.binner import Binner
 from polars_lgbin.columns.kinds import is_text
-from polars_lgbin.columns.names import Columns, expand
-from polars_lgbin.columns.naming import listed
+from polars_lgbin.columns.names import Columns, expand, listed
 from polars_lgbin.export.forced_bins import read_forced_bins
 from polars_lgbin.model.frame_model import check_frame
 from polars_lgbin.options import LightGBM

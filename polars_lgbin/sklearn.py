@@ -13,12 +13,13 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from polars_lgbin.api import fit
 from polars_lgbin.columns.floats import to_floats
-from polars_lgbin.columns.from_pandas import read_pandas
-from polars_lgbin.columns.names import expand
-from polars_lgbin.options import FrameOutput, Method, Missing, check_choice
-from polars_lgbin.columns.from_pandas import read_column, read_objects, with_declared_categories
+from polars_lgbin.columns.from_pandas import (
+    read_column,
+    read_objects,
+    with_declared_categories,
+)
 from polars_lgbin.columns.kinds import is_text
-from polars_lgbin.columns.naming import listed
+from polars_lgbin.columns.names import listed
 from polars_lgbin.options import FrameOutput, Method, Missing, check_choice
 from polars_lgbin.runtime.arrays import BLOCK_ROWS
 from polars_lgbin.runtime.threads import parallel_map

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin.columns.kinds import describe
-from polars_lgbin.columns.naming import listed
+from polars_lgbin.columns.names import listed
 
 # These go by name, as pandas may not be installed.
 _MISSING_TYPES = {"NoneType", "NAType", "NaTType"}

@@ -12,6 +12,14 @@ from polars_lgbin.columns.kinds import describe
 Columns: TypeAlias = str | pl.Expr | Iterable[str | pl.Expr]
 
 
+def listed(columns: Any) -> list[Any]:
+    """None stands for no column, and a name or a selector for itself."""
+    if columns is None:
+        return []
+    is_many = isinstance(columns, Iterable) and not isinstance(columns, str)
+    return list(columns) if is_many else [columns]
+
+
 def expand(
     schema: pl.Schema,
     columns: Columns | None,
@@ -20,12 +28,9 @@ def expand(
     holder: str = "frame",
 ) -> list[str]:
     """The names that `columns` stands for. Selectors skip those in `passed_over`."""
-    if columns is None:
-        return []
     names: list[str] = []
     skipped = set(passed_over)
-    single = isinstance(columns, str | pl.Expr) or not isinstance(columns, Iterable)
-    for column in [columns] if single else columns:  # type: ignore[union-attr]
+    for column in listed(columns):
         if isinstance(column, pl.Expr) and column.meta.is_column():
             column = column.meta.output_name()
         if isinstance(column, str):
@@ -39,7 +44,7 @@ def expand(
             matched = pl.selectors.expand_selector(schema, column, strict=False)
             names += [name for name in matched if name not in skipped]
         else:
-            is_size = argument == "columns" and single and isinstance(column, Integral)
+            is_size = argument == "columns" and column is columns and isinstance(column, Integral)
             raise TypeError(
                 f"`{argument}` takes column names and selectors, not {column!r}"
                 + (f"; for that many bins, write `max_bin={column}`" if is_size else "")

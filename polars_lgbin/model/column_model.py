@@ -55,6 +55,7 @@ class ColumnModel:
         names = self.names
         if names is not None:
             names = names.gather(items_of(groups, self.layout.row_offsets)[0])
+            names = names if names.count() else None
         matcher, layout = self.matcher.take(groups), self.layout.take(groups)
         return replace(self, matcher=matcher, layout=layout, names=names)
 

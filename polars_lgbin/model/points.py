@@ -130,6 +130,8 @@ class Points:
 
     def _gather(self, at: Ints, offsets: Ints, as_float64: Flags) -> Self:
         exact = None if self.exact is None else self.exact.gather(at)
+        if exact is not None and not exact.count() and not exact.dtype.is_temporal():
+            exact = None
         return type(self)(self.values[at], offsets, as_float64, exact)
 
 
