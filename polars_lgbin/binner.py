@@ -530,7 +530,7 @@ class Binner:
         """
         from polars_lgbin.export.sql import select_bins
 
-        return select_bins(self._model, table, dialect, output, suffix, keep)
+        return select_bins(self._applier(output, suffix, pl.UInt32), table, dialect, keep)
 
     def save(self, path: str | Path) -> None:
         """Write JSON that every later release can load.

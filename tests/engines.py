@@ -14,10 +14,12 @@ import polars as pl
 import psycopg
 import pytest
 
+DIALECTS = ["duckdb", "sqlite", "postgresql"]
 POSTGRES_TYPES = {
     pl.Boolean: "boolean",
     pl.Float32: "real",
     pl.Float64: "double precision",
+    pl.Int32: "integer",
     pl.Int64: "bigint",
     pl.Decimal: "numeric",
     pl.Date: "date",
@@ -31,39 +33,114 @@ def quoted(name):
     return '"' + name.replace('"', '""') + '"'
 
 
-def in_duckdb(table, frame, query):
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
-        connection.register("arrow_rows", frame.to_arrow())
-        connection.execute(f"CREATE TABLE {quoted(table)} AS FROM arrow_rows")
-        return connection.execute(query).fetchall()
+class Engine:
+    """A connection. Making a table replaces any of that name."""
+
+    def __init__(self, connection):
+        self.connection = connection
+
+    def rows(self, query):
+        return self.connection.execute(query).fetchall()
+
+    def run(self, table, frame, query):
+        self.load(frame, table)
+        return self.rows(query)
+
+    def create(self, columns, table="t"):
+        self.connection.execute(f"DROP TABLE IF EXISTS {quoted(table)}")
+        self.connection.execute(f"CREATE TABLE {quoted(table)} {columns}")
+
+    def column(self, sql_type, *values):
+        """Make `t` with a column `x` of these values, spelt in SQL, and read it."""
+        self.create(f"(id INTEGER, x {sql_type})")
+        for at, value in enumerate(values):
+            self.connection.execute(f"INSERT INTO t VALUES ({at}, {value})")
+        return self.read()
+
+    def read(self):
+        return pl.read_database("SELECT * FROM t", self.connection, infer_schema_length=None)
 
 
-def in_sqlite(table, frame, query):
-    stored = frame.with_columns(
-        pl.col(pl.Date).cast(pl.String),
-        pl.col(pl.Time).dt.to_string("%H:%M:%S%.f"),
-        pl.selectors.datetime(time_zone="*").dt.to_string("%Y-%m-%dT%H:%M:%S%.f%:z"),
-        pl.selectors.datetime(time_zone=None).dt.to_string("%Y-%m-%d %H:%M:%S%.f"),
-        pl.selectors.duration().dt.total_microseconds() / 1e6,
-        pl.selectors.decimal().cast(pl.Float64),
-    )
-    with closing(sqlite3.connect(":memory:")) as connection:
-        connection.execute(
-            f"CREATE TABLE {quoted(table)} ({', '.join(map(quoted, frame.columns))})"
+class DuckDB(Engine):
+    dialect = "duckdb"
+
+    def load(self, frame, table="t"):
+        self.connection.register("arrow_rows", frame.to_arrow())
+        self.create("AS FROM arrow_rows", table)
+
+    def read(self):
+        """Polars cannot take an INTERVAL from Arrow, so that goes through Python."""
+        table = self.connection.table("t")
+        if "INTERVAL" in table.types:
+            return pl.DataFrame(table.fetchall(), table.columns, orient="row")
+        return table.pl()
+
+
+class SQLite(Engine):
+    dialect = "sqlite"
+
+    def load(self, frame, table="t"):
+        stored = frame.with_columns(
+            pl.col(pl.Date).cast(pl.String),
+            pl.col(pl.Time).dt.to_string("%H:%M:%S%.f"),
+            pl.selectors.datetime(time_zone="*").dt.to_string("%Y-%m-%dT%H:%M:%S%.f%:z"),
+            pl.selectors.datetime(time_zone=[None]).dt.to_string("%Y-%m-%d %H:%M:%S%.f"),
+            pl.selectors.duration().dt.total_microseconds() / 1e6,
+            pl.selectors.decimal().cast(pl.Float64),
         )
+        self.create(f"({', '.join(map(quoted, frame.columns))})", table)
         marks = ", ".join("?" * frame.width)
-        connection.executemany(f"INSERT INTO {quoted(table)} VALUES ({marks})", stored.rows())
-        return connection.execute(query).fetchall()
+        self.connection.executemany(f"INSERT INTO {quoted(table)} VALUES ({marks})", stored.rows())
 
 
-def in_postgres(port, table, frame, query):
-    columns = (f"{quoted(c.name)} {POSTGRES_TYPES.get(c.dtype.base_type(), 'text')}" for c in frame)
-    with psycopg.connect(host="127.0.0.1", port=port, user="postgres") as connection:
-        connection.execute(f"CREATE TEMPORARY TABLE {quoted(table)} ({', '.join(columns)})")
-        with connection.cursor().copy(f"COPY {quoted(table)} FROM STDIN") as copy:
+class Postgres(Engine):
+    dialect = "postgresql"
+
+    def load(self, frame, table="t"):
+        types = (POSTGRES_TYPES.get(dtype.base_type(), "text") for dtype in frame.dtypes)
+        columns = map("{} {}".format, map(quoted, frame.columns), types)
+        self.create(f"({', '.join(columns)})", table)
+        with self.connection.cursor().copy(f"COPY {quoted(table)} FROM STDIN") as copy:
             for row in frame.rows():
                 copy.write_row(row)
-        return connection.execute(query).fetchall()
+
+
+@contextmanager
+def connected(dialect):
+    if dialect == "duckdb":
+        with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+            connection.execute("SET TimeZone = 'UTC'")
+            yield DuckDB(connection)
+    elif dialect == "sqlite":
+        with closing(sqlite3.connect(":memory:")) as connection:
+            yield SQLite(connection)
+    else:
+        with (
+            postgres_server() as port,
+            psycopg.connect(
+                host="127.0.0.1", port=port, user="postgres", autocommit=True
+            ) as connection,
+        ):
+            yield Postgres(connection)
+
+
+def engine_fixture(*dialects):
+    @pytest.fixture(scope="module", params=dialects or DIALECTS)
+    def engine(request):
+        with connected(request.param) as engine:
+            yield engine
+
+    return engine
+
+
+def assert_same_bins(engine, binner, frame, table="t", output="index"):
+    """`frame` is what `table` holds, and its `id` counts its rows."""
+    found = engine.rows(binner.to_sql(table, engine.dialect, output=output, keep=["id"]))
+    found = sorted((row[0], *row[1 + len(binner.by) :]) for row in found)
+    expected = binner.transform(frame, output).select("id", *binner).rows()
+    for got, row in zip(found, expected, strict=True):
+        assert got == row, f"{engine.dialect} gives {got}, not {row}, for {frame.row(row[0])}"
+    return [row[1] for row in found]
 
 
 @contextmanager
@@ -84,7 +161,7 @@ def postgres_server():
             subprocess.run(command, user=user, cwd=folder, check=True)
 
         control("init", "-o", "-U postgres -A trust -E UTF8 --no-locale --no-sync")
-        settings = f"-p {port} -h 127.0.0.1 -k '' -F -c timezone=UTC -c jit=off"
+        settings = f"-p {port} -h 127.0.0.1 -k '' -F -c timezone=UTC"
         control("start", "-l", f"{folder}/log", "-o", settings)
         try:
             yield port

@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+import warnings
+from decimal import Decimal
 
 import polars as pl
 import pytest
@@ -48,7 +50,7 @@ def test_ticks_next_to_a_bound(unit):
 
 def test_an_unseen_segment_fails_the_query():
     binner = mixed().lgbin.fit("x", by="g")
-    with pytest.raises(pl.exceptions.InvalidOperationError):
+    with pytest.raises(pl.exceptions.InvalidOperationError, match="not seen at fit, in .'g'"):
         pl.DataFrame({"g": ["new"], "x": [1]}).select(binner.exprs(native=True))
 
 
@@ -96,3 +98,76 @@ def test_other_types_of_the_same_kind(fitted, applied, role):
     binner = pl.DataFrame({"x": fitted, "y": 1}).lgbin.fit(**options)
     frame = pl.DataFrame({"x": applied, "y": 1})
     assert_frame_equal(frame.with_columns(binner.exprs(native=True)), binner.transform(frame))
+
+
+def assert_as_transform(binner, frame, **options):
+    native = binner.exprs(native=True, **options)
+    assert_frame_equal(frame.with_columns(native), binner.transform(frame, **options))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pl.Series([None] * 300, dtype=pl.String),
+        pl.Series([None] * 300),
+        pl.Series(map(str, range(300))),
+        pl.Series([2**100, 2**100 + 1, 5] * 100, dtype=pl.Int128),
+    ],
+)
+@pytest.mark.parametrize("output", ["index", "label"])
+def test_segments_with_no_kept_category_or_very_long_ones(column, output):
+    frame = pl.DataFrame({"x": column, "g": [1, 2] * 150})
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        binner = frame.lgbin.fit(by="g", categorical="x")
+    assert_as_transform(binner, frame, output=output)
+
+
+@pytest.mark.parametrize("dtype", [pl.Float16, pl.Float32])
+def test_typed_values_in_a_narrow_float(dtype):
+    frame = pl.DataFrame({"x": pl.Series([0.3, -99.9, 1], dtype=dtype)})
+    binner = Binner.from_bounds({"x": [0.3]}, special_values=[-99.9])
+    assert frame.select(binner.exprs(native=True))["x"].to_list() == [0, 2, 1]
+
+
+@pytest.mark.parametrize("name", ["n", "flag", "money", "day", "time", "clock", "wait"])
+def test_plain_bounds_suit_any_numeric_or_temporal_column(name):
+    binner = Binner.from_bounds({name: [0.5, 7, 40_000, 1_700_000_005]}, left_closed=True)
+    assert_as_transform(binner, mixed())
+
+
+@pytest.mark.parametrize("fitted", ["x", "city", "day", "time", "clock", "wait"])
+def test_another_kind_fails_unless_it_is_blank(run, fitted):
+    frame = mixed(40)
+    own = frame.select(v=fitted, y=1)
+    binners = [own.lgbin.fit("v", missing="bin"), own.lgbin.fit("y", by="v", unseen="overall")]
+    for name in {"x", "grade" if fitted != "city" else "n", "day", "time", "wait"} - {fitted}:
+        other = frame.select(v=name, y=1)
+        for binner in binners:
+            native = binner.exprs(native=True)
+            with pytest.raises(
+                pl.exceptions.InvalidOperationError, match=r'\["column .v. does not'
+            ):
+                run(other, lambda f, native=native: f.select(native))
+            assert_as_transform(binner, other.with_columns(other["v"].clear(40)))
+
+
+def test_a_decimal_too_close_to_a_bound_fails():
+    frame = pl.DataFrame({"x": [Decimal("18.00000000000000000001"), Decimal("0.1")]})
+    assert_as_transform(frame.lgbin.fit().with_bounds("x", [0.1, 18]), frame)
+    assert_as_transform(Binner.from_bounds({"x": [0.1]}), frame)
+    with pytest.raises(pl.exceptions.InvalidOperationError, match=r'\["column .x. holds a decimal'):
+        frame.select(Binner.from_bounds({"x": [18]}).exprs(native=True))
+
+
+def test_in_groups_windows_filters_and_empty_frames(run):
+    frame = mixed().select("g", "flag", "x")
+    binner = frame.filter(pl.col("g") == "north").lgbin.fit("x", by="g")
+    (native,), (ours,) = binner.exprs(native=True), binner.exprs()
+    for query in (
+        lambda f, bin: f.group_by("flag").agg(bin.sum()).sort("flag"),
+        lambda f, bin: f.select(bin.max().over("flag")),
+        lambda f, bin: f.filter(bin > 3),
+        lambda f, bin: f.head(0).select(bin),
+    ):
+        found = run(frame, lambda f, query=query: query(f.filter(pl.col("g") == "north"), native))
+        assert_frame_equal(found, query(frame.filter(pl.col("g") == "north"), ours))

@@ -2,42 +2,33 @@
 
 import math
 from datetime import date
-from functools import partial
 
 import numpy as np
 import polars as pl
 import pytest
-from engines import in_duckdb, in_postgres, in_sqlite, postgres_server
+from engines import assert_same_bins, connected, engine_fixture
 from frames import EXPORTED_FITS, around_the_bounds, mixed
 from strategies import EDGES
 
 from polars_lgbin import Binner
 
 
-@pytest.fixture(scope="module", params=["duckdb", "sqlite", "postgresql"])
-def engine(request):
-    if request.param == "postgresql":
-        with postgres_server() as port:
-            yield request.param, partial(in_postgres, port)
-    else:
-        yield request.param, {"duckdb": in_duckdb, "sqlite": in_sqlite}[request.param]
+engine = engine_fixture()
 
 
-def assert_same_bins(engine, binner, frame, table="rows"):
-    dialect, run = engine
+def load_and_compare(engine, binner, frame, table="rows", output="index"):
     frame = frame.with_columns(id=pl.int_range(pl.len(), dtype=pl.Int64))
-    found = run(table, frame, binner.to_sql(table, dialect, keep=["id"]))
-    found = sorted((row[0], *row[1 + len(binner.by) :]) for row in found)
-    assert found == binner.transform(frame).select("id", *binner).rows()
+    engine.load(frame, table)
+    assert_same_bins(engine, binner, frame, table, output)
 
 
 @pytest.mark.parametrize("options", EXPORTED_FITS)
-def test_every_kind_of_column(engine, options):
-    frame = mixed(200).drop("list")
+@pytest.mark.parametrize("output", ["index", "label"])
+def test_every_kind_of_column(engine, options, output):
+    frame = mixed(200).drop("list").cast({"wait": pl.Duration("us")})
     binner = frame.filter(pl.col("n").ne_missing(7)).lgbin.fit(**options)
-    assert_same_bins(
-        engine, binner, around_the_bounds(frame, binner).sample(fraction=1, seed=0)[:4000]
-    )
+    frame = around_the_bounds(frame, binner).sample(fraction=1, seed=0)[:2000]
+    load_and_compare(engine, binner, frame, output=output)
 
 
 def test_bounds_of_every_size(engine):
@@ -46,31 +37,31 @@ def test_bounds_of_every_size(engine):
     binner = Binner.from_bounds({"x": bounds})
     frame = pl.DataFrame({"x": [math.nan, None], "flag": True})
     with np.errstate(over="ignore"):
-        assert_same_bins(engine, binner, around_the_bounds(frame, binner))
+        load_and_compare(engine, binner, around_the_bounds(frame, binner))
 
 
-def test_large_integers_compare_as_floats(engine):
+def test_large_integers_keep_every_digit(engine):
     frame = pl.DataFrame({"x": range(2**60 - 300, 2**60 + 300)}).with_columns(code="x")
     binner = frame.head(3).lgbin.fit(categorical="code").with_bounds("x", [2**60])
-    assert_same_bins(engine, binner, frame)
+    load_and_compare(engine, binner, frame)
 
 
 @pytest.mark.parametrize("unit", ["ms", "us", "ns"])
 def test_instants_next_to_a_bound(engine, unit):
-    step = 1000 if unit == "ns" and engine[0] == "postgresql" else 1  # It has no nanoseconds.
+    step = 1000 if unit == "ns" and engine.dialect == "postgresql" else 1  # It has no nanoseconds.
     per_second = {"ms": 10**3, "us": 10**6, "ns": 10**9}[unit]
     ticks = [
         second * per_second + at * step for second in (-5, 17 * 10**8) for at in range(-200, 200)
     ]
     frame = pl.DataFrame({"t": pl.Series(ticks).cast(pl.Datetime(unit))})
-    assert_same_bins(engine, frame.lgbin.fit(forced_bounds=frame["t"][[200, 600]]), frame)
+    load_and_compare(engine, frame.lgbin.fit(forced_bounds=frame["t"][[200, 600]]), frame)
 
 
 def test_dates_on_a_bound_and_as_special_values(engine):
     days = [date(1969, 12, 31), date(1970, 1, 1), date(2024, 2, 29), date(9999, 12, 31), None]
     frame = pl.DataFrame({"day": days})
     binner = frame.lgbin.fit(forced_bounds=days[:2], special_values=[days[3]], min_data_in_bin=1)
-    assert_same_bins(engine, binner, frame)
+    load_and_compare(engine, binner, frame)
 
 
 def test_names_and_categories_stay_text(engine):
@@ -89,18 +80,18 @@ def test_names_and_categories_stay_text(engine):
         "a",
     ]
     frame = pl.DataFrame(dict.fromkeys(odd[:6], odd) | {"select": range(len(odd))})
-    assert_same_bins(engine, frame.lgbin.fit(), frame, table='my.table"; --')
-    assert_same_bins(engine, frame.lgbin.fit(by=odd[3]), frame)
+    load_and_compare(engine, frame.lgbin.fit(), frame, table='my.table"; --')
+    load_and_compare(engine, frame.lgbin.fit(by=odd[3]), frame)
 
 
 def test_a_suffix_keeps_every_column(engine):
-    dialect, run = engine
+    dialect, run = engine.dialect, engine.run
     query = Binner.from_bounds({"x": [1]}).to_sql("t", dialect, suffix="_bin")
     assert run("t", pl.DataFrame({"x": [5], "y": ["a"]}), query) == [(5, "a", 1)]
 
 
 def test_an_unseen_segment_or_absent_column_fails_the_query(engine):
-    dialect, run = engine
+    dialect, run = engine.dialect, engine.run
     query = pl.DataFrame({"g": ["a"], "x": [1]}).lgbin.fit(by="g").to_sql("t", dialect)
     with pytest.raises(Exception, match="not seen at fit: new"):
         run("t", pl.DataFrame({"g": ["a", "new"], "x": [1, 2]}), query)
@@ -120,12 +111,13 @@ def test_what_sql_cannot_hold():
 
 
 def test_tiny_decimals_as_categories(engine):
-    digits = 12 if engine[0] == "sqlite" else 24  # It stores them as doubles.
+    digits = 12 if engine.dialect == "sqlite" else 24  # It stores them as doubles.
     values = pl.Series([f"0.000000{'1' * (digits - 7)}{last}" for last in "12"])
     frame = pl.DataFrame({"x": values.cast(pl.Decimal(30, digits))})
-    assert_same_bins(engine, frame.lgbin.fit(categorical="x"), frame)
+    load_and_compare(engine, frame.lgbin.fit(categorical="x"), frame)
 
 
 def test_nanosecond_times_in_sqlite():
     frame = pl.DataFrame({"x": pl.Series([300, 600, 900, 1500]).cast(pl.Time)})
-    assert_same_bins(("sqlite", in_sqlite), frame.lgbin.fit(min_data_in_bin=1), frame)
+    with connected("sqlite") as engine:
+        load_and_compare(engine, frame.lgbin.fit(min_data_in_bin=1), frame)

@@ -184,8 +184,11 @@ class ColumnSearch:
             ratio = units_per_one(dtype) / units_per_one(values.dtype)
             scaled = _units(values) * ratio.numerator
             return self._entries(-(-scaled // ratio.denominator), scaled // ratio.denominator)
-        lookup, cast = Lookup(values.unique(maintain_order=True)), values.cast(dtype, strict=False)
-        held = lookup.positions(cast) == lookup.positions(values)
+        cast = values.cast(dtype, strict=False)
+        held = np.arange(len(values))[::-1]  # Of floats that narrow to one, the first wins.
+        if not (dtype.is_float() and values.dtype.is_float()):
+            lookup = Lookup(values.unique())
+            held = np.flatnonzero(lookup.positions(cast) == lookup.positions(values))
         first = last = to_floats(cast) if dtype.is_float() else _units(cast)
         if dtype.is_float() and self._has_narrow_categories:
             narrow = _NARROW_FLOATS[type(values.dtype)]

@@ -10,6 +10,7 @@ import polars as pl
 from sqlglot import exp
 
 from polars_lgbin.export.column_search import FLOAT_DIGITS, NANOSECONDS
+from polars_lgbin.export.steps import Steps
 from polars_lgbin.runtime.arrays import Floats
 
 ROW = "source"
@@ -17,6 +18,8 @@ ROW = "source"
 DOUBLE = "DOUBLE PRECISION"
 SQL_TYPES: dict[type, str] = {int: "INTEGER", float: DOUBLE, str: "TEXT"}
 
+Table: TypeAlias = tuple[Any, ...]
+"""An output table, as Python's values."""
 Layers: TypeAlias = list[dict[str, str]]
 """Named expressions that are worked out once for each row. Each may use the layers before it."""
 
@@ -43,6 +46,8 @@ class Dialect(ABC):
     most_columns: ClassVar[int]
     units_held_as: ClassVar[pl.DataType] = pl.Int128()
     has_nan: ClassVar[bool] = True
+    has_column_types: ClassVar[bool] = True
+    """Without them, labels are those of the fitted type, so that each bin has only one."""
 
     @abstractmethod
     def readings(self, column: str, fitted: pl.DataType, decimal: pl.Decimal) -> list[Reading]:
@@ -55,9 +60,9 @@ class Dialect(ABC):
     def error(self, message: str) -> str:
         """An expression that fails, when a row reaches it, with the text of `message`."""
 
-    @abstractmethod
     def folded(self, name: str) -> bytes:
-        """Equal for the names that the engine cannot tell apart."""
+        """Equal for the names that the engine cannot tell apart. Most ignore ASCII case."""
+        return name.encode().lower()
 
     def failure(self, message: str, beside: str, sql_type: str) -> str:
         """`beside` comes from the row, which keeps planners from working the failure out early."""
@@ -90,29 +95,25 @@ class Dialect(ABC):
     def is_among(self, number: str, values: list[float]) -> str:
         return f"{number} IN ({', '.join(map(self.double, values))})"
 
-    def choose(self, value: str, edges: Sequence[Any], branches: Sequence[str]) -> str:
-        """The branch of the first edge that `value` does not exceed, or else the last branch."""
-        if len(branches) > _LONGEST_CHAIN:
-            size = math.ceil(len(branches) / _LONGEST_CHAIN)
-            parts = [
-                self.choose(value, edges[at : at + size - 1], branches[at : at + size])
-                for at in range(0, len(branches), size)
-            ]
-            edges, branches = edges[size - 1 :: size], parts
-        tests = [self._at_most(value, edge) for edge in edges]
-        return case(list(zip(tests, branches, strict=False)), branches[-1])
-
-    def search(self, value: str, edges: list[Any], results: list[Any]) -> str:
-        """As `choose`, among constants."""
-        return self.choose(value, edges, list(map(self.literal, results)))
-
-    def match(self, value: str, results: dict[str, Any], otherwise: Any) -> str:
-        """The result of the text `value`. Order plays no part, as it depends on the encoding."""
-        branches = [
-            (f"{value} = {self.operand(text)}", self.literal(result))
-            for text, result in results.items()
+    def search(self, value: str, steps: Steps, table: Table, group: str) -> str:
+        """The entry of `table` that `steps` give for `value` in `group`."""
+        searches = [
+            self._choose(value, edges, [self.literal(table[row]) for row in rows])
+            for edges, rows in steps.by_group()
         ]
-        return case(branches, self.literal(otherwise))
+        return self._choose(group, range(len(searches) - 1), searches)
+
+    def match(self, value: str, texts: list[str], steps: Steps, table: Table, group: str) -> str:
+        """As `search`, for text. Order plays no part, as it depends on the database's encoding."""
+        searches = []
+        for codes, rows in steps.by_group():
+            branches = [
+                (f"{value} = {self.operand(texts[code // 2])}", self.literal(table[row]))
+                for code, row in zip(codes, rows, strict=False)
+                if code % 2
+            ]
+            searches.append(case(branches, self.literal(table[rows[-1]])))
+        return self._choose(group, range(len(searches) - 1), searches)
 
     def column(self, name: str, alias: str) -> str:
         """A column of the table. `alias` is a name that the query has set aside for it."""
@@ -136,6 +137,18 @@ class Dialect(ABC):
                 rows = f" FROM (SELECT {listed}{rows} LIMIT 1 OFFSET 0) AS layer"
             selected.append(f"(SELECT {result}{rows}) AS {name}")
         return "SELECT\n  " + ",\n  ".join(selected) + f"\nFROM {table} AS {ROW}"
+
+    def _choose(self, value: str, edges: Sequence[Any], branches: Sequence[str]) -> str:
+        """The branch of the first edge that `value` does not exceed, or else the last branch."""
+        if len(branches) > _LONGEST_CHAIN:
+            size = math.ceil(len(branches) / _LONGEST_CHAIN)
+            parts = [
+                self._choose(value, edges[at : at + size - 1], branches[at : at + size])
+                for at in range(0, len(branches), size)
+            ]
+            edges, branches = edges[size - 1 :: size], parts
+        tests = [self._at_most(value, edge) for edge in edges]
+        return case(list(zip(tests, branches, strict=False)), branches[-1])
 
     def _at_most(self, value: str, edge: Any) -> str:
         if isinstance(edge, float):

@@ -90,9 +90,6 @@ class DuckDB(Dialect):
     def error(self, message: str) -> str:
         return f"error({message})"
 
-    def folded(self, name: str) -> bytes:
-        return name.encode().lower()
-
     def is_among(self, number: str, values: list[float]) -> str:
         return f"list_contains(CAST('{values}' AS {DOUBLE}[]), {number})"
 

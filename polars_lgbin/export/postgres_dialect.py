@@ -7,7 +7,6 @@ categories are written as arrays and JSON, which it searches itself.
 import json
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from polars_lgbin.export.dialects import (
@@ -15,13 +14,18 @@ from polars_lgbin.export.dialects import (
     SQL_TYPES,
     Dialect,
     Reading,
+    Table,
     case,
     check_no_nul,
     decimal_digits,
 )
-from polars_lgbin.export.steps import just_above
+from polars_lgbin.export.steps import Steps, just_above
 
 _LONGEST_NAME = 63
+_QUOTED = (
+    "date", "timestamp", "timestamptz", "time", "timetz", "interval",
+    "float8", "real", "numeric", "bytea",
+)  # fmt: skip
 
 
 class Postgres(Dialect):
@@ -44,8 +48,9 @@ class Postgres(Dialect):
 
         text = f"CAST({column} AS TEXT)"
         number = f"CAST({text} AS {DOUBLE})"
-        texts = "SELECT oid FROM pg_catalog.pg_type WHERE typcategory IN ('S', 'E')"
-        is_text = f"({is_a('text', 'varchar', 'uuid')} OR {self.type_of(column)} IN ({texts}))"
+        # Any other type that JSON quotes, such as an enum, is read as text.
+        is_quoted = f"jsonb_typeof(to_jsonb({column})) = 'string' AND NOT {is_a(*_QUOTED)}"
+        is_text = f"({is_a('text', 'varchar')} OR {is_quoted})"
         in_utc = case([(is_a("timestamptz"), f"to_jsonb({column}) #>> '{{}}' ~ '([+]00:00|y)$'")])
         finite = case([(f"{text} ~ '[0-9]'", decimal_digits(text, decimal.scale))])
         # Some drivers read a real as Float32. Others read its shortest text as a Float64.
@@ -77,32 +82,36 @@ class Postgres(Dialect):
         return name.encode()[:_LONGEST_NAME].decode(errors="ignore").encode()
 
     def is_among(self, number: str, values: list[float]) -> str:
-        return f"{number} = ANY({_array(values)})"
+        return f"{number} = ANY({_array(values, DOUBLE)})"
 
-    def search(self, value: str, edges: list[Any], results: list[Any]) -> str:
-        if not edges:
+    def search(self, value: str, steps: Steps, table: Table, group: str) -> str:
+        edges, rank = steps.edges[:-1], "0"
+        if len(edges):
+            sql_type = "NUMERIC" if edges.dtype == object else DOUBLE
+            rank = f"width_bucket({value}, {_array(just_above(edges).tolist(), sql_type)})"
+        return self._look_up(rank, steps, table, group)
+
+    def match(self, value: str, texts: list[str], steps: Steps, table: Table, group: str) -> str:
+        codes = steps.edges[:-1].tolist()
+        ranks = {check_no_nul(texts[code // 2]): at for at, code in enumerate(codes) if code % 2}
+        rank = f"COALESCE(CAST({self._json(ranks)} ->> {value} AS INTEGER), {len(codes)})"
+        return self._look_up(rank, steps, table, group)
+
+    def _look_up(self, rank: str, steps: Steps, table: Table, group: str) -> str:
+        """`rank` is the position of the row's edge."""
+        results = [table[row] for row in steps.results.tolist()]
+        if len(set(results)) == 1:
             return self.literal(results[0])
-        firsts = just_above(np.array(edges, float if isinstance(edges[0], float) else object))
-        return self._pick(results, f"width_bucket({value}, {_array(firsts.tolist())})")
-
-    def match(self, value: str, results: dict[str, Any], otherwise: Any) -> str:
-        listed = [otherwise, *results.values()]
-        places = {text: at for at, text in enumerate(results, 1)}
-        return self._pick(listed, f"COALESCE(CAST({self._json(places)} ->> {value} AS INT), 0)")
-
-    def _pick(self, results: list[Any], at: str) -> str:
-        known = [result for result in results if result is not None]
-        if not known:
-            return "NULL"
-        texts = [None if result is None else str(result) for result in results]
-        return f"CAST({self._json(texts)} ->> {at} AS {SQL_TYPES[type(known[0])]})"
+        if steps.keys[-1] >= len(steps.edges):
+            key = f"CAST({group} AS BIGINT) * {len(steps.edges)} + {rank}"
+            rank = f"width_bucket({key}, {_array((steps.keys[:-1] + 1).tolist(), 'BIGINT')})"
+        texts = [None if result is None else check_no_nul(str(result)) for result in results]
+        sql_type = next(SQL_TYPES[type(result)] for result in results if result is not None)
+        return f"CAST({self._json(texts)} ->> {rank} AS {sql_type})"
 
     def _json(self, values: Any) -> str:
-        for value in filter(None, values):
-            check_no_nul(value)
         return f"CAST({self.text(json.dumps(values, ensure_ascii=False))} AS JSONB)"
 
 
-def _array(values: list[Any]) -> str:
-    sql_type = DOUBLE if isinstance(values[0], float) else "NUMERIC"
+def _array(values: list[Any], sql_type: str) -> str:
     return f"CAST('{{{','.join(map(repr, values))}}}' AS {sql_type}[])"

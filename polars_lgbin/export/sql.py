@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from polars_lgbin.apply.frame_applier import FrameApplier
 from polars_lgbin.columns.kinds import describe, errors_about
 from polars_lgbin.columns.names import unused_prefix
 from polars_lgbin.export.column_search import UNSEEN_SEGMENT, ColumnSearch
@@ -17,9 +18,8 @@ from polars_lgbin.export.postgres_dialect import Postgres
 from polars_lgbin.export.sql_lookup import SqlLookup
 from polars_lgbin.export.sqlite_dialect import SQLite
 from polars_lgbin.model.frame_model import FrameModel
-from polars_lgbin.model.outputs import output_table
 from polars_lgbin.model.segments import Segments
-from polars_lgbin.options import FrameOutput, check_choice
+from polars_lgbin.options import check_choice
 
 _DIALECTS = {
     "duckdb": DuckDB(),
@@ -34,15 +34,10 @@ _NOT_ONE_VALUE = {
 
 
 def select_bins(
-    model: FrameModel,
-    table: str | Sequence[str],
-    dialect_name: str,
-    output: str,
-    suffix: str | None,
-    keep: Sequence[str],
+    applier: FrameApplier, table: str | Sequence[str], dialect_name: str, keep: Sequence[str]
 ) -> str:
+    model, output, suffix = applier.model, applier.output, applier.suffix
     check_choice("dialect", dialect_name, Literal["duckdb", "postgres", "postgresql", "sqlite"])
-    check_choice("output", output, FrameOutput)
     if output in _NOT_ONE_VALUE:
         raise ValueError(f"SQL cannot give `output={output!r}`, which {_NOT_ONE_VALUE[output]}")
     dialect = _DIALECTS[dialect_name]
@@ -50,7 +45,7 @@ def select_bins(
     if not parts or not all(parts):
         raise ValueError("`table` must have a name")
     kept = list(dict.fromkeys([*([keep] if isinstance(keep, str) else keep), *model.by]))
-    new = {name: name + (suffix or "") for name in model.columns}
+    new = {name: new for name, (new,) in applier.names.items()}
     read = list(dict.fromkeys([*kept, *model.columns]))
     _check_names(read, [*(kept if suffix is None else read), *new.values()], dialect)
     _check_size(model, len(kept) + len(new), dialect)
@@ -60,16 +55,13 @@ def select_bins(
     aliases = {name: new_name() for name in (*model.by, *model.columns)}
     columns = {name: dialect.column(name, alias) for name, alias in aliases.items()}
     shared: Layers = []
-    group = None
+    group = ""
     if model.segments:
         group = new_name()
         shared = _group_layers(model.segments, columns, dialect, new_name, group)
     outputs = {}
     for name, column in model.columns.items():
-        search, table_for = (
-            ColumnSearch.of_bins(name, column),
-            partial(output_table, column, output),
-        )
+        search, table_for = ColumnSearch.of_bins(name, column), applier.appliers[name].table
         with errors_about(name):
             lookup = SqlLookup(search, table_for, dialect, columns[name], group)
             outputs[dialect.identifier(new[name])] = lookup.write(new_name)
@@ -129,14 +121,17 @@ def _group_layers(
         search, rows = ColumnSearch.of_key(key)
         table = pl.Series(np.arange(search.nan_rows[0] + 1))
         with errors_about(key.name):
-            lookup = SqlLookup(search, partial(_same, table), dialect, columns[key.name], None)
+            lookup = SqlLookup(search, partial(_same, table), dialect, columns[key.name])
             layers, code = lookup.write(new_name)
         stacks.append(layers)
         codes.append(f"CAST({code} AS TEXT)")
         known.append(rows.astype(str))
     joined = new_name()
-    groups = {" ".join(row): at for at, row in enumerate(zip(*known, strict=True))}
-    found = dialect.match(joined, groups, len(segments) if segments.unseen == "overall" else None)
+    texts = pl.Series([" ".join(row) for row in zip(*known, strict=True)])
+    # Row 0 of this search is for any other text, and the rest follow the segments.
+    steps = ColumnSearch.of_key(texts)[0].steps(pl.String(), pl.Int64())
+    groups = (len(segments) if segments.unseen == "overall" else None, *range(len(segments)))
+    found = dialect.match(joined, texts.to_list(), steps, groups, "")
     if segments.unseen == "error":
         shown = (f"COALESCE(CAST({columns[key]} AS TEXT), 'NULL')" for key in segments.keys.columns)
         failure = dialect.failure(UNSEEN_SEGMENT, " || ', ' || ".join(shown), "INTEGER")

@@ -3,15 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from polars_lgbin.export.column_search import ColumnSearch
-from polars_lgbin.export.dialects import DOUBLE, SQL_TYPES, Dialect, Layers, Reading, case
+from polars_lgbin.export.dialects import DOUBLE, SQL_TYPES, Dialect, Layers, Reading, Table, case
 from polars_lgbin.export.steps import Steps
 from polars_lgbin.runtime.arrays import Ints
 
@@ -20,7 +18,7 @@ class _Route(NamedTuple):
     """The types that agree on this share one search."""
 
     steps: Steps
-    table: tuple[Any, ...]
+    table: Table
     is_text: bool
 
 
@@ -28,25 +26,24 @@ class _Route(NamedTuple):
 class SqlLookup:
     search: ColumnSearch
     table_for: Callable[[pl.DataType], pl.Series]
-    """The output table, for the type in which it shows bounds."""
+    """The output table, for a column of some type."""
     dialect: Dialect
     column: str
-    group: str | None
+    group: str = ""
     """The name of the row's group, which is NULL for a segment that has no bins."""
 
     def write(self, new_name: Callable[[], str]) -> tuple[Layers, str]:
         """The values to read from each row, and the result in terms of them."""
         model, dialect, column = self.search.model, self.dialect, self.column
-        shown_as = cache(lambda dtype: tuple(self.table_for(dtype)))
-        own_table = shown_as(model.dtype)
+        own_table = self.table_for(model.dtype)
         readings = dialect.readings(column, model.dtype, self.search.decimal)
         routes: dict[_Route, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        branches = [] if self.group is None else [(f"{self.group} IS NULL", "NULL")]
-        missing = self._constants(own_table, model.layout.missing_rows)
+        branches = [(f"{self.group} IS NULL", "NULL")] if self.group else []
+        missing = self._constants(tuple(own_table), model.layout.missing_rows)
         for reading in readings:
             if not self.search.accepts(reading.dtype):
                 continue
-            table = shown_as(model.shown_type(reading.dtype))
+            table = tuple(self.table_for(reading.dtype) if dialect.has_column_types else own_table)
             for steps, value in self._searches(reading):
                 route = _Route(steps, table, reading.dtype == pl.String)
                 routes[route][value].append(reading.applies)
@@ -66,7 +63,7 @@ class SqlLookup:
                 nan = self._constants(route.table, self.search.nan_rows)
                 branches.append((f"{name} = {dialect.double(np.nan)}", nan))
             branches.append((f"{name} IS NOT NULL", self._find(route, name)))
-        sql_type = SQL_TYPES[self.table_for(model.dtype).dtype.to_python()]
+        sql_type = SQL_TYPES[own_table.dtype.to_python()]
         refusal = dialect.failure(self.search.wrong_type, dialect.type_of(column), sql_type)
         return [values] if values else [], case(branches, refusal)
 
@@ -90,27 +87,19 @@ class SqlLookup:
             yield steps, value
 
     def _find(self, route: _Route, value: str) -> str:
-        table, dialect = route.table, self.dialect
-        firsts: dict[Any, int] = {}
-        alike = np.array([firsts.setdefault(entry, row) for row, entry in enumerate(table)])
-        texts = self.search.texts.to_list() if route.is_text else []
-        searches = []
-        for edges, rows in route.steps.through(alike).by_group():
-            results = [table[row] for row in rows]
-            if route.is_text:
-                pairs = zip(edges, results, strict=False)
-                found = {texts[code // 2]: result for code, result in pairs if code % 2}
-                searches.append(dialect.match(value, found, results[-1]))
-            else:
-                searches.append(dialect.search(value, edges, results))
-        return self._by_group(searches, dialect.choose)
+        steps, table = route.steps.through(_alike(route.table)), route.table
+        if route.is_text:
+            return self.dialect.match(value, self.search.texts.to_list(), steps, table, self.group)
+        return self.dialect.search(value, steps, table, self.group)
 
-    def _constants(self, table: tuple[Any, ...], rows: Ints) -> str:
-        return self._by_group([table[row] for row in rows], self.dialect.search)
+    def _constants(self, table: Table, rows: Ints) -> str:
+        """Each group's entry, found by a search for the group's number."""
+        groups = np.arange(len(rows))
+        steps = Steps(groups.astype(object), groups, rows).through(_alike(table))
+        return self.dialect.search(self.group, steps, table, "")
 
-    def _by_group(
-        self, results: list[Any], pick: Callable[[str, list[Any], list[Any]], str]
-    ) -> str:
-        runs = [(result, len(list(run))) for result, run in groupby(results)]
-        lasts = np.cumsum([size for _, size in runs[:-1]], dtype=np.int64) - 1
-        return pick(self.group or "", lasts.tolist(), [result for result, _ in runs])
+
+def _alike(table: Table) -> Ints:
+    """For each row, the first with the same entry."""
+    firsts: dict[Any, int] = {}
+    return np.array([firsts.setdefault(entry, row) for row, entry in enumerate(table)])

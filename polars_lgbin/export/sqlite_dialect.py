@@ -17,15 +17,14 @@ class SQLite(Dialect):
     most_columns = 2000
     units_held_as = pl.Int64()
     has_nan = False
+    has_column_types = False
 
     def readings(self, column: str, fitted: pl.DataType, decimal: pl.Decimal) -> list[Reading]:
         is_text, is_integer = (f"typeof({column}) = '{name}'" for name in ("text", "integer"))
         is_number, number = f"typeof({column}) IN ('integer', 'real')", f"CAST({column} AS REAL)"
         if not fitted.is_temporal():
-            flag = Reading(pl.Boolean(), f"{is_integer} AND {column} IN (0, 1)", number)
             return [
                 Reading(pl.String(), is_text, f"{column} COLLATE BINARY"),
-                *[flag] * (fitted == pl.Boolean),
                 Reading(pl.Int128(), is_integer, number, column),
                 Reading(pl.Float64(), is_number, number),
             ]
@@ -34,7 +33,7 @@ class SQLite(Dialect):
         per_second = ticks_per_second(unit)
         if isinstance(fitted, pl.Duration):
             ticks = f"round({column} * {per_second})"
-            return [Reading(pl.Duration(unit.time_unit), is_number, ticks, unit=unit)]
+            return [Reading(fitted, is_number, ticks, unit=unit)]
         moment = f"('1970-01-01 ' || {column})" if fitted == pl.Time else column
         zone, ticks = _parse(moment, per_second)
         naive = f"{is_text} AND {zone} = ''"
@@ -42,7 +41,6 @@ class SQLite(Dialect):
             return [Reading(fitted, naive, ticks, unit=unit)]
         zoned = pl.Datetime(unit.time_unit, "UTC")
         return [
-            Reading(pl.Date(), f"{is_text} AND length({column}) = 10", ticks, unit=unit),
             Reading(unit, naive, ticks, unit=unit),
             Reading(zoned, f"{is_text} AND {zone} <> ''", ticks, unit=unit),
         ]
@@ -52,9 +50,6 @@ class SQLite(Dialect):
 
     def error(self, message: str) -> str:
         return f"json_extract('{{}}', {message})"
-
-    def folded(self, name: str) -> bytes:
-        return name.encode().lower()
 
     def operand(self, value: Any) -> str:
         """SQLite compares each constant with all before it as it prepares, unless it is a call."""
