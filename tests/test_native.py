@@ -50,7 +50,7 @@ def test_ticks_next_to_a_bound(unit):
 
 def test_an_unseen_segment_fails_the_query():
     binner = mixed().lgbin.fit("x", by="g")
-    with pytest.raises(pl.exceptions.InvalidOperationError, match="not seen at fit, in .'g'"):
+    with pytest.raises(pl.exceptions.InvalidOperationError, match=r"not seen at fit, in .'g'"):
         pl.DataFrame({"g": ["new"], "x": [1]}).select(binner.exprs(native=True))
 
 

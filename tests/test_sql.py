@@ -6,12 +6,11 @@ from datetime import date
 import numpy as np
 import polars as pl
 import pytest
-from engines import assert_same_bins, connected, engine_fixture
+from engines import DIALECTS, assert_same_bins, connected, engine_fixture
 from frames import EXPORTED_FITS, around_the_bounds, mixed
 from strategies import EDGES
 
 from polars_lgbin import Binner
-
 
 engine = engine_fixture()
 
@@ -82,6 +81,7 @@ def test_names_and_categories_stay_text(engine):
     frame = pl.DataFrame(dict.fromkeys(odd[:6], odd) | {"select": range(len(odd))})
     load_and_compare(engine, frame.lgbin.fit(), frame, table='my.table"; --')
     load_and_compare(engine, frame.lgbin.fit(by=odd[3]), frame)
+    load_and_compare(engine, frame.lgbin.fit(), frame, output="label")
 
 
 def test_a_suffix_keeps_every_column(engine):
@@ -102,8 +102,14 @@ def test_an_unseen_segment_or_absent_column_fails_the_query(engine):
 def test_what_sql_cannot_hold():
     with pytest.raises(ValueError, match="`dialect` must be one of"):
         Binner.from_bounds({"x": [1]}).to_sql("t", "oracle")
-    with pytest.raises(ValueError, match="NUL character"):
-        pl.DataFrame({"c": ["a\0"]}).lgbin.fit().to_sql("t")
+    for dialect in DIALECTS:
+        with pytest.raises(ValueError, match=r"column 'c'.*NUL character"):
+            pl.DataFrame({"c": ["a\0"]}).lgbin.fit().to_sql("t", dialect)
+    for output, cause in [("one_hot", "a column for each bin"), ("interval", "a struct")]:
+        with pytest.raises(ValueError, match=f"cannot give `output='{output}'`.*{cause}"):
+            Binner.from_bounds({"x": [1]}).to_sql("t", output=output)
+    with pytest.raises(ValueError, match="postgres is limited to 1,600 columns"):
+        Binner.from_bounds({f"x{at}": [] for at in range(1601)}).to_sql("t", "postgresql")
     with pytest.raises(ValueError, match="column 'x' twice"):
         Binner.from_bounds({"x": [1]}).to_sql("t", keep=["x"])
     with pytest.raises(ValueError, match="limited to 1,000,000 bins"):
@@ -121,3 +127,14 @@ def test_nanosecond_times_in_sqlite():
     frame = pl.DataFrame({"x": pl.Series([300, 600, 900, 1500]).cast(pl.Time)})
     with connected("sqlite") as engine:
         load_and_compare(engine, frame.lgbin.fit(min_data_in_bin=1), frame)
+
+
+@pytest.mark.parametrize(("dialect", "sign"), [("sqlite", "INDEX by_id"), ("postgresql", "by_id")])
+def test_an_outer_filter_uses_an_index(dialect, sign):
+    frame = pl.DataFrame({"id": range(5000), "x": range(5000)})
+    query = frame.lgbin.fit("x").to_sql("t", dialect, keep=["id"])
+    with connected(dialect) as engine:
+        engine.load(frame)
+        engine.connection.execute("CREATE INDEX by_id ON t (id)")
+        explain = "EXPLAIN QUERY PLAN" if dialect == "sqlite" else "EXPLAIN"
+        assert sign in str(engine.rows(f"{explain} SELECT * FROM ({query}) AS bins WHERE id = 7"))

@@ -127,7 +127,7 @@ def test_a_zone_on_one_side_only(engine):
 def test_a_session_in_another_zone(dialect):
     with connected(dialect) as engine:
         engine.connection.execute("SET TimeZone = 'Asia/Kolkata'")
-        frame = engine.column("TIMESTAMPTZ", "'2024-01-01 00:00Z'", "'2024-01-01 00:01Z'")
+        frame = engine.column("TIMESTAMPTZ", "'2024-01-01 00:00:00Z'", "'2024-01-01 00:01:00Z'")
         bound = datetime(2024, 1, 1, tzinfo=UTC)
         binner = frame.lgbin.fit("x").with_bounds("x", frame["x"][:1])
         assert assert_same_bins(engine, binner, frame) == [0, 1]
@@ -199,5 +199,6 @@ def test_an_empty_name(dialect):
 
 def test_a_column_with_a_name_that_the_query_uses(engine):
     frame = pl.DataFrame({"x": [5], "lgbin:0": [0], "lgbin:1": [0], "layer": [0], "source": [0]})
+    frame = frame.with_columns(sought=0, reached=0, stride=0, place=0)
     query = Binner.from_bounds({"x": [1]}).to_sql("t", engine.dialect, suffix="_bin")
-    assert engine.run("t", frame, query) == [(5, 0, 0, 0, 0, 1)]
+    assert engine.run("t", frame, query) == [(5, *[0] * 8, 1)]

@@ -1,12 +1,12 @@
 """What the query needs from a SQL engine, and the spellings that most of them share."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
 import polars as pl
+import sqlglot
 from sqlglot import exp
 
 from polars_lgbin.export.column_search import FLOAT_DIGITS, NANOSECONDS
@@ -22,8 +22,6 @@ Table: TypeAlias = tuple[Any, ...]
 """An output table, as Python's values."""
 Layers: TypeAlias = list[dict[str, str]]
 """Named expressions that are worked out once for each row. Each may use the layers before it."""
-
-_LONGEST_CHAIN = 6
 
 
 @dataclass(frozen=True)
@@ -42,12 +40,15 @@ class Reading:
 
 class Dialect(ABC):
     name: ClassVar[str]
-    most_bins: ClassVar[int]
     most_columns: ClassVar[int]
     units_held_as: ClassVar[pl.DataType] = pl.Int128()
+    brackets: ClassVar[str] = "[]"
     has_nan: ClassVar[bool] = True
     has_column_types: ClassVar[bool] = True
     """Without them, labels are those of the fitted type, so that each bin has only one."""
+
+    def __init__(self) -> None:
+        self._writer = sqlglot.Dialect.get_or_raise(self.name).generator()
 
     @abstractmethod
     def readings(self, column: str, fitted: pl.DataType, decimal: pl.Decimal) -> list[Reading]:
@@ -60,6 +61,14 @@ class Dialect(ABC):
     def error(self, message: str) -> str:
         """An expression that fails, when a row reaches it, with the text of `message`."""
 
+    @abstractmethod
+    def search(self, value: str, steps: Steps, table: Table, group: str) -> str:
+        """The entry of `table` that `steps` give for `value` in `group`."""
+
+    @abstractmethod
+    def match(self, value: str, texts: list[str], steps: Steps, table: Table, group: str) -> str:
+        """As `search`, for text. Text `i` counts as `2 * i + 1`."""
+
     def folded(self, name: str) -> bytes:
         """Equal for the names that the engine cannot tell apart. Most ignore ASCII case."""
         return name.encode().lower()
@@ -70,10 +79,10 @@ class Dialect(ABC):
         return f"CAST({self.error(shown)} AS {sql_type})"
 
     def identifier(self, name: str) -> str:
-        return exp.Identifier(this=check_no_nul(name), quoted=True).sql(self.name)
+        return self._writer.sql(exp.Identifier(this=check_no_nul(name), quoted=True))
 
     def text(self, value: str) -> str:
-        return exp.Literal.string(check_no_nul(value)).sql(self.name)
+        return self._writer.sql(exp.Literal.string(check_no_nul(value)))
 
     def double(self, value: float) -> str:
         return f"CAST('{value!r}' AS {DOUBLE})"
@@ -83,37 +92,15 @@ class Dialect(ABC):
             return self.double(value)
         return "NULL" if value is None else self.text(value) if type(value) is str else str(value)
 
-    def operand(self, value: Any) -> str:
-        """A literal to compare with."""
-        return self.literal(value)
+    def array(self, numbers: list[Any], sql_type: str) -> str:
+        listed = ",".join("NULL" if number is None else repr(number) for number in numbers)
+        return f"CAST('{self.brackets[0]}{listed}{self.brackets[1]}' AS {sql_type}[])"
 
     def is_close_call(self, column: str, number: str, close: Floats) -> str:
         """Whether a decimal column has more digits than its double, which is among `close`."""
         digits = f"length(trim(replace(CAST({column} AS TEXT), '.', ''), '-0'))"
-        return f"{digits} > {FLOAT_DIGITS} AND {self.is_among(number, close.tolist())}"
-
-    def is_among(self, number: str, values: list[float]) -> str:
-        return f"{number} IN ({', '.join(map(self.double, values))})"
-
-    def search(self, value: str, steps: Steps, table: Table, group: str) -> str:
-        """The entry of `table` that `steps` give for `value` in `group`."""
-        searches = [
-            self._choose(value, edges, [self.literal(table[row]) for row in rows])
-            for edges, rows in steps.by_group()
-        ]
-        return self._choose(group, range(len(searches) - 1), searches)
-
-    def match(self, value: str, texts: list[str], steps: Steps, table: Table, group: str) -> str:
-        """As `search`, for text. Order plays no part, as it depends on the database's encoding."""
-        searches = []
-        for codes, rows in steps.by_group():
-            branches = [
-                (f"{value} = {self.operand(texts[code // 2])}", self.literal(table[row]))
-                for code, row in zip(codes, rows, strict=False)
-                if code % 2
-            ]
-            searches.append(case(branches, self.literal(table[rows[-1]])))
-        return self._choose(group, range(len(searches) - 1), searches)
+        position = f"array_position({self.array(close.tolist(), DOUBLE)}, {number})"
+        return f"{digits} > {FLOAT_DIGITS} AND {position} > 0"
 
     def column(self, name: str, alias: str) -> str:
         """A column of the table. `alias` is a name that the query has set aside for it."""
@@ -137,25 +124,6 @@ class Dialect(ABC):
                 rows = f" FROM (SELECT {listed}{rows} LIMIT 1 OFFSET 0) AS layer"
             selected.append(f"(SELECT {result}{rows}) AS {name}")
         return "SELECT\n  " + ",\n  ".join(selected) + f"\nFROM {table} AS {ROW}"
-
-    def _choose(self, value: str, edges: Sequence[Any], branches: Sequence[str]) -> str:
-        """The branch of the first edge that `value` does not exceed, or else the last branch."""
-        if len(branches) > _LONGEST_CHAIN:
-            size = math.ceil(len(branches) / _LONGEST_CHAIN)
-            parts = [
-                self._choose(value, edges[at : at + size - 1], branches[at : at + size])
-                for at in range(0, len(branches), size)
-            ]
-            edges, branches = edges[size - 1 :: size], parts
-        tests = [self._at_most(value, edge) for edge in edges]
-        return case(list(zip(tests, branches, strict=False)), branches[-1])
-
-    def _at_most(self, value: str, edge: Any) -> str:
-        if isinstance(edge, float):
-            above = math.nextafter(edge, math.inf)
-            if len(repr(above)) < len(repr(edge)):
-                return f"{value} < {self.operand(above)}"
-        return f"{value} <= {self.operand(edge)}"
 
 
 def case(branches: Sequence[tuple[str, str]], otherwise: str = "NULL") -> str:

@@ -1,14 +1,15 @@
 """DuckDB. It knows each column's type as it plans, and drops the branches for other types."""
 
 import re
+from typing import Any
 
 import polars as pl
 
+from polars_lgbin.export.array_dialect import ArrayDialect
 from polars_lgbin.export.column_search import NANOSECONDS
 from polars_lgbin.export.dialects import (
     DOUBLE,
     ROW,
-    Dialect,
     Layers,
     Reading,
     case,
@@ -21,10 +22,10 @@ from polars_lgbin.model.precision import unit_range, units_per_one
 _SIGNED = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
 
 
-class DuckDB(Dialect):
+class DuckDB(ArrayDialect):
     name = "duckdb"
-    most_bins = 1_000_000
-    most_columns = 2000
+    most_columns = 5000
+    units_type = "HUGEINT"
 
     def readings(self, column: str, fitted: pl.DataType, decimal: pl.Decimal) -> list[Reading]:
         def is_a(*types: str) -> str:
@@ -63,7 +64,7 @@ class DuckDB(Dialect):
         fine_time = f"epoch_ns(CAST('1970-01-01 ' || {text} AS TIMESTAMP_NS))"
         is_text = f"{is_a('VARCHAR', 'UUID', 'JSON')} OR typeof({column}) LIKE 'ENUM(%)'"
         return [
-            Reading(pl.String(), f"({is_text})", f'{text} COLLATE "binary"'),
+            Reading(pl.String(), f"({is_text})", text),
             Reading(pl.Float64(), is_a("DOUBLE"), number),
             Reading(pl.Float32(), is_a("FLOAT"), number),
             Reading(pl.Boolean(), is_a("BOOLEAN"), number),
@@ -90,8 +91,27 @@ class DuckDB(Dialect):
     def error(self, message: str) -> str:
         return f"error({message})"
 
-    def is_among(self, number: str, values: list[float]) -> str:
-        return f"list_contains(CAST('{values}' AS {DOUBLE}[]), {number})"
+    def count_reached(self, value: str, ascending: list[Any], sql_type: str) -> str:
+        """A binary search. A position past the end of a list gives NULL."""
+        strides = [0, *(2**power for power in reversed(range(len(ascending).bit_length())))]
+        item = f"{self._list(ascending, sql_type)}[reached + stride]"
+        sought = 'sought COLLATE "binary"' if sql_type == "TEXT" else "sought"
+        step = case([(f"{item} <= {sought}", "reached + stride")], "reached")
+        return _let("sought", value, f"list_reduce({strides}, lambda reached, stride: {step})")
+
+    def translate(self, value: str, numbers: dict[str, int]) -> str:
+        texts = sorted(numbers)  # Python's order is that of UTF-8, which DuckDB stores.
+        found = f'{self._list(texts, "TEXT")}[place] = {value} COLLATE "binary"'
+        number = f"{self.array([numbers[text] for text in texts], 'INTEGER')}[place]"
+        return _let("place", self.count_reached(value, texts, "TEXT"), case([(found, number)]))
+
+    def pick(self, results: list[Any], at: str, sql_type: str) -> str:
+        return f"{self._list(results, sql_type)}[{at} + 1]"
+
+    def _list(self, values: list[Any], sql_type: str) -> str:
+        if sql_type == "TEXT":
+            return f"[{', '.join(map(self.literal, values))}]"
+        return self.array(values, sql_type)
 
     def column(self, name: str, alias: str) -> str:
         return alias
@@ -117,3 +137,8 @@ class DuckDB(Dialect):
         selected = named({name: result for name, (_, result) in outputs.items()})
         selected = [f"* EXCLUDE ({', '.join(scratch)})"] * bool(kept) + selected
         return "SELECT\n  " + ",\n  ".join(selected) + f"\nFROM ({rows}) AS layer"
+
+
+def _let(name: str, value: str, expression: str) -> str:
+    """`expression`, in which `name` stands for `value`, so that it is worked out once."""
+    return f"list_transform([{value}], lambda {name}: {expression})[1]"

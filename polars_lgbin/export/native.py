@@ -78,21 +78,28 @@ def native_exprs(applier: FrameApplier) -> list[pl.Expr]:
 
 def _group(segments: Segments) -> pl.Expr:
     """Each row's group, or `len(segments)` for an unseen segment."""
-    group, known = pl.lit(0, pl.Int64), np.zeros(len(segments), np.int64)
-    for key in segments.keys:
-        search, rows = ColumnSearch.of_key(key)
-        size = int(search.nan_rows[0]) + 1
-        pairs = known * size + rows
-        distinct, firsts, places = np.unique(pairs, return_index=True, return_inverse=True)
-        # Keys so far are named by their first segment, so further keys cannot overflow.
-        group = (group * size + _look_up(search, np.arange(size), None, None)).replace_strict(
-            pl.Series(distinct), pl.Series(firsts), default=len(segments), return_dtype=pl.Int64
-        )
-        known = firsts[places]
+    group, _ = _first_alike(segments.keys)
     if segments.unseen != "error":
         return group
     message = f"{UNSEEN_SEGMENT}, in {segments.keys.columns}"
     return pl.coalesce(_fail(group == len(segments), message), group)
+
+
+def _first_alike(keys: pl.DataFrame) -> tuple[pl.Expr, Ints]:
+    """For each row and for each segment, the first segment with the same `keys`."""
+    if keys.width == 1:
+        search, known = ColumnSearch.of_key(keys.to_series())
+        code = _look_up(search, np.arange(search.nan_rows[0] + 1), None, None)
+    else:  # Halving keeps the expression shallow, which Polars plans much faster.
+        half, size = keys.width // 2, len(keys) + 1
+        left, left_known = _first_alike(keys[:, :half])
+        right, right_known = _first_alike(keys[:, half:])
+        code, known = left * size + right, left_known * size + right_known
+    distinct, firsts, places = np.unique(known, return_index=True, return_inverse=True)
+    first = code.replace_strict(
+        pl.Series(distinct), pl.Series(firsts), default=len(keys), return_dtype=pl.Int64
+    )
+    return first, firsts[places]
 
 
 def _look_up(

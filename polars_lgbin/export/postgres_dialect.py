@@ -1,25 +1,12 @@
-"""PostgreSQL. It checks the types of every branch, so values are read through their text.
-
-It also compiles costly queries, which takes minutes for thousands of comparisons. So bounds and
-categories are written as arrays and JSON, which it searches itself.
-"""
+"""PostgreSQL. It checks the types of every branch, so values are read through their text."""
 
 import json
 from typing import Any
 
 import polars as pl
 
-from polars_lgbin.export.dialects import (
-    DOUBLE,
-    SQL_TYPES,
-    Dialect,
-    Reading,
-    Table,
-    case,
-    check_no_nul,
-    decimal_digits,
-)
-from polars_lgbin.export.steps import Steps, just_above
+from polars_lgbin.export.array_dialect import ArrayDialect
+from polars_lgbin.export.dialects import DOUBLE, Reading, case, check_no_nul, decimal_digits
 
 _LONGEST_NAME = 63
 _QUOTED = (
@@ -28,10 +15,11 @@ _QUOTED = (
 )  # fmt: skip
 
 
-class Postgres(Dialect):
+class Postgres(ArrayDialect):
     name = "postgres"
-    most_bins = 1_000_000
-    most_columns = 1664
+    most_columns = 1600
+    brackets = "{}"
+    units_type = "NUMERIC"
 
     def readings(self, column: str, fitted: pl.DataType, decimal: pl.Decimal) -> list[Reading]:
         def is_a(*types: str) -> str:
@@ -81,37 +69,17 @@ class Postgres(Dialect):
     def folded(self, name: str) -> bytes:
         return name.encode()[:_LONGEST_NAME].decode(errors="ignore").encode()
 
-    def is_among(self, number: str, values: list[float]) -> str:
-        return f"{number} = ANY({_array(values, DOUBLE)})"
+    def count_reached(self, value: str, ascending: list[Any], sql_type: str) -> str:
+        return f"width_bucket({value}, {self.array(ascending, sql_type)})"
 
-    def search(self, value: str, steps: Steps, table: Table, group: str) -> str:
-        edges, rank = steps.edges[:-1], "0"
-        if len(edges):
-            sql_type = "NUMERIC" if edges.dtype == object else DOUBLE
-            rank = f"width_bucket({value}, {_array(just_above(edges).tolist(), sql_type)})"
-        return self._look_up(rank, steps, table, group)
+    def translate(self, value: str, numbers: dict[str, int]) -> str:
+        numbers = {check_no_nul(text): number for text, number in numbers.items()}
+        return f"CAST({self._json(numbers)} ->> {value} AS INTEGER)"
 
-    def match(self, value: str, texts: list[str], steps: Steps, table: Table, group: str) -> str:
-        codes = steps.edges[:-1].tolist()
-        ranks = {check_no_nul(texts[code // 2]): at for at, code in enumerate(codes) if code % 2}
-        rank = f"COALESCE(CAST({self._json(ranks)} ->> {value} AS INTEGER), {len(codes)})"
-        return self._look_up(rank, steps, table, group)
-
-    def _look_up(self, rank: str, steps: Steps, table: Table, group: str) -> str:
-        """`rank` is the position of the row's edge."""
-        results = [table[row] for row in steps.results.tolist()]
-        if len(set(results)) == 1:
-            return self.literal(results[0])
-        if steps.keys[-1] >= len(steps.edges):
-            key = f"CAST({group} AS BIGINT) * {len(steps.edges)} + {rank}"
-            rank = f"width_bucket({key}, {_array((steps.keys[:-1] + 1).tolist(), 'BIGINT')})"
+    def pick(self, results: list[Any], at: str, sql_type: str) -> str:
+        """JSON finds a text by its position at once, where an array would walk to it."""
         texts = [None if result is None else check_no_nul(str(result)) for result in results]
-        sql_type = next(SQL_TYPES[type(result)] for result in results if result is not None)
-        return f"CAST({self._json(texts)} ->> {rank} AS {sql_type})"
+        return f"CAST({self._json(texts)} ->> {at} AS {sql_type})"
 
     def _json(self, values: Any) -> str:
         return f"CAST({self.text(json.dumps(values, ensure_ascii=False))} AS JSONB)"
-
-
-def _array(values: list[Any], sql_type: str) -> str:
-    return f"CAST('{{{','.join(map(repr, values))}}}' AS {sql_type}[])"

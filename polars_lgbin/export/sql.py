@@ -21,11 +21,12 @@ from polars_lgbin.model.frame_model import FrameModel
 from polars_lgbin.model.segments import Segments
 from polars_lgbin.options import check_choice
 
-_DIALECTS = {
-    "duckdb": DuckDB(),
-    "postgres": Postgres(),
-    "postgresql": Postgres(),
-    "sqlite": SQLite(),
+_MOST_BINS = 1_000_000
+_DIALECTS: dict[str, type[Dialect]] = {
+    "duckdb": DuckDB,
+    "postgres": Postgres,
+    "postgresql": Postgres,
+    "sqlite": SQLite,
 }
 _NOT_ONE_VALUE = {
     "one_hot": "gives a column for each bin; compare the index with each number instead",
@@ -40,7 +41,7 @@ def select_bins(
     check_choice("dialect", dialect_name, Literal["duckdb", "postgres", "postgresql", "sqlite"])
     if output in _NOT_ONE_VALUE:
         raise ValueError(f"SQL cannot give `output={output!r}`, which {_NOT_ONE_VALUE[output]}")
-    dialect = _DIALECTS[dialect_name]
+    dialect = _DIALECTS[dialect_name]()
     parts = [table] if isinstance(table, str) else table
     if not parts or not all(parts):
         raise ValueError("`table` must have a name")
@@ -101,9 +102,9 @@ def _check_size(model: FrameModel, width: int, dialect: Dialect) -> None:
             " `select` fewer"
         )
     size = sum(int(column.layout.bin_counts.sum()) for column in model.columns.values())
-    if size > dialect.most_bins:
+    if size > _MOST_BINS:
         raise ValueError(
-            f"SQL for {dialect.name} is limited to {dialect.most_bins:,} bins in all, not {size:,};"
+            f"SQL is limited to {_MOST_BINS:,} bins in all, not {size:,};"
             " load `to_frame()` into a table and join on it"
         )
 

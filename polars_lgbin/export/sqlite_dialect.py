@@ -1,19 +1,22 @@
 """SQLite. Each value has a type of its own, and only the fit can say that one is temporal."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
 from polars_lgbin.columns.floats import ticks_per_second
-from polars_lgbin.export.dialects import Dialect, Reading, case
+from polars_lgbin.export.dialects import Dialect, Reading, Table, case
+from polars_lgbin.export.steps import Steps
 
 _DIGITS = "0123456789"
+_LONGEST_CHAIN = 6
+"""A tree of this width is quick, and shallow enough for the stack of SQLite's parser."""
 
 
 class SQLite(Dialect):
     name = "sqlite"
-    most_bins = 1_000_000
     most_columns = 2000
     units_held_as = pl.Int64()
     has_nan = False
@@ -51,7 +54,45 @@ class SQLite(Dialect):
     def error(self, message: str) -> str:
         return f"json_extract('{{}}', {message})"
 
-    def operand(self, value: Any) -> str:
+    def search(self, value: str, steps: Steps, table: Table, group: str) -> str:
+        searches = [
+            self._choose(value, edges, [self.literal(table[row]) for row in rows])
+            for edges, rows in steps.by_group()
+        ]
+        return self._choose(group, range(len(searches) - 1), searches)
+
+    def match(self, value: str, texts: list[str], steps: Steps, table: Table, group: str) -> str:
+        """Order plays no part, as it depends on the database's encoding."""
+        searches = []
+        for codes, rows in steps.by_group():
+            branches = [
+                (f"{value} = {self._operand(texts[code // 2])}", self.literal(table[row]))
+                for code, row in zip(codes, rows, strict=False)
+                if code % 2
+            ]
+            searches.append(case(branches, self.literal(table[rows[-1]])))
+        return self._choose(group, range(len(searches) - 1), searches)
+
+    def _choose(self, value: str, edges: Sequence[Any], branches: Sequence[str]) -> str:
+        """The branch of the first edge that `value` does not exceed, or else the last branch."""
+        if len(branches) > _LONGEST_CHAIN:
+            size = math.ceil(len(branches) / _LONGEST_CHAIN)
+            parts = [
+                self._choose(value, edges[at : at + size - 1], branches[at : at + size])
+                for at in range(0, len(branches), size)
+            ]
+            edges, branches = edges[size - 1 :: size], parts
+        tests = [self._at_most(value, edge) for edge in edges]
+        return case(list(zip(tests, branches, strict=False)), branches[-1])
+
+    def _at_most(self, value: str, edge: Any) -> str:
+        if isinstance(edge, float):
+            above = math.nextafter(edge, math.inf)
+            if len(repr(above)) < len(repr(edge)):
+                return f"{value} < {self._operand(above)}"
+        return f"{value} <= {self._operand(edge)}"
+
+    def _operand(self, value: Any) -> str:
         """SQLite compares each constant with all before it as it prepares, unless it is a call."""
         return f"ifnull({self.literal(value)}, 0)"
 
