@@ -9,6 +9,7 @@ from polars_lgbin.expressions.number_exprs import bucketize, fit_bounds
 from polars_lgbin.fitting.from_counts import greedy_find_bin
 from polars_lgbin.lightgbm_params import fit_like_lightgbm
 from polars_lgbin.options import LightGBM
+from polars_lgbin.runtime.jit import warm_up
 
 __all__ = [
     "Binner",
@@ -26,4 +27,5 @@ __all__ = [
     "fit_like_lightgbm",
     "greedy_find_bin",
     "transform",
+    "warm_up",
 ]

@@ -11,8 +11,9 @@ from polars_lgbin.columns.callbacks import IntoColumn
 from polars_lgbin.columns.names import Columns
 from polars_lgbin.expressions import number_exprs
 from polars_lgbin.fitting.in_memory import fit_in_memory
-from polars_lgbin.fitting.plan import make_plan
+from polars_lgbin.fitting.plan import Plan, make_plan
 from polars_lgbin.model.frame_model import Frame, check_frame
+from polars_lgbin.one_step import bin_in_memory
 from polars_lgbin.options import (
     Counting,
     FrameOutput,
@@ -94,25 +95,30 @@ def fit(
     >>> binner["x"].bounds, binner["city"].category_to_bin
     ([5.0, inf], {'b': 1, 'a': 2})
     """
-    defaults = {
-        "max_bin": max_bin,
-        "min_data_in_bin": min_data_in_bin,
-        "method": method,
-        "weights": weights,
-        "missing": missing,
-        "min_frequency": min_frequency,
-        "max_cat_to_onehot": max_cat_to_onehot,
-        "forced_bounds": forced_bounds,
-        "special_values": special_values,
-        "round_bounds": round_bounds,
-    }
+    plan = make_plan(
+        _schema_of(frame), columns, by, categorical, unseen, settings, max_bin=max_bin,
+        min_data_in_bin=min_data_in_bin, method=method, weights=weights, missing=missing,
+        min_frequency=min_frequency, max_cat_to_onehot=max_cat_to_onehot,
+        forced_bounds=forced_bounds, special_values=special_values, round_bounds=round_bounds,
+    )  # fmt: skip
+    return _fit_plan(frame, plan, progress)
+
+
+def _schema_of(frame: pl.DataFrame | pl.LazyFrame | Source) -> Mapping[str, pl.DataType]:
+    if isinstance(frame, pl.DataFrame):
+        return dict(zip(frame.columns, frame.dtypes, strict=True))
+    if isinstance(frame, pl.LazyFrame) or not isinstance(frame, Source):
+        return check_frame(frame).collect_schema()
+    return frame.schema
+
+
+def _fit_plan(
+    frame: pl.DataFrame | pl.LazyFrame | Source, plan: Plan, progress: bool | None
+) -> Binner:
     if isinstance(frame, pl.LazyFrame):
-        frame = LazySource(frame, progress)
-    elif isinstance(frame, pl.DataFrame) or not isinstance(frame, Source):
-        check_frame(frame)
-    plan = make_plan(frame.schema, columns, by, categorical, unseen, settings or {}, defaults)
-    if isinstance(frame, LazySource) and (held := frame.collect_if_small(plan.needed)) is not None:
-        frame = held
+        source = LazySource(frame, progress)
+        held = source.collect_if_small(plan.needed)
+        frame = source if held is None else held
     if isinstance(frame, pl.DataFrame):
         return Binner(fit_in_memory(frame, plan))
     return Binner(fit_streamed(frame, plan))
@@ -194,16 +200,19 @@ def bin_frame(
     >>> pl.DataFrame({"x": [1, 2, 8, 9]}).lgbin.bin(max_bin=2, min_data_in_bin=1)["x"].to_list()
     [0, 0, 1, 1]
     """
-    # Rounding moves no fitted row, so it shows only in labels or on rows that a fit leaves out.
-    every_row_fitted = isinstance(frame, pl.DataFrame) and weights is None and not settings
-    shows = not every_row_fitted or output not in ("index", "one_hot")
-    binner = fit(
-        frame, columns, by, max_bin, min_data_in_bin, method, categorical, weights, missing,
-        settings, min_frequency=min_frequency, max_cat_to_onehot=max_cat_to_onehot,
-        forced_bounds=forced_bounds, special_values=special_values, unseen=unseen,
-        round_bounds=check_flag("round_bounds", round_bounds) and shows, progress=progress,
+    in_one_step = isinstance(frame, pl.DataFrame) and output == "index"
+    # Rounding moves no fitted row, so an index shows it only on rows that a fit leaves out.
+    is_unseen = in_one_step and weights is None and not settings
+    plan = make_plan(
+        _schema_of(frame), columns, by, categorical, unseen, settings, max_bin=max_bin,
+        min_data_in_bin=min_data_in_bin, method=method, weights=weights, missing=missing,
+        min_frequency=min_frequency, max_cat_to_onehot=max_cat_to_onehot,
+        forced_bounds=forced_bounds, special_values=special_values,
+        round_bounds=check_flag("round_bounds", round_bounds) and not is_unseen,
     )  # fmt: skip
-    return binner.transform(frame, output, suffix, dtype=dtype)
+    if isinstance(frame, pl.LazyFrame) or not in_one_step:
+        return _fit_plan(frame, plan, progress).transform(frame, output, suffix, dtype=dtype)
+    return bin_in_memory(frame, plan, suffix, dtype)
 
 
 @overload

@@ -18,7 +18,6 @@ from polars_lgbin.columns.names import Columns, check_name, expand
 from polars_lgbin.columns.typed import by_kind, read_typed
 from polars_lgbin.export import document
 from polars_lgbin.export.forced_bins import write_forced_bins
-from polars_lgbin.export.native import native_exprs
 from polars_lgbin.expressions.list_inputs import unwrap_fit
 from polars_lgbin.model import edits
 from polars_lgbin.model.column_model import ColumnModel
@@ -402,6 +401,8 @@ class Binner:
         >>> pl.DataFrame({"age": [40]}).select(Binner.from_bounds({"age": [18]}).exprs()).item()
         1
         """
+        from polars_lgbin.export.native import native_exprs
+
         applier = self._applier(output, suffix, dtype)
         return native_exprs(applier) if native else applier.exprs()
 

@@ -1,10 +1,10 @@
-import math
+import os
 
 import polars as pl
 import pytest
 from hypothesis import HealthCheck, settings
 
-from polars_lgbin.runtime import jit
+from polars_lgbin.runtime import payback
 from polars_lgbin.streaming import sources
 
 settings.register_profile(
@@ -34,20 +34,20 @@ def run(request):
 
 
 @pytest.fixture(autouse=True)
-def as_in_a_new_process(monkeypatch):
-    """Earlier tests must not decide whether this one runs the compiled kernels."""
-    monkeypatch.setattr(jit, "_allowance", jit.ALLOWANCE)
+def one_route(monkeypatch):
+    """Earlier tests must not decide whether this one runs the kernels. CI tries both defaults."""
+    monkeypatch.setattr(payback, "always", os.environ.get("LGBIN_KERNELS") == "1")
 
 
 @pytest.fixture(params=["plain", "compiled"])
 def kernels(request, monkeypatch):
     """Runs a test without the compiled kernels, and with them."""
-    monkeypatch.setattr(jit, "_allowance", math.inf if request.param == "plain" else -1)
+    monkeypatch.setattr(payback, "always", request.param == "compiled")
 
 
 @pytest.fixture
 def compiled(monkeypatch):
-    monkeypatch.setattr(jit, "_allowance", -1)
+    monkeypatch.setattr(payback, "always", True)
 
 
 @pytest.fixture

@@ -8,7 +8,9 @@ import polars as pl
 import pytest
 from frames import mixed
 
-from polars_lgbin.runtime import jit
+from polars_lgbin.runtime import payback
+
+pytestmark = pytest.mark.usefixtures("streamed")
 
 TWO_PASSES = {"method": "lightgbm"}
 
@@ -31,11 +33,11 @@ def test_one_pass_compiled_and_the_next_not(monkeypatch):
     frame = (
         mixed().select("x", "city", "w", "g").with_columns(c=pl.col("city").cast(pl.Categorical))
     )
-    allowances = cycle([-1, math.inf])
+    routes = cycle([True, False])
 
     def switch(rows):
         if len(rows):
-            monkeypatch.setattr(jit, "_allowance", next(allowances))
+            monkeypatch.setattr(payback, "always", next(routes))
         return rows
 
     options = {"weights": "w", "by": "g"}

@@ -8,7 +8,7 @@ from decimal import Decimal
 import polars as pl
 import pytest
 from engines import DIALECTS, assert_same_bins, connected
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
@@ -64,7 +64,7 @@ def some_of(draw, values, least=0):
 def edited(draw, binner, kind, is_categorical, segment):
     """An edit that makes no sense for these bins is refused, and so left out."""
     values = draw(st.sampled_from(kind))
-    with suppress(TypeError, ValueError, pl.exceptions.InvalidOperationError):
+    with suppress(TypeError, ValueError):
         match draw(st.sampled_from(["move", "move", "join", "name"])):
             case "move" if is_categorical:
                 members = draw(some_of(values, 2))
@@ -108,7 +108,7 @@ def cases(draw):
         unseen=draw(st.sampled_from(["null", "overall"])) if by else "error",
         method="greedy" if is_categorical else draw(st.sampled_from(["greedy", "lightgbm"])),
         missing=draw(st.sampled_from(["auto", "bin", "null", "lightgbm"])),
-        special_values=() if is_categorical else draw(some_of(values)),
+        special_values=draw(some_of(values)),
         round_bounds=draw(st.booleans()),
         min_data_in_bin=1,
     )
@@ -118,9 +118,6 @@ def cases(draw):
             binner = draw(edited(binner, kind, is_categorical, draw(segments)))
     if draw(st.booleans()):
         frame = frame_of(draw(st.sampled_from(kind)), draw(st.sampled_from(key_kind)))
-    is_narrower = values.dtype != frame["x"].dtype and frame["x"].dtype in NARROW
-    # Where two categories narrow to one float, `transform` finds it in only some segments.
-    assume(not (by and is_categorical and values.dtype.is_float() and is_narrower))
     return binner, frame, fitted.schema
 
 
@@ -153,7 +150,6 @@ def refusals_for(frame, fitted):
     causes = []
     for column in frame:
         if column.dtype.is_decimal() and column.dtype != fitted[column.name]:
-            assume(fitted[column.name] != pl.Boolean)  # `transform` cannot compare those.
             is_narrow = fitted[column.name] in NARROW
             causes += ["holds a decimal", *["does not suit"] * is_narrow]
     try:

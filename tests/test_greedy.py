@@ -111,7 +111,7 @@ def test_weights_that_sum_to_one_keep_their_proportions():
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("max_bin", [16, 255, 5000])
-def test_long_columns_are_exact(compiled, shape, max_bin):
+def test_long_columns_are_exact(kernels, shape, max_bin):
     values = large(shape)
     present = values[~np.isnan(values)]
     distinct, counts = np.unique(present, return_counts=True)
@@ -131,7 +131,15 @@ def test_long_columns_with_weights_and_forced_bounds(compiled, shape):
     assert fit(frame_of(values).with_columns(w=weights), 64, weights="w", **options) == expected
 
 
-def test_a_sample_that_misjudges_the_distinct_values_changes_nothing(compiled):
+def test_rows_of_weight_0_among_ties_are_no_neighbours(compiled):
+    rng = np.random.default_rng(0)
+    values = np.append(1 + rng.integers(0, 12, 5000) * 1e-12, [-1e9, 1e9] * 5000)
+    weights = np.append(values[:5000] * 1e12 % 2 < 1, [1] * 10_000).astype(int)
+    expected = greedy_bounds(values[weights > 0].tolist(), 255)
+    assert fit(frame_of(values).with_columns(w=weights), weights="w") == expected
+
+
+def test_a_few_odd_values_among_heavy_ties(compiled):
     rng = np.random.default_rng(0)
     values = np.where(rng.random(2_000_000) < 0.02, rng.random(2_000_000), 0.0)
     values += rng.integers(0, 1500, len(values))
@@ -147,7 +155,7 @@ def test_the_bare_rule_counts_dates_in_seconds():
     assert lgbin.greedy_find_bin(pl.Series([0, 2]).cast(pl.Date), [3, 3], 2) == [86_400, INF]
 
 
-def test_a_column_long_enough_to_sort_in_halves(compiled):
+def test_so_many_bins_that_the_column_is_sorted(compiled):
     values = large("not finite", 4_300_000)
     counted = np.unique(values[~np.isnan(values)], return_counts=True)
     assert fit(frame_of(values), 60_000) == lgbin.greedy_find_bin(*counted, 60_000)

@@ -9,6 +9,7 @@ WORK = """
 import os, signal, sys, threading
 import numpy as np, polars as pl, polars_lgbin as lgbin
 
+lgbin.runtime.payback.always = True  # This little work would not repay the kernels.
 df = pl.DataFrame({name: np.arange(5_000_000.0) for name in "xy"})
 binner = lgbin.Binner.from_bounds({name: np.arange(100) * 50_000.0 for name in "xy"})
 
@@ -133,6 +134,8 @@ def test_a_retry_after_ctrl_c(run_script, moment):
 ALL_ROUTES = """
 import hashlib, numpy as np, polars as pl, polars_lgbin as lgbin
 
+lgbin.streaming.sources.MEMORY_BUDGET = -1
+lgbin.warm_up()
 rng = np.random.default_rng(0)
 df = pl.DataFrame({"x": rng.normal(size=600_000), "n": rng.integers(0, 900, 600_000)})
 df = df.with_columns(c=(pl.col("n") % 9).cast(pl.String))

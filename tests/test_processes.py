@@ -21,6 +21,8 @@ import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 import numpy as np, polars as pl, polars_lgbin as lgbin
 
+lgbin.runtime.payback.always = True
+lgbin.streaming.sources.MEMORY_BUDGET = -1
 rng = np.random.default_rng(0)
 df = pl.DataFrame({"x": rng.normal(size=600_000), "n": rng.integers(0, 900, 600_000)})
 df = df.with_columns(pl.when(pl.col("n") > 9).then("x"), c=(pl.col("n") % 9).cast(pl.String))
@@ -46,6 +48,7 @@ if __name__ == "__main__":
 LARGE_WORK = """
 import sys, numpy as np, polars as pl, polars_lgbin as lgbin
 
+lgbin.runtime.payback.always = True  # This little work would not repay the kernels.
 bins = pl.DataFrame({"x": np.arange(10_000_000.0)}).select(lgbin.bucketize("x", [9.5]))
 print(bins["x"].sum(), "numba" in sys.modules, lgbin.__file__)
 """

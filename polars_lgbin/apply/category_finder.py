@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_lgbin.columns.floats import nan_to_null
-from polars_lgbin.columns.lookup import Lookup, pair_up
+from polars_lgbin.columns.lookup import Lookup, narrower_float, pair_up
 from polars_lgbin.model.category_map import CategoryMap
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.runtime.arrays import Indices, Ints, group_ids_of
@@ -17,9 +17,13 @@ from polars_lgbin.runtime.caching import cached
 class CategoryFinder:
     """Finds the bins of columns of any type that can be compared with the categories."""
 
-    def __init__(self, model: ColumnModel) -> None:
+    def __init__(self, model: ColumnModel, dtype: pl.DataType | None) -> None:
+        """`dtype` is that of the columns, if they are floats."""
         assert isinstance(model.matcher, CategoryMap)
         self._values, self._layout = model.matcher.values, model.layout
+        if dtype is not None and self._values.dtype.is_float() and model.layout.groups > 1:
+            # Floats meet at the narrower width, where categories of two groups can be one.
+            self._values = self._values.cast(narrower_float(dtype, self._values.dtype))
 
     def fill(
         self, column: pl.Series, bins: NDArray[Any], offsets: Ints | None, group_ids: Indices | None
@@ -59,4 +63,6 @@ class CategoryFinder:
     @cached
     def _pairs(self) -> Lookup:
         codes = self._distinct.positions(self._values)
-        return Lookup(pair_up(group_ids_of(self._layout.offsets), codes, self._distinct.size))
+        pairs = pair_up(group_ids_of(self._layout.offsets), codes, self._distinct.size)
+        unmatched = pl.Series(-1 - np.arange(len(pairs)))  # Of two that became one, the first wins.
+        return Lookup(pairs.zip_with(pairs.is_first_distinct(), unmatched))

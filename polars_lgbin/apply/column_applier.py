@@ -1,6 +1,6 @@
 """Give each row of a column an output: find its bin, and look that up."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -8,13 +8,14 @@ from numpy.typing import DTypeLike, NDArray
 
 from polars_lgbin.apply.category_finder import CategoryFinder
 from polars_lgbin.apply.range_finder import RangeFinder
-from polars_lgbin.columns.floats import null_unless
+from polars_lgbin.columns.floats import is_present, null_unless
 from polars_lgbin.columns.kinds import blank_as_null, describe
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.intervals import Intervals
 from polars_lgbin.model.outputs import check_numbering, output_table
 from polars_lgbin.options import NUMPY_INDEX_TYPES, IndexType, check_index_type, polars_type
-from polars_lgbin.runtime.arrays import Indices, Ints, aligned_empty, group_ids_of
+from polars_lgbin.runtime.arrays import Indices, Ints, group_ids_of
+from polars_lgbin.runtime.memory import large_empty
 
 
 class ColumnApplier:
@@ -62,17 +63,23 @@ class ColumnApplier:
         return self._tables[key]
 
     def __call__(
-        self, column: pl.Series, offsets: Ints | None = None, group_ids: Indices | None = None
+        self,
+        column: pl.Series,
+        offsets: Ints | None = None,
+        group_ids: Indices | None = None,
+        ranges: Indices | None = None,
     ) -> pl.Series:
+        """`ranges`, from the fit of these very rows, spares the search. It is overwritten."""
+        layout, where = self._model.layout, _Where(offsets, group_ids, ranges)
         if self._once:
             self.check_fits(describe(column.name))
         if self._output == "index":  # Its table holds each bin's own number, so it is skipped.
-            return self._indices(column, offsets, group_ids)
+            return self._indices(column, where)
         check_numbering(self._model)
-        rows = self.table_rows(column, offsets, group_ids)
-        if not self._once or self._model.layout.groups == 1:
+        rows = self._table_rows(column, where)
+        if not self._once or layout.groups == 1:
             return self.table(column.dtype).gather(rows).alias(column.name)
-        used = np.zeros(self._model.layout.row_offsets[-1], np.bool_)
+        used = np.zeros(layout.row_offsets[-1], np.bool_)
         used[rows] = True
         shown = self._model.shown_type(column.dtype)
         table = output_table(
@@ -80,46 +87,58 @@ class ColumnApplier:
         )
         return table.gather((used.cumsum() - 1)[rows]).alias(column.name)
 
-    def table_rows(
-        self, column: pl.Series, offsets: Ints | None = None, group_ids: Indices | None = None
-    ) -> NDArray[Any]:
+    def table_rows(self, column: pl.Series, group_ids: Indices | None) -> NDArray[Any]:
         """Where each row looks in an output's table. Missing rows have a place too."""
-        bins, _ = self._find(column, np.uint32, offsets, group_ids)
+        return self._table_rows(column, _Where(None, group_ids, None))
+
+    def _table_rows(self, column: pl.Series, where: "_Where") -> NDArray[Any]:
+        bins, _ = self._find(column, np.uint32, where)
         if self._model.layout.groups == 1:
             return bins
-        return self._model.layout.row_offsets.take(_ids(offsets, group_ids)) + bins
+        return self._model.layout.row_offsets.take(where.ids()) + bins
 
-    def _indices(
-        self, column: pl.Series, offsets: Ints | None, group_ids: Indices | None
-    ) -> pl.Series:
-        bins, missing = self._find(column, NUMPY_INDEX_TYPES[self._index_type], offsets, group_ids)
+    def _indices(self, column: pl.Series, where: "_Where") -> pl.Series:
+        bins, missing = self._find(column, NUMPY_INDEX_TYPES[self._index_type], where)
         result, null_missing = pl.Series(column.name, bins), self._model.layout.null_missing
         if not missing or not null_missing.any():
             return result
-        keep = column.is_not_null()
-        if missing > column.null_count():
-            keep &= column.is_not_nan()
+        keep = column.is_not_nan() if missing > column.null_count() else is_present(column)
         if not null_missing.all():
-            keep |= pl.Series(~null_missing[_ids(offsets, group_ids)])
+            keep |= pl.Series(~null_missing[where.ids()])
         return null_unless(result, keep)
 
     def _find(
-        self, column: pl.Series, dtype: DTypeLike, offsets: Ints | None, group_ids: Indices | None
+        self, column: pl.Series, dtype: DTypeLike, where: "_Where"
     ) -> tuple[NDArray[Any], int]:
         """Each row's bin, and how many rows are missing."""
         column = blank_as_null(column)
-        key = column.dtype if self._is_by_type else None
+        key = column.dtype if self._is_by_type or column.dtype.is_float() else None
         if key is None or key not in self._finders:
             self._model.check(column.name, column.dtype)
         if key not in self._finders:
-            finder = CategoryFinder(self._model) if key is None else RangeFinder(self._model, key)
-            self._finders[key] = finder
-        bins = aligned_empty(len(column), dtype)
-        return bins, self._finders[key].fill(column, bins, offsets, group_ids) if len(bins) else 0
+            self._finders[key] = (
+                RangeFinder(self._model, column.dtype)
+                if self._is_by_type
+                else CategoryFinder(self._model, key)
+            )
+        finder = self._finders[key]
+        if where.ranges is not None and isinstance(finder, RangeFinder):
+            group_ids = None if self._model.layout.groups == 1 else where.ids()
+            missing = finder.fill_from_fit(where.ranges, group_ids)
+            return where.ranges.astype(dtype, copy=False), missing
+        bins = large_empty(len(column), dtype)
+        return bins, finder.fill(column, bins, where.offsets, where.group_ids) if len(bins) else 0
 
 
-def _ids(offsets: Ints | None, group_ids: Indices | None) -> Indices:
-    if group_ids is not None:
-        return group_ids
-    assert offsets is not None
-    return group_ids_of(offsets)
+class _Where(NamedTuple):
+    """What is known of where some rows belong."""
+
+    offsets: Ints | None
+    group_ids: Indices | None
+    ranges: Indices | None
+
+    def ids(self) -> Indices:
+        if self.group_ids is not None:
+            return self.group_ids
+        assert self.offsets is not None
+        return group_ids_of(self.offsets)

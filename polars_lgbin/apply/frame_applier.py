@@ -1,6 +1,7 @@
 """Apply a frame's bins to a DataFrame, or in a lazy query."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -12,6 +13,7 @@ from polars_lgbin.apply.column_applier import ColumnApplier
 from polars_lgbin.columns.callbacks import ResultType, map_checked_rows, map_rows
 from polars_lgbin.columns.floats import null_unless, stack
 from polars_lgbin.columns.kinds import describe, is_number
+from polars_lgbin.columns.lists import frame_of
 from polars_lgbin.columns.names import unused_prefix
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.frame_model import FrameModel
@@ -35,8 +37,7 @@ class FrameApplier:
 
     def __post_init__(self) -> None:
         check_choice("output", self.output, FrameOutput)
-        if self.suffix is not None and not isinstance(self.suffix, str):
-            raise TypeError(f"`suffix` must be a string or None, not {self.suffix!r}")
+        check_suffix(self.suffix)
         check_index_type(self.index_type)
         for name, applier in self.appliers.items():
             applier.check_fits(describe(name))
@@ -107,17 +108,12 @@ class FrameApplier:
         rest = [name for name in self.names if name not in binned]
         results = parallel_map(lambda name: self._apply(name, columns[name], group_ids), rest)
         binned |= zip(rest, results, strict=True)
-        return pl.DataFrame(columns | {new: binned[name] for name, (new,) in self.names.items()})
+        columns |= {new: binned[name].alias(new) for name, (new,) in self.names.items()}
+        return frame_of(columns.values())
 
     def _check(self, frame: pl.DataFrame | pl.LazyFrame, schema: pl.Schema) -> None:
         self.model.check(frame, schema)
-        kept = [name for name in schema if self.suffix is not None or name not in self.names]
-        uses = Counter([*kept, *(new for names in self.names.values() for new in names)])
-        for name, count in uses.items():
-            if count > 1:
-                raise ValueError(
-                    f"the result would overwrite {describe(name)}; pass another `suffix`"
-                )
+        check_new_names(schema, self.names, self.suffix)
 
     def _plan(self, frame: pl.DataFrame) -> "_Plan":
         names, dtypes = frame.columns, frame.dtypes
@@ -151,6 +147,19 @@ class FrameApplier:
             return applier(column, group_ids=segment.to_numpy())
         group_ids = np.minimum(segment.to_numpy(), len(segments) - 1)
         return null_unless(applier(column, group_ids=group_ids), segment < len(segments))
+
+
+def check_suffix(suffix: str | None) -> None:
+    if suffix is not None and not isinstance(suffix, str):
+        raise TypeError(f"`suffix` must be a string or None, not {suffix!r}")
+
+
+def check_new_names(old: Iterable[str], new: dict[str, list[str]], suffix: str | None) -> None:
+    """`new` has the columns that each binned one gives."""
+    kept = [name for name in old if suffix is not None or name not in new]
+    for name, count in Counter(chain(kept, *new.values())).items():
+        if count > 1:
+            raise ValueError(f"the result would overwrite {describe(name)}; pass another `suffix`")
 
 
 @dataclass(frozen=True, eq=False)

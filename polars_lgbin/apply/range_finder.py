@@ -7,12 +7,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_lgbin.columns.floats import float_reader, to_floats
-from polars_lgbin.counts.grid import Finder, find_in_groups
+from polars_lgbin.counts.edges import Finder, find_edges, search_edges, search_groups
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.intervals import Intervals
 from polars_lgbin.model.matching import SpecialMatcher, exceeds
 from polars_lgbin.runtime.arrays import (
     BLOCK_ROWS,
+    NO_RANGE,
     Floats,
     Indices,
     Ints,
@@ -21,7 +22,6 @@ from polars_lgbin.runtime.arrays import (
     group_runs,
 )
 from polars_lgbin.runtime.caching import cached
-from polars_lgbin.runtime.jit import worth_compiling
 from polars_lgbin.runtime.threads import parallel_map
 
 _ROWS_FOR_A_TABLE = 1000
@@ -55,8 +55,24 @@ class RangeFinder:
 
         return sum(parallel_map(fill, blocks(len(column))))
 
+    def fill_from_fit(self, ranges: Indices, group_ids: Indices | None) -> int:
+        """As `fill`, in place, where a fit has left each of its rows' ranges."""
+        specials = len(self._intervals.specials)
+
+        def fill(rows: slice) -> int:
+            part = ranges[rows]
+            at = np.flatnonzero(part >= NO_RANGE - specials)
+            extras = part.take(at) - np.uint32(NO_RANGE - specials)
+            if group_ids is None:
+                part[at] = self._layout.extra_bins[0].take(extras)
+            else:
+                part[at] = self._layout.extra_bins[group_ids[rows].take(at), extras]
+            return int(np.count_nonzero(extras == specials))
+
+        return sum(parallel_map(fill, blocks(len(ranges), 4 * BLOCK_ROWS)))
+
     def _one_group(self, column: pl.Series, bins: NDArray[Any]) -> int:
-        tabled = len(column) >= _ROWS_FOR_A_TABLE and worth_compiling(len(column) // 8)
+        tabled = len(column) >= _ROWS_FOR_A_TABLE and find_edges.chosen_for(len(column))
         table, floats = self._table if tabled else None, float_reader(column)
         is_final = not self._needs_units and self._layout.reordered is None
         for_nan = int(self._layout.missing_bins[0]) if is_final else 0
@@ -65,18 +81,18 @@ class RangeFinder:
             values, out = floats(rows), bins[rows]
             found: NDArray[Any]
             if table is None:
-                absent = np.isnan(values)
-                found = np.where(absent, for_nan, self._thresholds.searchsorted(values))
-                nans = int(np.count_nonzero(absent))
+                found, absent = search_edges(values, self._thresholds), np.isnan(values)
+                if nans := int(np.count_nonzero(absent)):
+                    found = np.where(absent, for_nan, found)
             else:
                 found = out if out.dtype == np.uint32 else np.empty(len(values), np.uint32)
                 nans = table.find(values, for_nan, found)
             if not is_final:
                 found = self._bins_of(found, column, rows, values, 0)
-                found[np.isnan(values)] = self._layout.missing_bins[0]
-            self._mark_specials(found, column, rows, values, 0)
+                found = np.where(np.isnan(values), self._layout.missing_bins[0], found)
             if found is not out:
                 out[:] = found
+            self._mark_specials(out, column, rows, values, 0)
             return nans
 
         return sum(parallel_map(fill, blocks(len(column))))
@@ -103,8 +119,7 @@ class RangeFinder:
     def _many_groups(
         self, column: pl.Series, rows: slice, values: Floats, group_ids: Indices, out: NDArray[Any]
     ) -> int:
-        search = find_in_groups if worth_compiling(len(values) // 4) else _bisect
-        found = search(values, group_ids, self._thresholds, self._layout.offsets)
+        found = search_groups(values, group_ids, self._thresholds, self._layout.offsets)
         out[:] = self._bins_of(found, column, rows, values, group_ids)
         absent = np.flatnonzero(np.isnan(values))
         out[absent] = self._layout.missing_bins[group_ids[absent]]
@@ -146,13 +161,3 @@ class RangeFinder:
             at, ranks = self._specials.find(column, rows.start, values)
             groups = group_ids if isinstance(group_ids, int) else group_ids[at]
             bins[at] = self._layout.extra_bins[groups, ranks]
-
-
-def _bisect(values: Floats, group_ids: Indices, uppers: Floats, offsets: Ints) -> Ints:
-    start = offsets[group_ids]
-    low, high = start, offsets[1:][group_ids] - 1
-    while (low < high).any():
-        middle = (low + high) // 2
-        above = uppers[middle] < values
-        low, high = np.where(above, middle + 1, low), np.where(above, high, middle)
-    return low - start

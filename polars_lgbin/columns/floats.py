@@ -7,20 +7,28 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from polars_lgbin.columns.versions import decimals_to_floats
 from polars_lgbin.runtime.arrays import Floats, FloatsOut, Ints
-from polars_lgbin.runtime.jit import Kernel, helper, worth_compiling
+from polars_lgbin.runtime.jit import Kernel, helper
+from polars_lgbin.runtime.memory import large_empty
 
 SECONDS_PER_DAY = 86_400
 _TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
-_CONVERTED_WHOLE = 1 << 21
+_NOT_IN_NUMPY = {pl.Int128, pl.UInt128, pl.Boolean, pl.Null}
+_TEMPORAL = {pl.Date, pl.Datetime, pl.Duration, pl.Time}
+_DROPS_FRACTIONS = 1.5 * 2.0**52
+_BITS_OF_DROPS_FRACTIONS = 0x4338 << 48
+_ROWS_FOR_A_QUERY = 50_000
 _NAN = pl.Series([np.nan])
+_NULLS: dict[Any, pl.Series] = {
+    kind: pl.Series([None], dtype=kind) for kind in (pl.UInt8, pl.UInt32)
+}
 
 
 def null_unless(column: pl.Series, keep: pl.Series) -> pl.Series:
-    return column.zip_with(keep, column.clear(1))
+    null = _NULLS.get(type(column.dtype))  # Making one takes longer than masking a short column.
+    return column.zip_with(keep, column.clear(1) if null is None else null)
 
 
 def nan_to_null(column: pl.Series) -> pl.Series:
@@ -44,63 +52,76 @@ def physical(column: pl.Series) -> pl.Series:
     return column.to_physical() if is_logical else column
 
 
+def viewed_as_floats(column: pl.Series) -> Floats | None:
+    """The column's own memory, if that holds its floats in one piece."""
+    is_ready = type(column.dtype) is pl.Float64 and not column.has_nulls()
+    return column.to_numpy() if is_ready and column.n_chunks() == 1 else None
+
+
 def to_floats(column: pl.Series) -> Floats:
     """Temporal types count seconds. The result may share the column's memory."""
-    dtype = column.dtype
-    if _is_plain(dtype) and not column.has_nulls():
-        return _convert(physical(column).to_numpy(), dtype)
-    if dtype.is_temporal():
-        present, ticks = column.is_not_null(), column.to_physical()
-        ticks = ticks.zip_with(present, pl.Series([0], dtype=ticks.dtype))
-        return pl.Series(_convert(ticks.to_numpy(), dtype)).zip_with(present, _NAN).to_numpy()
-    if isinstance(dtype, pl.Decimal):
-        column = decimals_to_floats(column)
-    elif not isinstance(dtype, pl.Float64):
-        column = column.cast(pl.Float64)
-    if column.has_nulls():  # Several times faster than leaving nulls to `to_numpy`.
-        column = column.zip_with(column.is_not_null(), _NAN)
-    return column.to_numpy()
+    if type(column.dtype) is pl.Float64:
+        # This is several times faster than leaving nulls to `to_numpy`.
+        filled = column.zip_with(is_present(column), _NAN) if column.has_nulls() else column
+        return filled.to_numpy()
+    floats = large_empty(len(column), np.float64)
+    write_floats(column, floats)
+    return floats
 
 
-def float_reader(column: pl.Series) -> Callable[[slice | Ints], Floats]:
-    """A function from some rows to their floats.
+def write_floats(column: pl.Series, out: Floats) -> None:
+    """As `to_floats`, into `out`. NumPy converts where it can, as a call to Polars costs more."""
+    dtype, has_nulls = column.dtype, column.has_nulls()
+    kind = type(dtype)
+    if kind is pl.Decimal:
+        column, kind = decimals_to_floats(column), pl.Float64
+    elif kind in _NOT_IN_NUMPY or (has_nulls and kind not in _TEMPORAL):
+        column, kind = column.cast(pl.Float64), pl.Float64
+    if kind is pl.Float64:
+        out[:] = to_floats(column)
+    elif has_nulls:
+        present = column.is_not_null()
+        write_floats(column.zip_with(present, pl.Series([0]).cast(dtype)), out)
+        out[:] = pl.Series(out).zip_with(present, _NAN).to_numpy()
+    elif kind not in _TEMPORAL:
+        out[:] = column.to_numpy()
+    elif kind is pl.Date:
+        np.multiply(column.cast(pl.Int32).to_numpy(), float(SECONDS_PER_DAY), out=out)
+    else:
+        ticks = (column.cast(pl.Int64) if kind is pl.Time else column).to_numpy().view(np.int64)
+        to_seconds(ticks, ticks_per_second(dtype), out)
 
-    Converting a block at a time keeps memory flat. But threads queue for Python's lock after every
-    call to Polars, so NumPy does it where it can, and a shorter column is converted whole.
-    """
-    dtype = column.dtype
-    if _is_plain(dtype) and not column.has_nulls() and column.n_chunks() == 1:
-        stored = physical(column).to_numpy()
-        return lambda rows: _convert(stored[rows], dtype)
-    if len(column) <= _CONVERTED_WHOLE:
-        return to_floats(column).__getitem__
-    return lambda rows: to_floats(column[rows] if isinstance(rows, slice) else column.gather(rows))
+
+def is_present(column: pl.Series) -> pl.Series:
+    """A mask for `zip_with` of the rows that are not null. `is_not_null` would run a query."""
+    is_quick = len(column) < _ROWS_FOR_A_QUERY and column.dtype.is_numeric()
+    return column == column if is_quick else column.is_not_null()
 
 
-def _is_plain(dtype: pl.DataType) -> bool:
-    """Whether NumPy can view the values as Polars stores them."""
-    return not isinstance(dtype, pl.Decimal | pl.Int128 | pl.UInt128 | pl.Boolean | pl.Null)
-
-
-def _convert(stored: NDArray[Any], dtype: pl.DataType) -> Floats:
-    if isinstance(dtype, pl.Datetime | pl.Duration | pl.Time):
-        return to_seconds(stored, ticks_per_second(dtype))
-    floats = stored.astype(np.float64, copy=False)
-    return floats * SECONDS_PER_DAY if isinstance(dtype, pl.Date) else floats
+def float_reader(column: pl.Series) -> Callable[[slice], Floats]:
+    """A function from some rows to their floats. Converting by the block keeps memory flat."""
+    if (viewed := viewed_as_floats(column)) is not None:
+        return viewed.__getitem__
+    return lambda rows: to_floats(column.slice(rows.start, rows.stop - rows.start))
 
 
 def stack(columns: list[pl.Series]) -> tuple[pl.Series, Ints]:
     """Columns of one length as the groups of one Float64 column, and their offsets."""
-    stacked = np.concatenate([to_floats(column) for column in columns])
-    return pl.Series(stacked), np.arange(len(columns) + 1) * len(columns[0])
+    stacked = large_empty(len(columns) * len(columns[0]), np.float64).reshape(len(columns), -1)
+    for column, out in zip(columns, stacked, strict=True):
+        write_floats(column, out)
+    return pl.Series(stacked.ravel()), np.arange(len(columns) + 1) * len(columns[0])
 
 
-def to_seconds(ticks: Ints, per_second: int) -> Floats:
+def to_seconds(ticks: Ints, per_second: int, out: Floats | None = None) -> Floats:
     """`ticks / per_second`, correctly rounded, so that one instant is one number in every unit."""
-    if not worth_compiling(len(ticks) // 32):
-        return np.where(_fits_a_float(ticks), ticks / per_second, _in_two_parts(ticks, per_second))
-    seconds = np.empty(len(ticks))
-    _fill_seconds(ticks, per_second, seconds)
+    seconds = np.empty(len(ticks)) if out is None else out
+    if fill_seconds.chosen_for(len(ticks)):
+        fill_seconds(ticks, per_second, seconds)
+    else:
+        np.divide(ticks, per_second, out=seconds)
+        if len(ticks) and not (_fits_a_float(ticks.min()) and _fits_a_float(ticks.max())):
+            np.copyto(seconds, _in_two_parts(ticks, per_second), where=~_fits_a_float(ticks))
     return seconds
 
 
@@ -129,7 +150,15 @@ def _in_two_parts(ticks: Any, per_second: int) -> Any:
 
 
 @Kernel
-def _fill_seconds(ticks: Ints, per_second: int, seconds: FloatsOut) -> None:
+def fill_seconds(ticks: Ints, per_second: int, seconds: FloatsOut) -> None:
+    # Most processors convert Int64 one at a time, but an offset from a nearby start can be added
+    # to the bits of a float in a vector instruction. The second loop is for ticks too far apart.
+    start, far = ticks[0] if len(ticks) else 0, 0
     for i in range(len(ticks)):
+        offset = ticks[i] - start
+        far |= (offset + 2**51) >> 52 | (ticks[i] + 2**53) >> 54
+        exact = np.int64(offset + _BITS_OF_DROPS_FRACTIONS).view(np.float64) - _DROPS_FRACTIONS
+        seconds[i] = (exact + start) / per_second
+    for i in range(len(ticks) if far else 0):
         tick = ticks[i]
         seconds[i] = tick / per_second if _fits_a_float(tick) else _in_two_parts(tick, per_second)

@@ -23,12 +23,14 @@ class HashIndex:
         self._hashes = self._hashed(known)
         self._known = pl.concat([known, known.clear(1)], rechunk=True)
         self._slots = np.full(1 << max(12, (3 * len(known)).bit_length()), len(known), np.uint32)
-        _place.for_size(len(known))(self._hashes, self._slots)
+        place_hashes.or_interpreted(len(known))(self._hashes, self._slots)
 
     def find(self, column: pl.Series) -> Indices:
         """Each value's position, or the number of known values. That of a null means nothing."""
         found = np.empty(len(column), np.uint32)
-        _probe.for_size(len(column) // 2)(self._hashed(column), self._hashes, self._slots, found)
+        probe_hashes.or_interpreted(len(column))(
+            self._hashed(column), self._hashes, self._slots, found
+        )
         same = self._known.gather(found) == column
         if not same.all():
             found[same.not_().arg_true().to_numpy()] = len(self._hashes)
@@ -39,7 +41,7 @@ class HashIndex:
 
 
 @Kernel
-def _place(hashes: Ints, slots: IndicesOut) -> None:
+def place_hashes(hashes: Ints, slots: IndicesOut) -> None:
     mask = len(slots) - 1
     for position in range(len(hashes)):
         slot = (hashes[position] >> 20) & mask
@@ -49,7 +51,7 @@ def _place(hashes: Ints, slots: IndicesOut) -> None:
 
 
 @Kernel
-def _probe(hashes: Ints, known: Ints, slots: Indices, found: IndicesOut) -> None:
+def probe_hashes(hashes: Ints, known: Ints, slots: Indices, found: IndicesOut) -> None:
     mask = len(slots) - 1
     for row in range(len(hashes)):
         slot = (hashes[row] >> 20) & mask

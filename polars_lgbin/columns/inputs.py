@@ -5,7 +5,8 @@ import polars as pl
 
 from polars_lgbin.columns.floats import to_floats
 from polars_lgbin.columns.kinds import describe
-from polars_lgbin.runtime.arrays import Floats
+from polars_lgbin.runtime.arrays import Floats, blocks
+from polars_lgbin.runtime.threads import parallel_map
 
 _LARGEST_WEIGHT = 1e280  # So that no sum of weights overflows.
 
@@ -35,9 +36,12 @@ def read_weights(weights: pl.Series, column: str) -> Floats:
     if weights.has_nulls():
         raise ValueError(f"{subject} must not be null")
     values = to_floats(weights)
-    valid = (values >= 0) & (values <= _LARGEST_WEIGHT)
-    if not valid.all():
-        bad = values[valid.argmin()]
+
+    def are_valid(rows: slice) -> bool:
+        return bool(values[rows].min() >= 0 and values[rows].max() <= _LARGEST_WEIGHT)
+
+    if not all(parallel_map(are_valid, blocks(len(values)))):
+        bad = values[((values >= 0) & (values <= _LARGEST_WEIGHT)).argmin()]
         cause = (
             "NaN" if np.isnan(bad)
             else "negative" if bad < 0

@@ -10,13 +10,22 @@ def describe(name: str) -> str:
     return f"column {name!r}" if name else "the input"
 
 
+# These are asked for every column of every call, and a set answers faster than Polars' methods.
+_TEXT = {pl.String, pl.Categorical, pl.Enum}
+_NUMBERS = {
+    *(pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.Int128, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64),
+    *(pl.UInt128, pl.Float16, pl.Float32, pl.Float64, pl.Decimal, pl.Boolean, pl.Null),
+    *(pl.Date, pl.Datetime, pl.Duration, pl.Time),
+}
+
+
 def is_text(dtype: pl.DataType) -> bool:
-    return isinstance(dtype, pl.String | pl.Categorical | pl.Enum)
+    return type(dtype) in _TEXT
 
 
 def is_number(dtype: pl.DataType) -> bool:
     """Whether a column can be binned by bounds."""
-    return dtype.is_numeric() or dtype.is_temporal() or isinstance(dtype, pl.Boolean | pl.Null)
+    return type(dtype) in _NUMBERS
 
 
 def kind_of(dtype: pl.DataType) -> str:
@@ -81,3 +90,10 @@ def errors_about(name: str) -> Iterator[None]:
         if describe(name) in str(error) or type(error) not in (TypeError, ValueError):
             raise
         raise type(error)(f"{describe(name)}: {error}") from None
+
+
+def cast_or_null(values: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """Polars has no cast between Booleans and Decimals, so those go by way of an integer."""
+    if {type(values.dtype), type(dtype)} == {pl.Boolean, pl.Decimal}:
+        values = values.cast(pl.Int8, strict=False)
+    return values.cast(dtype, strict=False)

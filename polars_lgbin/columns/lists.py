@@ -8,6 +8,8 @@ import polars as pl
 from polars_lgbin.columns.kinds import describe
 from polars_lgbin.runtime.arrays import Indices, Ints, group_ids_of, offsets_of, one_group, sizes_of
 
+_LIST_OF_BINS = pl.List(pl.UInt32())
+
 
 def flatten(lists: pl.Series) -> tuple[pl.Series, Ints]:
     """All items, under the lists' name, and the offsets. A null list counts as empty."""
@@ -44,13 +46,16 @@ def distinct_lists(lists: pl.Series) -> tuple[pl.Series, Indices]:
 
 
 def frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:
-    """Given a list, Polars would rename a column whose name is empty."""
-    return pl.DataFrame({column.name: column for column in columns})
+    """A later column replaces one of its name. Given a list, Polars renames an empty name."""
+    named = {column.name: column for column in columns}
+    return pl.DataFrame(named if "" in named else list(named.values()))
 
 
 def nest(items: pl.Series, offsets: Ints) -> pl.Series:
     """The inverse of `flatten`."""
     if len(offsets) == 2:
+        if offsets[1] and type(items.dtype) is pl.UInt32:  # `implode` would run a query.
+            return items.reshape((1, -1)).cast(_LIST_OF_BINS)
         return items.implode()
     grouped = pl.DataFrame({"group": pl.Series(group_ids_of(offsets)).set_sorted(), "item": items})
     lists = grouped.group_by("group", maintain_order=True).agg("item")["item"]

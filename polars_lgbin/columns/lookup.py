@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from polars_lgbin.columns.floats import physical
 from polars_lgbin.columns.hash_index import HashIndex
-from polars_lgbin.columns.kinds import is_text
-from polars_lgbin.runtime.arrays import Indices, aligned_empty, blocks
+from polars_lgbin.columns.kinds import cast_or_null, is_text
+from polars_lgbin.runtime.arrays import Indices, blocks
 from polars_lgbin.runtime.caching import cached
+from polars_lgbin.runtime.memory import large_empty
 from polars_lgbin.runtime.threads import parallel_map
 
 Coder: TypeAlias = Callable[[pl.Series], NDArray[Any]]
@@ -46,7 +47,7 @@ class Lookup:
     def translate(
         self, column: pl.Series, table: NDArray[Any], out: NDArray[Any] | None = None
     ) -> NDArray[Any]:
-        result = aligned_empty(len(column), table.dtype) if out is None else out
+        result = large_empty(len(column), table.dtype) if out is None else out
         if column.null_count() == len(column) or not len(self._known):
             result[:] = np.where(column.is_null().to_numpy(), table[-1], table[-2])
             return result
@@ -89,15 +90,16 @@ class _Held:
         found = pl.DataFrame({"value": known}).with_row_index()
         if known.dtype.is_float() and dtype.is_float():
             # 0.1 differs between widths, so floats meet at the narrower one.
-            dtype = min(known.dtype, dtype, key=(pl.Float16, pl.Float32, pl.Float64).index)
+            dtype = narrower_float(known.dtype, dtype)
             found = found.cast({"value": dtype}).unique("value", keep="first")
         elif known.dtype != dtype:
-            values = known.cast(dtype, strict=False)
-            holds = values.cast(known.dtype, strict=False).eq_missing(known)
+            values = cast_or_null(known, dtype)
+            holds = cast_or_null(values, known.dtype).eq_missing(known)
             found = found.with_columns(value=values).filter(holds)
         self._dtype = dtype
         self.values, self.places = found["value"].to_physical(), found["index"].to_numpy()
-        self._answers = np.append(self.places, len(known)).astype(np.uint32)
+        answers = np.append(self.places, len(known)).astype(np.uint32)
+        self._answers = None if np.array_equal(answers, np.arange(len(answers))) else answers
         self.span = range(0)
         """The integers from the lowest value to the highest, if they are few enough for a table."""
         if self.values.dtype in _WITHIN_INT64 and len(self.values):
@@ -108,7 +110,8 @@ class _Held:
     def find(self, column: pl.Series) -> Indices:
         if column.dtype != self._dtype:
             column = column.cast(self._dtype)
-        return self._answers.take(self._index.find(physical(column)))
+        found = self._index.find(physical(column))
+        return found if self._answers is None else self._answers.take(found)
 
     @cached
     def _index(self) -> HashIndex:
@@ -140,6 +143,10 @@ class KeyLookup:
                 self._pairs.append(Lookup(combined.unique()))
             lookup = self._pairs[step]
         return lookup, combined
+
+
+def narrower_float(first: pl.DataType, second: pl.DataType) -> pl.DataType:
+    return min(first, second, key=(pl.Float16, pl.Float32, pl.Float64).index)
 
 
 def pair_up(first: NDArray[Any], second: NDArray[Any], second_size: int) -> pl.Series:

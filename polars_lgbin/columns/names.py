@@ -1,6 +1,6 @@
 """Column names and selectors, as users give them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -21,7 +21,7 @@ def listed(columns: Any) -> list[Any]:
 
 
 def expand(
-    schema: pl.Schema,
+    schema: Mapping[str, pl.DataType],
     columns: Columns | None,
     argument: str,
     passed_over: Iterable[str] = (),

@@ -9,9 +9,11 @@ from typing import Protocol, Self, TypeVar
 
 import numpy as np
 
-from polars_lgbin.counts.grid import Finder, Grid, empty_table, find_in_groups, tally_cells
+from polars_lgbin.counts.edges import Finder, search_groups
+from polars_lgbin.counts.grid import Grid
 from polars_lgbin.counts.ranges import Ranges
-from polars_lgbin.counts.sorting import count_groups, count_rows
+from polars_lgbin.counts.sorting import count_rows
+from polars_lgbin.counts.tally import empty_table, merge_tables, tally_cells
 from polars_lgbin.counts.value_counts import Counts, Rows
 from polars_lgbin.runtime.arrays import (
     Flags,
@@ -20,7 +22,6 @@ from polars_lgbin.runtime.arrays import (
     Ints,
     group_ids_of,
     offsets_of,
-    one_group,
     ranks_of,
 )
 from polars_lgbin.runtime.caching import cached
@@ -34,36 +35,6 @@ class Probe(Protocol[Block, State]):
     def start(self) -> State: ...
     def add(self, state: State, block: Block, /) -> State: ...
     def merge(self, state: State, other: State, /) -> State: ...
-
-
-def merge_tables(table: Floats, other: Floats) -> Floats:
-    return np.column_stack(
-        [
-            np.minimum(table[:, 0], other[:, 0]),
-            np.maximum(table[:, 1], other[:, 1]),
-            table[:, 2:] + other[:, 2:],
-        ]
-    )
-
-
-@dataclass(frozen=True, eq=False)
-class GridTally:
-    """Tallies a whole column on a grid."""
-
-    grid: Grid
-
-    def start(self) -> Floats:
-        return empty_table(self.grid.cells)
-
-    def add(self, table: Floats, rows: Rows) -> Floats:
-        self.grid.tally(rows.values, rows.weights, table)
-        return table
-
-    merge = staticmethod(merge_tables)
-
-    def finish(self, table: Floats, units: Floats) -> Ranges:
-        missing = table[-1:, 3] if table[-1, 3] else table[-1:, 2]
-        return Ranges.from_table(table, np.zeros(len(table), np.uint32), missing.copy(), units)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +91,7 @@ class _Inside:
             cells = np.empty(len(rows.values), np.uint32)
             self._finder.find(rows.values, len(self.edges) - 1, cells)
         else:
-            cells = find_in_groups(rows.values, rows.group_ids, self.edges, self.offsets)
+            cells = search_groups(rows.values, rows.group_ids, self.edges, self.offsets)
             cells += self.offsets.astype(np.uint32).take(rows.group_ids)
             cells[np.isnan(rows.values)] = len(self.edges) - 1
         return cells
@@ -224,10 +195,7 @@ class Gather:
 
     def finish(self, parts: list[Rows], counts: Counts) -> Ranges:
         rows = concat_rows(parts)
-        if rows.weights is None and rows.group_ids is None:
-            found = count_groups(rows.values, one_group(len(rows.values)))
-        else:
-            found = count_rows(rows, len(counts.units))
+        found = count_rows(rows, len(counts.units))
         return Ranges(found, found.weights if rows.weights is None else np.ones(len(found.low)))
 
 

@@ -8,7 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_lgbin.runtime.arrays import Flags, Floats, Ints, reduce_groups, sizes_of
+from polars_lgbin.runtime.arrays import (
+    Flags,
+    Floats,
+    Ints,
+    blocks,
+    offsets_of,
+    reduce_groups,
+    sizes_of,
+)
+from polars_lgbin.runtime.memory import large_empty
+from polars_lgbin.runtime.threads import parallel_map
 
 _TOLERANCE = 1e-3
 # A total's last bits depend on the order of the rows. Totals such as 1 lie right on a power of two,
@@ -29,7 +39,7 @@ class Rounding(NamedTuple):
     def of(cls, totals: Floats, rows: Floats, steps: Floats, blurred: Floats) -> "Rounding":
         return cls(np.where(totals < rows, totals / np.maximum(rows, 1), 1.0), steps, blurred)
 
-    def check(self, deciding: Floats, proportions_matter: Flags | bool) -> None:
+    def check(self, deciding: Floats, proportions_matter: bool) -> None:
         """Refuse where the errors are large beside the weight that is `deciding` the bins."""
         swamped = (deciding > 0) & (self.blurred * self.steps > _TOLERANCE * deciding)
         if (swamped & (proportions_matter | (self.steps > _TOLERANCE * self.units))).any():
@@ -48,17 +58,57 @@ def steps_for(largest: Floats, totals: Floats, rows: Floats) -> Floats:
     )
 
 
-def rounded(weights: Floats, steps: Floats) -> tuple[Floats, Flags]:
+def rounded(weights: Floats, steps: Floats, out: Floats | None = None) -> tuple[Floats, Flags]:
     """A weight above zero stays above zero. Also says which changed noticeably."""
-    exact = np.maximum(np.rint(weights / steps), weights > 0) * steps
-    return exact, np.abs(exact - weights) > _TOLERANCE * weights
+    exact = np.divide(weights, steps, out=out)
+    np.rint(exact, out=exact)
+    blurred = exact <= 0.5 / _TOLERANCE
+    small = np.flatnonzero(blurred)
+    exact[small] = np.maximum(exact[small], weights[small] > 0)
+    exact *= steps
+    blurred[small] = np.abs(exact[small] - weights[small]) > _TOLERANCE * weights[small]
+    return exact, blurred
 
 
 def make_exact(weights: Floats, offsets: Ints) -> tuple[Floats, Rounding]:
-    def sums(items: Floats | Flags) -> Floats:
-        return reduce_groups(np.add, items.astype(np.float64, copy=False), offsets)
+    """Threads share one long group a block at a time, which also keeps each step in the cache."""
+    parts = blocks(len(weights)) if len(offsets) == 2 and len(weights) else [slice(0, len(weights))]
+    exact = large_empty(len(weights), np.float64)
 
-    rows = sums(weights > 0)
-    steps = steps_for(reduce_groups(np.maximum, weights, offsets), sums(weights), rows)
-    exact, blurred = rounded(weights, steps.repeat(sizes_of(offsets)))
-    return exact, Rounding.of(sums(exact), rows, steps, sums(blurred))
+    def each(ufunc: np.ufunc, items: Floats) -> Floats:
+        if len(parts) > 1:
+            return ufunc.reduce(items, keepdims=True)
+        return reduce_groups(ufunc, items, offsets)
+
+    def count(flags: Flags) -> Floats:
+        if len(offsets) == 2:
+            return np.array([np.count_nonzero(flags)], np.float64)
+        return each(np.add, flags.astype(np.float64))
+
+    def survey(rows: slice) -> tuple[Floats, Floats, Floats]:
+        return (
+            each(np.maximum, weights[rows]),
+            each(np.add, weights[rows]),
+            count(weights[rows] > 0),
+        )
+
+    largest, totals, sizes = np.array(parallel_map(survey, parts)).swapaxes(0, 1)
+    steps = steps_for(largest.max(axis=0), totals.sum(axis=0), sizes.sum(axis=0))
+    row_steps = steps if len(offsets) == 2 else steps.repeat(sizes_of(offsets))
+
+    def round_part(rows: slice) -> tuple[Floats, Floats]:
+        blurred = rounded(weights[rows], row_steps, exact[rows])[1]
+        return each(np.add, exact[rows]), count(blurred)
+
+    totals, blurred = np.array(parallel_map(round_part, parts)).sum(axis=0)
+    return exact, Rounding.of(totals, sizes.sum(axis=0), steps, blurred)
+
+
+def running_totals(weights: Floats, offsets: Ints, rounding: Rounding | None) -> Floats:
+    """The sum of each group's weights up to each. Whole numbers of steps add up exactly."""
+    if len(offsets) == 2:
+        return weights.cumsum()
+    sizes = sizes_of(offsets)
+    steps = 1.0 if rounding is None else rounding.steps.repeat(sizes)
+    totals = offsets_of((weights / steps).astype(np.int64))  # They may wrap; differences hold.
+    return (totals[1:] - totals[offsets[:-1]].repeat(sizes)) * steps

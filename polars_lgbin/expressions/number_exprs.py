@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -23,12 +23,13 @@ from polars_lgbin.columns.lists import flatten, flatten_beside, nest
 from polars_lgbin.columns.typed import Typed, read_typed
 from polars_lgbin.columns.versions import checked_type, choose_by_dtype
 from polars_lgbin.expressions.list_inputs import apply_fitted, unwrap_fit
-from polars_lgbin.fitting.number_fit import fit_counted, fit_numbers
+from polars_lgbin.fitting.number_fit import NumberFit, fit_numbers
 from polars_lgbin.fitting.recipes import NumberRecipe
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.edits import with_labels
 from polars_lgbin.model.number_input import read_bounds, read_specials, typed_model
 from polars_lgbin.model.points import NO_POINTS
+from polars_lgbin.one_step import bin_numbers
 from polars_lgbin.options import (
     Counting,
     IndexType,
@@ -100,11 +101,13 @@ def fit_bounds(
     )
     fit = _Fit(recipe, weights, counting)
 
-    def listed(model: ColumnModel, name: str) -> pl.Series:
+    def listed(fitted: _Fitted, name: str) -> pl.Series:
+        model = fitted.recipe.model(fitted.dtype, [fitted.fit.cuts])
         return model.matcher.to_lists(model.layout).alias(name)
 
     def from_rows(groups: pl.Series, weight_groups: pl.Series | None = None) -> pl.Series:
-        return listed(fit.of_rows(*flatten(groups), weight_groups), groups.name)
+        values, offsets = flatten(groups)
+        return listed(fit.of_rows(_unless_blank(values), offsets, weight_groups), groups.name)
 
     def from_counts(groups: pl.Series) -> pl.Series:
         return listed(fit.of_counts(groups), groups.name)
@@ -270,11 +273,12 @@ def bin(
 
     def fit_and_apply(groups: pl.Series, beside: pl.Series | None = None) -> pl.Series:
         values, offsets = flatten(groups)
+        values = _unless_blank(values)
         if fit.polars_counts and beside is not None:
-            model = fit.of_counts(beside)
+            _, own, fitted = fit.of_counts(beside)
         else:
-            model = fit.of_rows(values, offsets, beside)
-        return nest(ColumnApplier(model, output, dtype, once=True)(values, offsets), offsets)
+            _, own, fitted = fit.of_rows(values, offsets, beside, with_ranges=True)
+        return nest(bin_numbers(values, own, fitted, output, dtype, offsets), offsets)
 
     inputs = [
         column,
@@ -283,8 +287,14 @@ def bin(
     return back_to_rows(map_groups(fit_and_apply, inputs, _result_type(output, dtype)))
 
 
+class _Fitted(NamedTuple):
+    dtype: pl.DataType
+    recipe: NumberRecipe
+    fit: NumberFit
+
+
 class _Fit:
-    """The two routes from groups of a query to their model."""
+    """The two routes from groups of a query to their bounds."""
 
     def __init__(
         self, recipe: NumberRecipe, weights: IntoColumn | None, counting: Counting
@@ -296,21 +306,28 @@ class _Fit:
         self.polars_counts = counting == "polars" and self.needs_only_counts
 
     def of_rows(
-        self, values: pl.Series, offsets: Ints, weight_groups: pl.Series | None
-    ) -> ColumnModel:
-        values, recipe = self._checked(values)
-        weights = flatten_beside(weight_groups, offsets, "weights", values.name)
-        return recipe.model(values.dtype, [fit_numbers(values, offsets, recipe, weights)])
+        self,
+        values: pl.Series,
+        offsets: Ints,
+        weight_groups: pl.Series | None,
+        with_ranges: bool = False,
+    ) -> "_Fitted":
+        recipe = self._recipe.for_column(name := values.name, dtype := values.dtype)
+        weights = flatten_beside(weight_groups, offsets, "weights", name)
+        fit = fit_numbers(values, offsets, recipe, weights, with_ranges=with_ranges)
+        return _Fitted(dtype, recipe, fit)
 
-    def of_counts(self, groups: pl.Series) -> ColumnModel:
+    def of_counts(self, groups: pl.Series) -> "_Fitted":
         pairs, offsets = flatten(groups)
         values, counts = pairs.struct.unnest()
-        values, recipe = self._checked(values)
-        return recipe.model(values.dtype, [fit_counted(values, counts, offsets, recipe)])
+        values = _unless_blank(values)
+        recipe = self._recipe.for_column(values.name, values.dtype)
+        return _Fitted(values.dtype, recipe, fit_numbers(values, offsets, recipe, counts))
 
-    def _checked(self, values: pl.Series) -> tuple[pl.Series, NumberRecipe]:
-        values = values if is_number(values.dtype) else blank_as_null(values)
-        return values, self._recipe.for_column(values.name, values.dtype)
+
+def _unless_blank(values: pl.Series) -> pl.Series:
+    """A blank column of a type that cannot be binned is all missing."""
+    return values if is_number(values.dtype) else blank_as_null(values)
 
 
 def _check_countable(name: str, dtype: pl.DataType) -> None:

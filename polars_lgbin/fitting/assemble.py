@@ -6,7 +6,7 @@ from itertools import takewhile
 from traceback import walk_stack
 from typing import Any, TypeAlias
 
-from polars_lgbin.fitting.plan import Plan
+from polars_lgbin.fitting.plan import ColumnPlan, Plan
 from polars_lgbin.fitting.recipes import Chosen
 from polars_lgbin.model.frame_model import FrameModel
 from polars_lgbin.model.segments import Segments
@@ -17,16 +17,23 @@ Result: TypeAlias = Cuts | Chosen
 
 def assemble(plan: Plan, segments: Segments | None, results: list[list[Any]]) -> FrameModel:
     """Each column has a `Result` for its segments, or for all rows, or both in that order."""
-    models = {}
-    mostly_rare: list[tuple[str, Chosen]] = []
-    for column, parts in zip(plan.columns, results, strict=True):
-        models[column.name] = column.recipe.model(column.dtype, parts)
-        first = parts[0]
-        if isinstance(first, Chosen) and first.rare_share > 0.5 and not column.recipe.rule.lightgbm:
-            mostly_rare.append((column.name, first))
+    pairs = list(zip(plan.columns, results, strict=True))
+    warn_if_mostly_rare(
+        [(column, parts[0]) for column, parts in pairs if isinstance(parts[0], Chosen)]
+    )
+    return FrameModel(
+        {each.name: each.recipe.model(each.dtype, parts) for each, parts in pairs}, segments
+    )
+
+
+def warn_if_mostly_rare(fits: list[tuple[ColumnPlan, Chosen]]) -> None:
+    mostly_rare = [
+        (column.name, chosen)
+        for column, chosen in fits
+        if chosen.rare_share > 0.5 and not column.recipe.rule.lightgbm
+    ]
     if mostly_rare:
         _warn(_advice(mostly_rare))
-    return FrameModel(models, segments)
 
 
 def _advice(mostly_rare: list[tuple[str, Chosen]]) -> str:

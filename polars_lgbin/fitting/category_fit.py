@@ -75,7 +75,7 @@ def fit_categories(
     def group_ids() -> Indices | None:
         return None if groups == 1 else group_ids_of(offsets)
 
-    column, weights, _ = prepare_rows(recipe, column, weight_column)
+    column, weights, *_ = prepare_rows(recipe, column, weight_column)
     firsts = first_codes(column, group_ids(), recipe)
     rounding = None
     if weights is None:

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from polars_lgbin.columns.typed import read_typed
 from polars_lgbin.counts.value_counts import Counts
+from polars_lgbin.counts.weights import make_exact
 from polars_lgbin.options import NumberRule
 from polars_lgbin.rules.cuts import apply_rule
 from polars_lgbin.runtime.arrays import one_group
@@ -51,5 +52,6 @@ def greedy_find_bin(
     if not (np.isfinite(rows) & (rows >= 0)).all():
         raise ValueError("`counts` must be finite and not negative")
     values, rows = values[rows > 0], rows[rows > 0]
+    rows = make_exact(rows, one_group(len(rows)))[0]
     counted = Counts(values, values, rows, one_group(len(values)), np.zeros(1), np.ones(1))
     return apply_rule(counted, rule).cuts.uppers.tolist()

@@ -1,169 +1,140 @@
-"""Fit bounds on a column that is in memory."""
+"""Fit bounds on a column that is in memory: which route each run of groups takes."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import cache, reduce
-from typing import TypeVar
+from contextlib import nullcontext
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.floats import float_reader, to_floats
+from polars_lgbin.columns.floats import to_floats
 from polars_lgbin.columns.kinds import errors_about
-from polars_lgbin.counts.grid import Grid
-from polars_lgbin.counts.hashing import HashCounter
-from polars_lgbin.counts.probes import Gather, GridTally, Probe, concat_rows
-from polars_lgbin.counts.sorting import count_groups, count_rows
-from polars_lgbin.counts.value_counts import Counts, Rows
+from polars_lgbin.counts.chains import NO_CHAINS
+from polars_lgbin.counts.sorting import count_rows, sorted_entries
+from polars_lgbin.counts.value_counts import Rows
 from polars_lgbin.counts.weights import Rounding, make_exact
+from polars_lgbin.fitting import long_column, short_groups
 from polars_lgbin.fitting.recipes import NumberRecipe
-from polars_lgbin.fitting.refine import refine
 from polars_lgbin.fitting.rows import prepare_rows, take_sample
 from polars_lgbin.options import NumberRule
-from polars_lgbin.rules.cuts import Cuts, apply_rule
+from polars_lgbin.rules.cuts import Cuts, apply_rule, start_walk
+from polars_lgbin.rules.greedy import find_cuts
 from polars_lgbin.runtime.arrays import (
-    BLOCK_ROWS,
+    NO_RANGE,
     Floats,
+    Indices,
     Ints,
-    blocks,
     group_ids_of,
     group_runs,
+    one_group,
 )
-from polars_lgbin.runtime.jit import worth_compiling
-from polars_lgbin.runtime.threads import parallel_map, run_workers
+from polars_lgbin.runtime.memory import large_empty
+from polars_lgbin.runtime.payback import CUT_IN_ROWS
+from polars_lgbin.runtime.threads import parallel_map
 
-State = TypeVar("State")
 
-_SAMPLE_ROWS = 4096
+class NumberFit(NamedTuple):
+    cuts: Cuts
+    ranges: Indices | None
+    """Each row's range, if it was asked for and came at little cost. See `NO_RANGE`."""
 
 
 def fit_numbers(
-    column: pl.Series, offsets: Ints, recipe: NumberRecipe, weight_column: pl.Series | None = None
-) -> Cuts:
+    column: pl.Series,
+    offsets: Ints,
+    recipe: NumberRecipe,
+    weight_column: pl.Series | None = None,
+    *,
+    with_ranges: bool = False,
+) -> NumberFit:
     """The bounds of each group."""
+    rule, given = recipe.rule, len(column)
     rows = prepare_rows(recipe, column, weight_column)
     column, weights, offsets = rows.column, rows.weights, rows.offsets(offsets)
-    if weights is None:
-        column, offsets = take_sample(column, offsets, recipe.rule.lightgbm)
+    if weights is None and rule.lightgbm:
+        column, offsets = take_sample(column, offsets, rule.lightgbm)
+    length = int(offsets[-1])
+    compiled = _chooses_kernels(rule, length, len(offsets) - 1)
+    ranges = None
+    if with_ranges and compiled and weights is None and length == given:
+        ranges = large_empty(given, np.uint32)
+    runs = group_runs(offsets)
 
-    def fit_run(run: tuple[int, int]) -> Cuts:
-        start, stop = offsets[run[0]], offsets[run[1]]
+    def fit_run(run: tuple[int, int]) -> NumberFit:
+        part = slice(offsets[run[0]], offsets[run[1]])
         return _fit_run(
-            column.slice(start, stop - start),
-            offsets[run[0] : run[1] + 1] - start,
-            recipe.rule,
-            None if weights is None else weights[start:stop],
+            column.slice(part.start, part.stop - part.start),
+            None if weights is None else weights[part],
+            offsets[run[0] : run[1] + 1] - part.start,
+            rule,
+            compiled,
+            None if ranges is None else ranges[part],
         )
 
-    with errors_about(column.name):
-        return Cuts.concat(parallel_map(fit_run, group_runs(offsets)))
-
-
-def fit_counted(values: pl.Series, counts: pl.Series, offsets: Ints, recipe: NumberRecipe) -> Cuts:
-    """The bounds of each group, from values in any order and the rows of each."""
-    distinct = prepare_rows(recipe, values)
-    values, offsets = distinct.column, distinct.offsets(offsets)
-    counts = counts if distinct.kept is None else counts.filter(distinct.kept)
-
-    def fit_run(run: tuple[int, int]) -> Cuts:
-        start, stop = offsets[run[0]], offsets[run[1]]
-        rows = Rows(
-            to_floats(values.slice(start, stop - start)),
-            to_floats(counts.slice(start, stop - start)),
-            group_ids_of(offsets[run[0] : run[1] + 1] - start),
-        )
-        return apply_rule(count_rows(rows, run[1] - run[0]), recipe.rule).cuts
-
-    return Cuts.concat(parallel_map(fit_run, group_runs(offsets)))
-
-
-def _fit_run(column: pl.Series, offsets: Ints, rule: NumberRule, weights: Floats | None) -> Cuts:
-    groups = len(offsets) - 1
-    rounding = None
-    if weights is not None:
-        weights, rounding = make_exact(weights, offsets)
-
-    if groups == 1 and len(column) > 2 * BLOCK_ROWS and worth_compiling(len(column) // 2):
-        bounds = _fit_long(column, weights, rule, rounding)
-        if bounds is not None:
-            return bounds
-    if weights is None:
-        counts = count_groups(to_floats(column), offsets)
+    if len(runs) == 1:
+        cuts, ranges = _fit_run(column, weights, offsets, rule, compiled, ranges)
     else:
-        counts = count_rows(Rows(to_floats(column), weights, group_ids_of(offsets)), groups)
-    return _bounds_from(counts, rounding, rule)
+        fits = parallel_map(fit_run, runs)
+        cuts = Cuts.concat([fit.cuts for fit in fits])
+        ranges = ranges if all(fit.ranges is not None for fit in fits) else None
+    if ranges is not None:
+        for at, ranks in rows.specials:
+            ranges[at] = NO_RANGE - len(recipe.specials) + ranks
+    return NumberFit(cuts, ranges)
 
 
-def _bounds_from(counts: Counts, rounding: Rounding | None, rule: NumberRule) -> Cuts:
-    return apply_rule(counts.weighed(rounding), rule).cuts
-
-
-@cache
-def _fractions() -> Floats:
-    return np.random.default_rng(0).random(1 << 16)
-
-
-def _scattered(length: int) -> Ints:
-    """Positions for a sample. They steer only the speed; even steps would miss sorted ties."""
-    size = max(_SAMPLE_ROWS, 2 * int(length**0.5))
-    positions = np.sort((_fractions()[:size] * length).astype(np.int64))
-    return positions[np.diff(positions, prepend=-1) > 0]
-
-
-def _fit_long(
-    column: pl.Series, weights: Floats | None, rule: NumberRule, rounding: Rounding | None
-) -> Cuts | None:
-    """Fit without sorting the column, by the route that a sample favours. None if sorting wins."""
-    length, floats = len(column), float_reader(column)
-
-    def read(rows: slice) -> Rows:
-        return Rows(floats(rows), None if weights is None else weights[rows])
-
-    sample = np.sort(floats(_scattered(length)))
-    runs = count_groups(sample, np.array([0, len(sample)])).weights
-    once, twice = int((runs == 1).sum()), int((runs == 2).sum())
-    distinct = (
-        len(runs) + once * once / (2 * twice) if twice else (length if once > 64 else len(runs))
+def _chooses_kernels(rule: NumberRule, rows: int, groups: int) -> bool:
+    """LightGBM's forced bounds part tiny and missing values as only the sorting route can."""
+    if rule.lightgbm and rule.forced:
+        return False
+    cuts = min(rows // max(1, rule.min_data_in_bin), groups * rule.max_bin)
+    is_long = rows > groups * short_groups.MOST_ROWS
+    return (long_column.link_block if is_long else short_groups.fit_groups).chosen_for(
+        rows + CUT_IN_ROWS * cuts
     )
-    if distinct < length / 12:
 
-        def count(parts: Iterator[slice]) -> Rows:
-            counter = HashCounter(int(distinct))
-            for rows in parts:
-                counter.add(read(rows))
-            return counter.rows()
 
-        return _bounds_from(
-            count_rows(concat_rows(run_workers(count, blocks(length))), 1), rounding, rule
-        )
+def _fit_run(
+    column: pl.Series,
+    weights: Floats | None,
+    offsets: Ints,
+    rule: NumberRule,
+    compiled: bool,
+    ranges: Indices | None,
+) -> NumberFit:
+    cuts = rounding = None
+    with nullcontext() if weights is None else errors_about(column.name):
+        if weights is not None:
+            weights, rounding = make_exact(weights, offsets)
+        if compiled and (len(offsets) > 2 or offsets[-1] <= short_groups.MOST_ROWS):
+            values = to_floats(column)
+            cuts = short_groups.fit_short_groups(values, weights, offsets, rule, rounding, ranges)
+        elif compiled and offsets[-1] <= long_column.MOST_ROWS:
+            cuts = long_column.fit_long_column(column, weights, rule, rounding, ranges)
+        if cuts is None:
+            return NumberFit(_by_sorting(to_floats(column), weights, offsets, rule, rounding), None)
+    return NumberFit(cuts, ranges)
 
-    # More cells leave fewer rows to gather around each cut, but take longer to go through.
-    cells = max(1 << 12, int(0.8 * (length * rule.max_bin) ** 0.5))
-    # How often a light value repeats, erring high, as a sample can miss rare ties.
-    repeats = 2 * (twice + 2) * length / (len(sample) * max(once, 1))
-    slack = rule.max_bin * (repeats + (weights is not None)) / 3
-    if rule.max_bin * (slack + 2 * length / cells) > length / 2:
-        return None
 
-    def scan(probe: Probe[Rows, State]) -> State:
-        def worker(parts: Iterator[slice]) -> State:
-            return reduce(probe.add, map(read, parts), probe.start())
-
-        return reduce(probe.merge, run_workers(worker, blocks(length)))
-
-    tally = GridTally(Grid.over(sample, cells))
-    ranges = tally.finish(scan(tally), np.ones(1))
-    passes = refine(
-        replace(ranges, counts=ranges.counts.weighed(rounding)),
-        rule,
-        length // 2,
-        slack,
-        tally.grid,
+def _by_sorting(
+    values: Floats,
+    weights: Floats | None,
+    offsets: Ints,
+    rule: NumberRule,
+    rounding: Rounding | None,
+) -> Cuts:
+    groups = len(offsets) - 1
+    if groups != 1 or weights is not None or rule.lightgbm:
+        rows = Rows(values, weights, None if groups == 1 else group_ids_of(offsets))
+        return apply_rule(count_rows(rows, groups).weighed(rounding), rule).cuts
+    walk = start_walk(rule, 1, len(values), None)
+    find = find_cuts.or_interpreted(len(walk.bounds))
+    entries, missing = sorted_entries(values, rule.max_bin, writable=find is find_cuts)
+    find(
+        entries,
+        NO_CHAINS,
+        one_group(len(entries.low)),
+        np.full(1, float(missing)),
+        np.ones(1),
+        walk,
     )
-    try:
-        probe = next(passes)
-        while isinstance(probe, Gather):
-            probe = passes.send(scan(probe))
-    except StopIteration as finished:
-        return finished.value
-    return None  # It would have to look at most of the rows.
+    return Cuts.of(walk, None)

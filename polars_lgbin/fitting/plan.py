@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -26,8 +26,7 @@ _FOR_CATEGORIES = (*_SHARED, "min_frequency", "max_cat_to_onehot")
 _GIVEN_BY_KIND = ("forced_bounds", "special_values")
 
 
-@dataclass(frozen=True)
-class ColumnPlan:
+class ColumnPlan(NamedTuple):
     name: str
     dtype: pl.DataType
     recipe: NumberRecipe | CategoryRecipe
@@ -48,14 +47,16 @@ class Plan:
 
 
 def make_plan(
-    schema: pl.Schema,
+    schema: Mapping[str, pl.DataType],
     columns: Columns | None,
     by: Columns | None,
     categorical: Columns | None,
     unseen: Unseen,
-    settings: Mapping[str, Mapping[str, Any]],
-    defaults: dict[str, Any],
+    settings: Mapping[str, Mapping[str, Any]] | None,
+    **defaults: Any,
 ) -> Plan:
+    """`defaults` are the options that `settings` may override."""
+    settings = settings or {}
     check_choice("unseen", unseen, Unseen)
     if not isinstance(settings, Mapping) or not all(
         isinstance(own, Mapping) for own in settings.values()
@@ -98,27 +99,34 @@ def make_plan(
     CategoryRule.parse(defaults["min_frequency"], None, defaults["max_cat_to_onehot"], 1, "greedy")
     check_flag("round_bounds", defaults["round_bounds"])
     defaults = defaults | {option: by_kind(defaults[option], option) for option in _GIVEN_BY_KIND}
+    is_plain = not any(defaults[option] for option in _GIVEN_BY_KIND)
     plans = []
-    shared: dict[tuple[bool, pl.DataType], NumberRecipe | CategoryRecipe] = {}
+    shared: dict[Any, NumberRecipe | CategoryRecipe] = {}
     for name in names:
-        dtype, own = schema[name], settings.get(name, {})
+        dtype, own = schema[name], settings.get(name)
         is_categorical = name in as_categories or is_text(dtype)
-        recipe = None if own else shared.get((is_categorical, dtype))
-        with errors_about(name):
-            recipe = recipe or _recipe(
-                name, dtype, defaults, {"categorical": is_categorical, **own}
-            )
-        if not own:
-            shared[is_categorical, dtype] = recipe
-        plans.append(ColumnPlan(name, dtype, recipe, own.get("weights", defaults["weights"])))
+        # With nothing typed, one recipe suits all the columns of a sort that can be binned.
+        sort = is_categorical, is_text(dtype) or is_number(dtype), None if is_plain else dtype
+        if own or sort not in shared:
+            with errors_about(name):
+                recipe = _recipe(
+                    name, dtype, defaults, {"categorical": is_categorical, **(own or {})}
+                )
+            if not own:
+                shared[sort] = recipe
+        else:
+            recipe = shared[sort]
+        plans.append(
+            ColumnPlan(name, dtype, recipe, (own or {}).get("weights", defaults["weights"]))
+        )
     for option in _GIVEN_BY_KIND:
-        takers = {
-            kind_of(plan.dtype)
-            for plan in plans
-            if option == "special_values" or isinstance(plan.recipe, NumberRecipe)
-        }
-        for kind in defaults[option].keys() - takers:
-            raise ValueError(f"`{option}` are for {kind}, but no column is binned as such")
+        for kind in defaults[option]:
+            takers = (plan for plan in plans if kind_of(plan.dtype) == kind)
+            if not any(
+                option == "special_values" or isinstance(plan.recipe, NumberRecipe)
+                for plan in takers
+            ):
+                raise ValueError(f"`{option}` are for {kind}, but no column is binned as such")
     return Plan(plans, keys, unseen)
 
 

@@ -14,7 +14,12 @@ from polars_lgbin.columns.floats import (
     ticks_per_second,
     to_seconds,
 )
-from polars_lgbin.columns.kinds import check_category_column, check_comparable, check_typed
+from polars_lgbin.columns.kinds import (
+    check_category_column,
+    check_comparable,
+    check_number_column,
+    check_typed,
+)
 from polars_lgbin.columns.typed import Typed, read_typed, read_values
 from polars_lgbin.model.category_input import as_categories
 from polars_lgbin.model.category_map import CategoryMap
@@ -36,6 +41,7 @@ from polars_lgbin.options import (
 from polars_lgbin.rules.cuts import Cuts
 from polars_lgbin.rules.rounding import short_decimals, tolerances
 from polars_lgbin.runtime.arrays import Flags, Floats, reduce_groups
+from polars_lgbin.runtime.caching import cached
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +74,21 @@ class NumberRecipe:
             missing_after(missing, lightgbm),
         )
 
+    @cached
+    def suits_any_type(self) -> bool:
+        """Whether a column's Float64 values are all that the recipe needs."""
+        return not self.rule.forced and not len(self.specials)
+
+    @cached
+    def has_only_ranges(self) -> bool:
+        """Whether the bins are just the ranges, and missing rows get null."""
+        return self.missing in ("auto", "null") and not len(self.specials)
+
     def for_column(self, name: str, dtype: pl.DataType) -> Self:
         """The recipe for a column that suits it. Rows meet a forced bound in their own type."""
-        check_typed(name, dtype, self.forced.dtype, "`forced_bounds`")
+        check_number_column(name, dtype)
+        if self.forced.exact is not None:
+            check_typed(name, dtype, self.forced.dtype, "`forced_bounds`")
         if len(self.specials):
             self.specials.check(name, dtype, "`special_values`")
         if not self.rule.forced or self.rule.lightgbm:
@@ -96,7 +114,10 @@ class NumberRecipe:
                 on_a_value &= round_parts(values, dtype)[0]
                 as_float64 |= reduce_groups(np.logical_or, on_a_value, cuts.offsets)
         bounds = Points(values, cuts.offsets, as_float64, exact)
-        return ColumnModel.of(dtype, self._intervals(bounds, cuts.has_missing_bin), self.missing)
+        ends_in_nan = cuts.has_missing & bool(
+            self.rule.lightgbm and self.rule.lightgbm.separates_missing
+        )
+        return ColumnModel.of(dtype, self._intervals(bounds, ends_in_nan), self.missing)
 
     def _intervals(self, bounds: Points, ends_in_nan: Flags) -> Intervals:
         return Intervals(bounds, ends_in_nan, self.specials)

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from polars_lgbin.columns.floats import nan_to_null, with_one_zero
-from polars_lgbin.columns.kinds import is_number, is_text
+from polars_lgbin.columns.kinds import cast_or_null, is_number, is_text
 from polars_lgbin.columns.typed import typed_series
 from polars_lgbin.model.category_map import CategoryMap
 from polars_lgbin.model.column_model import ColumnModel
@@ -68,10 +68,10 @@ def as_categories(values: pl.Series, dtype: pl.DataType, subject: str | None) ->
     if is_text(dtype):
         cast = values.cast(pl.String).cast(dtype, strict=False)
     else:
-        cast = with_one_zero(values.cast(dtype, strict=False))
+        cast = with_one_zero(cast_or_null(values, dtype))
     holds = cast.is_not_null()
     if not is_text(dtype) and not dtype.is_float():  # Floats meet at the column's width.
-        holds = cast.cast(values.dtype, strict=False).eq_missing(values)
+        holds = cast_or_null(cast, values.dtype).eq_missing(values)
     if subject is not None and not holds.all():
         raise ValueError(f"{subject} hold {values.filter(~holds)[0]!r}, which is no {dtype}")
     return cast.filter(holds)

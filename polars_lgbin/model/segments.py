@@ -14,6 +14,8 @@ from polars_lgbin.options import MAX_SEGMENTS, Unseen
 from polars_lgbin.runtime.arrays import Indices
 from polars_lgbin.runtime.caching import cached
 
+_SAMPLE_ROWS = 1 << 15
+
 
 @dataclass(frozen=True, eq=False)
 class Segments:
@@ -29,6 +31,20 @@ class Segments:
             raise ValueError("the frame has no rows, so `by` finds no segment to fit")
         distinct = frame_of(map(with_one_zero, distinct))
         return cls(distinct.sort(pl.all(), nulls_last=True).rechunk(), unseen)
+
+    @classmethod
+    def with_rows(cls, keys: pl.DataFrame, unseen: Unseen) -> tuple[Self, Indices]:
+        """As `among`, with each row's segment. A sample often shows all, which spares a pass."""
+        if len(keys) > 8 * _SAMPLE_ROWS:
+            guess = cls.among(keys.gather_every(len(keys) // _SAMPLE_ROWS | 1), unseen)
+            if len(guess) < _SAMPLE_ROWS // 8:
+                found = guess.find(keys.get_columns())
+                if found.max() < len(guess):
+                    return guess, found
+                guess = cls.among(pl.concat([guess.keys, keys.filter(found == len(guess))]), unseen)
+                return guess, guess.find(keys.get_columns())
+        segments = cls.among(keys, unseen)
+        return segments, segments.find(keys.get_columns())
 
     def __len__(self) -> int:
         return len(self.keys)

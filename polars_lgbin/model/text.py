@@ -55,6 +55,8 @@ def value_text(values: pl.Series) -> pl.Series:
     """Categories, or the values of `point_values`, as text."""
     if isinstance(values.dtype, pl.Duration):
         return values.dt.to_string("polars")
+    if isinstance(values.dtype, pl.Time):
+        return values.dt.to_string("%H:%M:%S%.f")
     if isinstance(values.dtype, pl.Date | pl.Datetime):
         units = np.array(values.to_physical().fill_null(0).to_list(), object)
         seconds = _POLARS_CALENDAR_SECONDS * units_per_one(values.dtype)
@@ -106,10 +108,8 @@ def _moment_text(units: BigInts, dtype: pl.DataType) -> pl.Series:
     held = (units >= lowest) & (units <= highest)
     if isinstance(dtype, pl.Time | pl.Duration):
         moments = null_unless(_as_column(np.where(held, units, 0), dtype), pl.Series(held))
-        if isinstance(dtype, pl.Time):
-            return moments.dt.to_string("%H:%M:%S%.f")
-        text = moments.dt.to_string("polars")
-        if held.all() or dtype.time_unit == "ms":
+        text = value_text(moments)
+        if held.all() or getattr(dtype, "time_unit", "ms") == "ms":
             return text
         milliseconds = units * 1000 // int(units_per_one(dtype))
         return text.fill_null(_moment_text(milliseconds, pl.Duration("ms")))

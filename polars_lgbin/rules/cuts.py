@@ -1,20 +1,26 @@
 """The bounds that a rule gives, and the step from counts to them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from polars_lgbin.counts.chains import NO_CHAINS
+from polars_lgbin.counts.entries import Entries
 from polars_lgbin.counts.value_counts import Counts
-from polars_lgbin.counts.weights import Rounding
+from polars_lgbin.counts.weights import Rounding, running_totals
 from polars_lgbin.options import NumberRule
-from polars_lgbin.rules.greedy import ZERO, find_bounds, join_like_lightgbm
+from polars_lgbin.rules.greedy import Walk, find_cuts
+from polars_lgbin.rules.lightgbm_values import as_lightgbm_sees
 from polars_lgbin.runtime.arrays import (
+    NO_FLOATS,
+    NO_INTS,
     Flags,
     Floats,
     Ints,
     joined_offsets,
-    reduce_groups,
     sizes_of,
 )
 
@@ -26,10 +32,20 @@ class Cuts:
     uppers: Floats
     """The bounds of each group ascend, and the last one is inf."""
     offsets: Ints
-    has_missing_bin: Flags
-    """For each group, whether LightGBM gives its missing rows a bin."""
+    has_missing: Flags
+    """For each group, whether the fit saw a missing row."""
     clearances: Floats
     """How far each greedy cut lies from the nearest value. NaN for a bound that was fixed."""
+
+    @classmethod
+    def of(cls, walk: Walk, rounding: Rounding | None) -> Self:
+        if rounding is not None and len(walk.light):
+            # A heavy value has its bin whatever it weighs, so the light ones decide.
+            rounding.check(walk.light[0::2], proportions_matter=True)
+            rounding.check(walk.light[1::2], proportions_matter=False)
+        used = walk.offsets[-1]
+        uppers, clearances = walk.bounds[:used].copy(), walk.clearances[:used].copy()
+        return cls(uppers, walk.offsets, walk.has_missing, clearances)
 
     @classmethod
     def concat(cls, parts: list[Self]) -> Self:
@@ -38,7 +54,7 @@ class Cuts:
         return cls(
             np.concatenate([part.uppers for part in parts]),
             joined_offsets([part.offsets for part in parts]),
-            np.concatenate([part.has_missing_bin for part in parts]),
+            np.concatenate([part.has_missing for part in parts]),
             np.concatenate([part.clearances for part in parts]),
         )
 
@@ -46,14 +62,15 @@ class Cuts:
     def groups(self) -> int:
         return len(self.offsets) - 1
 
-    def only(self, group: int) -> Self:
-        start, stop = self.offsets[group : group + 2]
-        return type(self)(
-            self.uppers[start:stop],
-            np.array([0, stop - start]),
-            self.has_missing_bin[group : group + 1],
-            self.clearances[start:stop],
-        )
+    def split(self) -> Iterator[Self]:
+        """Each group by itself."""
+        offsets = np.zeros((self.groups, 2), np.int64)
+        offsets[:, 1] = sizes_of(self.offsets)
+        for group, (start, stop) in enumerate(pairwise(self.offsets.tolist())):
+            has_missing = self.has_missing[group : group + 1]
+            yield type(self)(
+                self.uppers[start:stop], offsets[group], has_missing, self.clearances[start:stop]
+            )
 
 
 class Outcome(NamedTuple):
@@ -64,55 +81,52 @@ class Outcome(NamedTuple):
     """Of a range that a cut falls in, the share that probably lies past the cut."""
 
 
-def apply_rule(counts: Counts, rule: NumberRule) -> Outcome:
-    groups, entries = len(counts.offsets) - 1, len(counts.low)
-    if counts.rounding is not None and counts.rounding.blurred.any():
-        _check_rounding(counts, counts.rounding, rule)
-    if rule.lightgbm is None:
-        no_missing_bin = np.zeros(groups, np.bool_)
-        return _find(counts, rule, no_missing_bin)
-
-    has_missing_bin = (counts.missing > 0) & rule.lightgbm.separates_missing
-    low, high, weights = np.empty((3, entries + groups))
-    offsets = np.zeros(groups + 1, np.int64)
-    destination = np.empty(entries, np.int64)
-    join_like_lightgbm.for_size(entries)(
-        counts.low, counts.high, counts.weights, counts.offsets,
-        np.where(has_missing_bin, 0.0, counts.missing), low, high, weights, offsets, destination,
-    )  # fmt: skip
-    joined = Counts(low, high, weights, offsets, counts.missing, counts.units)
-    bounds, decisive, overshoot = _find(joined, rule, has_missing_bin)
-    if counts.low is counts.high:
-        return Outcome(bounds, decisive[:entries], overshoot[:entries])  # No range is left to open.
-    partly_zero = (counts.low <= ZERO) & (counts.high >= -ZERO)
-    partly_zero &= (counts.low < -ZERO) | (counts.high > ZERO)
-    return Outcome(
-        bounds, (decisive & (low != 0))[destination] | partly_zero, overshoot[destination]
+def start_walk(rule: NumberRule, groups: int, values: int, rounding: Rounding | None) -> Walk:
+    """A walk for groups that hold at most this many distinct values in all."""
+    fences, lightgbm = len(rule.forced) + 3, rule.lightgbm
+    room = min(groups * rule.max_bin, values + groups * fences)
+    floats = np.empty(2 * room + fences + 2 * min(rule.max_bin, values))
+    return Walk(
+        rule.max_bin,
+        rule.min_data_in_bin,
+        lightgbm is not None,
+        lightgbm is not None and lightgbm.separates_missing,
+        np.array(rule.forced) if rule.forced else NO_FLOATS,
+        floats[2 * room :],
+        floats[:room],
+        floats[room : 2 * room],
+        np.zeros(groups + 1, np.int64),
+        np.empty(groups, np.bool_),
+        np.zeros(2 * groups) if rounding is not None and rounding.blurred.any() else NO_FLOATS,
     )
 
 
-def _check_rounding(counts: Counts, rounding: Rounding, rule: NumberRule) -> None:
-    """A heavy value has its bin whatever it weighs, so the light ones decide."""
-    sizes = sizes_of(counts.offsets)
-    weights = counts.weights
-    heavy = (reduce_groups(np.add, weights, counts.offsets) / rule.max_bin).repeat(sizes)
-    is_light = (weights < heavy) | (counts.low < counts.high)
-    rounding.check(reduce_groups(np.add, weights * is_light, counts.offsets), sizes > rule.max_bin)
+def apply_rule(counts: Counts, rule: NumberRule) -> Outcome:
+    """The bounds of counted values. Ranges among them stay closed."""
+    if rule.lightgbm is None:
+        return _cut_counts(counts, rule)
+    joined, destinations, straddles_zero = as_lightgbm_sees(counts, rule.lightgbm)
+    cuts, decisive, overshoot = _cut_counts(joined, rule)
+    return Outcome(cuts, decisive[destinations] | straddles_zero, overshoot[destinations])
 
 
-def _find(counts: Counts, rule: NumberRule, has_missing_bin: Flags) -> Outcome:
-    groups, entries = len(has_missing_bin), len(counts.low)
-    fences = np.empty(len(rule.forced) + 3)
-    room = min(groups * rule.max_bin, entries + groups * len(fences))
-    uppers, clearances = np.empty(room), np.full(room, np.nan)
-    offsets = np.zeros(groups + 1, np.int64)
-    decisive, overshoot = np.zeros(entries, np.bool_), np.zeros(entries)
-    find_bounds.for_size(entries + 8 * groups)(
-        counts.low, counts.high, counts.weights, counts.offsets, counts.units,
-        rule.max_bin - has_missing_bin.astype(np.int64), rule.min_data_in_bin,
-        np.array(rule.forced, np.float64), rule.lightgbm is not None,
-        fences, decisive, overshoot, uppers, clearances, offsets,
-    )  # fmt: skip
-    used = offsets[-1]
-    bounds = Cuts(uppers[:used].copy(), offsets, has_missing_bin, clearances[:used])
-    return Outcome(bounds, decisive, overshoot)
+def _cut_counts(counts: Counts, rule: NumberRule) -> Outcome:
+    size = len(counts.low)
+    entries = Entries(
+        counts.low,
+        counts.high,
+        running_totals(counts.weights, counts.offsets, counts.rounding),
+        spans=np.zeros(2 * size, np.int64),
+        inner=NO_FLOATS,
+        inner_ends=NO_FLOATS,
+        filled=NO_INTS,
+        heaviest=np.array([counts.weights.max(initial=0)]),
+        decisive=np.zeros(size, np.bool_),
+        overshoot=np.zeros(size),
+    )
+    # The walk may guess one cut inside a range, and make another at its end.
+    walk = start_walk(rule, len(counts.units), 2 * size, counts.rounding)
+    find = find_cuts.or_interpreted(min(len(walk.bounds), size))
+    find(entries, NO_CHAINS, counts.offsets, counts.missing, counts.units, walk)
+    cuts = Cuts.of(walk, None if entries.decisive.any() else counts.rounding)
+    return Outcome(cuts, entries.decisive, entries.overshoot)

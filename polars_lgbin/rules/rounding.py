@@ -28,7 +28,7 @@ def tolerances(cuts: Cuts) -> Floats:
 def short_decimals(cuts: Cuts) -> Floats:
     """Cuts of up to 7 digits lose only floating-point noise. Longer ones keep as few as 4."""
     rounded = cuts.uppers.copy()
-    _round.for_size(4 * len(rounded))(rounded, tolerances(cuts), _POWERS_OF_TEN)
+    round_cuts.or_interpreted(len(rounded))(rounded, tolerances(cuts), _POWERS_OF_TEN)
     return rounded
 
 
@@ -43,7 +43,7 @@ def _to_places(value: float, places: int, powers: Floats) -> float:
 
 
 @Kernel
-def _round(bounds: FloatsOut, tolerances: Floats, powers: Floats) -> None:
+def round_cuts(bounds: FloatsOut, tolerances: Floats, powers: Floats) -> None:
     for i in range(len(bounds)):
         bound, tolerance = bounds[i], tolerances[i]
         if tolerance == 0 or bound == 0 or not math.isfinite(bound):

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from polars_lgbin.runtime.arrays import Ints, IntsOut, offsets_of, sizes_of
+from polars_lgbin.runtime.arrays import Ints, IntsOut, offsets_of, one_group, sizes_of
 from polars_lgbin.runtime.jit import Kernel, helper
 
 
@@ -22,7 +22,7 @@ def data_seed_from(seed: int) -> int:
 
 
 @Kernel
-def _draw_in_order(rows: int, state: int, chosen: IntsOut) -> None:
+def draw_in_order(rows: int, state: int, chosen: IntsOut) -> None:
     taken = 0
     for row in range(rows):
         state = _advance(state)
@@ -32,7 +32,7 @@ def _draw_in_order(rows: int, state: int, chosen: IntsOut) -> None:
 
 
 @Kernel
-def _draw_at_random(rows: int, size: int, state: int, slots: IntsOut) -> None:
+def draw_at_random(rows: int, size: int, state: int, slots: IntsOut) -> None:
     """Floyd's algorithm, into a hash set. `slots` starts as -1s; its length is a power of two."""
     mask = len(slots) - 1
     for last in range(rows - size, rows):
@@ -53,18 +53,23 @@ def sample_rows(rows: int, size: int, seed: int) -> Ints:
     """The ascending positions of `size` out of `rows` rows."""
     if size > 1 and size > rows / math.log2(size):
         chosen = np.empty(size, np.int64)
-        _draw_in_order.for_size(rows)(rows, seed, chosen)
+        draw_in_order.or_interpreted(rows)(rows, seed, chosen)
     else:
         slots = np.full(2 << size.bit_length(), -1, np.int64)
-        _draw_at_random.for_size(size)(rows, size, seed, slots)
+        draw_at_random.or_interpreted(size)(rows, size, seed, slots)
         chosen = np.sort(slots[slots >= 0])
     chosen.flags.writeable = False
     return chosen
 
 
 def sample_groups(offsets: Ints, size: int, seed: int) -> tuple[Ints, Ints]:
-    """The positions of each group's sample, and the offsets of the groups among them."""
+    """The positions of each group's sample, and the offsets of the groups among them.
+
+    Some group must be longer than `size`.
+    """
     sizes = sizes_of(offsets)
+    if len(sizes) == 1:
+        return sample_rows(int(sizes[0]), size, seed), one_group(size)
     parts, done = [], 0
     for group in np.flatnonzero(sizes > size):
         start = offsets[group]

@@ -54,7 +54,7 @@ def find_splits(
 
     first, last = np.empty((2, 2 * len(order)), np.int64)
     left_rows, left_gradients = np.empty((2, 2 * len(order)))
-    found = _scan.for_size(8 * len(order))(
+    found = scan_splits.or_interpreted(len(order))(
         rows[order], gradients[order], offsets_after(tried, offsets), one_hot.astype(np.int64),
         group_rows, rule.min_data_in_leaf, rule.min_data_per_group, rule.max_cat_threshold,
         first, last, left_rows, left_gradients,
@@ -83,7 +83,7 @@ def _ratio(top: Floats, bottom: Floats) -> Floats:
 
 
 @Kernel
-def _scan(
+def scan_splits(
     rows: Floats,
     gradients: Floats,
     offsets: Ints,

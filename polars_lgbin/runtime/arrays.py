@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
@@ -17,30 +17,30 @@ Flags: TypeAlias = NDArray[np.bool_]
 BigInts: TypeAlias = NDArray[np.object_]
 """Python's integers, of any size, and the two infinities."""
 
-# In a kernel's signature, these mark the arrays that it writes to.
+# In a kernel's signature, these mark the arrays that it may write to. In a named tuple, any other
+# array must be `read_only`, as Numba converts only those that are passed by themselves.
 FloatsOut: TypeAlias = Floats
 IntsOut: TypeAlias = Ints
 IndicesOut: TypeAlias = Indices
 FlagsOut: TypeAlias = Flags
 
-_HUGE_PAGE = 1 << 21
+NO_FLOATS = np.empty(0)
+NO_INTS = np.empty(0, np.int64)
+NO_INDICES = np.empty(0, np.uint32)
+NO_FLAGS = np.empty(0, np.bool_)
+
+
+NO_RANGE = 2**32 - 1
+"""The range that a fit gives a missing row. Special values get those just below, in order."""
 
 BLOCK_ROWS = 1 << 17
 """Rows worked on at once: enough to hide Python's overhead, few enough to stay in cache."""
 
 
-def aligned_empty(length: int, dtype: DTypeLike) -> NDArray[Any]:
-    """An empty array for a result, on huge pages if it is long enough.
-
-    NumPy asks for those only from 4 MiB, and does not align to them. Faulting in small pages
-    takes about as long as finding the bins.
-    """
-    size = length * np.dtype(dtype).itemsize
-    if size < _HUGE_PAGE:
-        return np.empty(length, dtype)
-    raw = np.empty(size + _HUGE_PAGE + min(size // 8, _HUGE_PAGE), np.uint8)
-    start = -raw.ctypes.data % _HUGE_PAGE
-    return raw[start : start + size].view(dtype)
+def read_only(array: Floats) -> Floats:
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def one_group(length: int) -> Ints:
@@ -92,8 +92,8 @@ def reduce_groups(ufunc: np.ufunc, items: NDArray[Any], offsets: Ints) -> NDArra
     return result
 
 
-def blocks(length: int, size: int = BLOCK_ROWS) -> list[slice]:
-    return [slice(at, min(at + size, length)) for at in range(0, length, size)]
+def blocks(length: int, size: int = BLOCK_ROWS, start: int = 0) -> list[slice]:
+    return [slice(at, min(at + size, length)) for at in range(start, length, size)]
 
 
 def group_runs(offsets: Ints) -> list[tuple[int, int]]:

@@ -1,11 +1,6 @@
-"""When and how kernels are compiled. This is the only module that imports Numba.
-
-Numba's cache notices changes only in a kernel's own file, so a kernel and the helpers that it
-calls stay in one file.
-"""
+"""How kernels are compiled. This is the only module that imports Numba."""
 
 import inspect
-import math
 import os
 import sys
 import threading
@@ -15,7 +10,9 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
-from polars_lgbin.runtime.kernel_cache import compile_through_cache
+from polars_lgbin.runtime import payback
+from polars_lgbin.runtime.caching import cached
+from polars_lgbin.runtime.kernel_cache import compile_through_cache, seems_cached
 from polars_lgbin.runtime.threads import run_to_the_end
 
 P = ParamSpec("P")
@@ -25,13 +22,18 @@ F = TypeVar("F", bound=Callable[..., Any])
 _ITEM_TYPES = {"Floats": "float64", "Ints": "int64", "Indices": "uint32", "Flags": "boolean"}
 _SCALAR_TYPES = {"float": "float64", "int": "int64", "bool": "boolean"}
 
-# Uncompiled code gets through about this many values in the time it takes to load Numba.
-# With Numba's compiler switched off, it is always the faster way.
-_SWITCHED_OFF = os.environ.get("NUMBA_DISABLE_JIT", "0") != "0"
-ALLOWANCE = math.inf if _SWITCHED_OFF else 1_000_000
-_allowance = ALLOWANCE
+# Kernels allocate nothing, and C never calls them. Saying so spares the counting of references to
+# their arrays, and much of the compile.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+"""`int` for kernels, where that would leave an unsigned number unsigned."""
+
 _lock = threading.Lock()
-_unregistered: list[Callable[..., Any]] = []
+_helpers: dict[Callable[..., Any], bool] = {}
+"""Whether each is inlined."""
+_registered: set[Callable[..., Any]] = set()
+_kernels: list["Kernel[..., Any]"] = []
 
 if sys.platform != "win32":
     # A fork waits for a compile, as the child would inherit its locks but not its thread.
@@ -40,43 +42,69 @@ if sys.platform != "win32":
     )
 
 
-def worth_compiling(values: int) -> bool:
-    """Whether to use compiled kernels for work on this many values.
+def warm_up() -> None:
+    """Load or compile every kernel now, and use them from here on.
 
-    Work runs uncompiled until, all calls together, it would take as long as loading Numba. A short
-    script then never loads it, and a long one loses at most that time once more.
+    Without this, a process runs without kernels until its work would have repaid their cost. Call
+    it in a server or a benchmark, or once after an install to fill Numba's cache.
+
+    Examples
+    --------
+    >>> warm_up()
     """
-    global _allowance
-    _allowance -= values
-    return _allowance < 0
+    for kernel in _kernels:
+        kernel.load()
 
 
 def helper(function: F) -> F:
-    """Let kernels call `function`."""
-    _unregistered.append(function)
+    """Let kernels call `function`, which is compiled into each place that calls it."""
+    _helpers[function] = True
+    return function
+
+
+def routine(function: F) -> F:
+    """As `helper`, for a function too long to repeat. It is compiled once."""
+    _helpers[function] = False
     return function
 
 
 class Kernel(Generic[P, R]):
     """A loop over arrays, compiled on its first call for the one signature that it declares.
 
-    Its module needs `from __future__ import annotations`, as the signature is read by name.
+    Its module needs `from __future__ import annotations`, as the signature is read by name. It
+    cannot allocate, so callers pass it the room that it needs.
     """
 
     def __init__(self, function: Callable[P, R]) -> None:
         self._function = function
         self._compiled: Callable[P, R] | None = None
+        _kernels.append(self)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        global _allowance
-        if not _SWITCHED_OFF:
-            _allowance = -1  # Numba is loaded from here on, so nothing is gained by avoiding it.
-        # Numba does not recover from an interrupt while it imports or registers its parts.
-        return (self._compiled or run_to_the_end(self._load))(*args, **kwargs)
+        return (self._compiled or self.load())(*args, **kwargs)
 
-    def for_size(self, values: int) -> Callable[P, R]:
-        """The compiled kernel if `values` repay it, or else the same code in the interpreter."""
-        return self if worth_compiling(values) else self._interpret
+    def chosen_for(self, work: float) -> bool:
+        """Offer the kernel some work, in the unit that `payback.TERMS` has for it.
+
+        False means that it has not paid off yet, and that the caller takes the other route.
+        """
+        if payback.always is not None:
+            return payback.always
+        if self._compiled is not None:
+            return True
+        return payback.credit(self._function.__name__, work, lambda: self._is_cached)
+
+    def or_interpreted(self, work: float) -> Callable[P, R]:
+        """The kernel if it is `chosen_for` the work, or else its code in the interpreter."""
+        return self if self.chosen_for(work) else self._interpret
+
+    def load(self) -> Callable[P, R]:
+        # Numba does not recover from an interrupt while it imports or registers its parts.
+        return self._compiled or run_to_the_end(self._load)
+
+    @cached
+    def _is_cached(self) -> bool:
+        return seems_cached(self._function)
 
     def _load(self) -> Callable[P, R]:
         with _lock:
@@ -84,9 +112,22 @@ class Kernel(Generic[P, R]):
         return self._compiled
 
     def _interpret(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        # A memoryview hands out Python scalars, which are much faster than NumPy's.
-        views: Any = [arg.data if isinstance(arg, np.ndarray) else arg for arg in args]
+        views: Any = map(_viewed, args)
         return self._function(*views, **kwargs)
+
+
+def _viewed(argument: Any) -> Any:
+    """A memoryview hands out Python scalars, which are much faster than NumPy's."""
+    if isinstance(argument, tuple):
+        return type(argument)(*map(_viewed, argument))
+    return argument.data if isinstance(argument, np.ndarray) else argument
+
+
+def _helpers_of(function: Callable[..., Any]) -> set[Callable[..., Any]]:
+    """`function`, and the helpers that it calls, directly or not."""
+    named = map(function.__globals__.get, function.__code__.co_names)
+    called = [each for each in named if inspect.isfunction(each) and each in _helpers]
+    return {function}.union(*map(_helpers_of, called))
 
 
 def _compile(function: Callable[P, R]) -> Callable[P, R]:
@@ -96,20 +137,27 @@ def _compile(function: Callable[P, R]) -> Callable[P, R]:
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return partial(_run_uncompiled, function)
 
-    while _unregistered:
-        register_jitable(error_model="numpy", forceinline=True)(_unregistered.pop())
+    for each in _helpers.keys() - _registered:
+        register_jitable(forceinline=_helpers[each], **_OPTIONS)(each)
+        _registered.add(each)
 
-    def numba_type(name: str) -> Any:
+    def numba_type(name: str, module: str) -> Any:
         if name in _SCALAR_TYPES:
             return getattr(numba.types, _SCALAR_TYPES[name])
-        item = getattr(numba.types, _ITEM_TYPES[name.removesuffix("Out")])
-        return numba.types.Array(item, 1, "C", readonly=not name.endswith("Out"))
+        if item := _ITEM_TYPES.get(name.removesuffix("Out")):
+            readonly = not name.endswith("Out")
+            return numba.types.Array(getattr(numba.types, item), 1, "C", readonly=readonly)
+        record = getattr(sys.modules[module], name)
+        hints = (getattr(hint, "__forward_arg__", hint) for hint in record.__annotations__.values())
+        fields = [numba_type(hint, record.__module__) for hint in hints]
+        return numba.types.BaseTuple.from_types(fields, record)
 
     parameters = inspect.signature(function).parameters.values()
-    signature = tuple(numba_type(parameter.annotation) for parameter in parameters)
-    make: Any = partial(numba.njit, function, nogil=True, error_model="numpy")
+    signature = tuple(numba_type(each.annotation, function.__module__) for each in parameters)
+    sources = sorted({__file__, *map(inspect.getfile, _helpers_of(function))})
+    make: Any = partial(numba.njit, function, nogil=True, **_OPTIONS)
     try:
-        kernel = compile_through_cache(make(cache=True), signature)
+        kernel = compile_through_cache(make(cache=True), signature, sources)
     except Exception:  # The cache only saves time. A fault of the kernel's own is raised again.
         kernel = make()
         kernel.compile(signature)
@@ -122,5 +170,5 @@ def _run_uncompiled(function: Callable[..., Any], *args: Any, **kwargs: Any) -> 
     with np.errstate(all="ignore"):
         result = function(*args, **kwargs)
     if isinstance(result, tuple):
-        return tuple(np.asarray(part).item() for part in result)
+        return type(result)(*(np.asarray(part).item() for part in result))
     return np.asarray(result).item()

@@ -14,15 +14,13 @@ import polars as pl
 from polars_lgbin.columns.floats import to_floats
 from polars_lgbin.columns.kinds import is_text
 from polars_lgbin.runtime.arrays import Floats, Indices, blocks
-from polars_lgbin.runtime.jit import Kernel, helper, worth_compiling
+from polars_lgbin.runtime.jit import Kernel, helper
 
 _NO_WEIGHTS = np.empty(0)
 _NO_GROUPS = np.empty(0, np.uint32)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 _ROWS_IN_CACHE = 1 << 15
-# NumPy gets through this many rows while the interpreter does one.
-_NUMPY_SPEEDUP = 64
 
 
 def checksum(column: pl.Series, weights: Floats | None, group_ids: Indices | None) -> int:
@@ -32,8 +30,8 @@ def checksum(column: pl.Series, weights: Floats | None, group_ids: Indices | Non
     values = to_floats(column)
     weights = _NO_WEIGHTS if weights is None else weights
     group_ids = _NO_GROUPS if group_ids is None else group_ids
-    if worth_compiling(len(values) // _NUMPY_SPEEDUP):
-        return _add_up(values, weights, group_ids)
+    if add_up_rows.chosen_for(len(values)):
+        return add_up_rows(values, weights, group_ids)
     total = 0
     for rows in blocks(len(values), _ROWS_IN_CACHE):
         # Zero has two bit patterns and NaN has many. Which one a query gives may vary.
@@ -58,7 +56,7 @@ def _finish(bits: Any) -> Any:
 
 
 @Kernel
-def _add_up(values: Floats, weights: Floats, group_ids: Indices) -> int:
+def add_up_rows(values: Floats, weights: Floats, group_ids: Indices) -> int:
     total = np.uint64(0)
     for row in range(len(values)):
         value = values[row]

@@ -6,9 +6,17 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import polars as pl
 
-from polars_lgbin.counts.grid import Grid, empty_table, tally_cells
-from polars_lgbin.counts.probes import GridTally, Probe, merge_tables
+from polars_lgbin.counts.grid import Grid
+from polars_lgbin.counts.probes import Probe
 from polars_lgbin.counts.ranges import Ranges
+from polars_lgbin.counts.tally import (
+    ROWS,
+    empty_table,
+    merge_tables,
+    tally_cells,
+    tally_values,
+    weights_of,
+)
 from polars_lgbin.counts.value_counts import Rows
 from polars_lgbin.fitting.category_fit import add_tallies, tally
 from polars_lgbin.runtime.arrays import Floats, Indices, Ints
@@ -91,7 +99,7 @@ class Count:
             return self.merge(summary, Summary([counted, *part.firsts]))
         rows = part.rows()
         if summary.grid:
-            summary.grid.tally(rows.values, rows.weights, summary.table)
+            tally_values(rows.values, rows.weights, summary.grid, summary.table)
         else:
             tally_cells(rows.values, rows.weights, _two_cells(rows), summary.table)
         return summary
@@ -113,10 +121,11 @@ class Count:
     def ranges(self, summary: Summary) -> Ranges:
         table, units = summary.table, np.ones(self.groups)
         assert table is not None
-        if summary.grid:
-            return GridTally(summary.grid).finish(table, units)
-        missing = table[1::2, 3 if self.weighted else 2].copy()
-        return Ranges.from_table(table, np.arange(len(table), dtype=np.uint32) // 2, missing, units)
+        each = len(table) // self.groups
+        group_ids = np.arange(len(table), dtype=np.uint32) // each
+        return Ranges.from_table(
+            table, group_ids, weights_of(table)[each - 1 :: each].copy(), units
+        )
 
     def _as_ranges(self, summary: Summary) -> Summary:
         if summary.table is not None:
@@ -128,7 +137,7 @@ class Count:
         assert table is not None
         cells = grid.cells_of(rows.values) if grid else _two_cells(rows)
         tally_cells(rows.values, rows.weights if self.weighted else None, cells, table)
-        table[:, 2] = np.bincount(cells, counted["rows"].to_numpy(), len(table))
+        table[:, ROWS] = np.bincount(cells, counted["rows"].to_numpy(), len(table))
         return summary
 
     def _no_ranges(self, values: Floats) -> Summary:

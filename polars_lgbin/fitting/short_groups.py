@@ -1,0 +1,193 @@
+"""Fit groups that fit the processor's cache, and bin their rows, all in one call to a kernel.
+
+Each group is tallied on a grid of its own. The walk then sorts only the cells that it cuts.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin.counts.cell_entries import (
+    add_up_cells,
+    cells_for,
+    count_cells,
+    has_adjacent_values,
+    read_tally,
+    scratch_entries,
+)
+from polars_lgbin.counts.chains import Chains, link_rows
+from polars_lgbin.counts.entries import Entries
+from polars_lgbin.counts.grid import Grid, cell_count, choose_grid, most_cells
+from polars_lgbin.counts.tally import add_rows, clear_cells
+from polars_lgbin.counts.weights import Rounding
+from polars_lgbin.options import NumberRule
+from polars_lgbin.rules.cuts import Cuts, start_walk
+from polars_lgbin.rules.greedy import Walk, cut_group
+from polars_lgbin.rules.row_ranges import look_up_cells, number_cells, settle_cut_cells
+from polars_lgbin.runtime.arrays import (
+    NO_FLOATS,
+    NO_INDICES,
+    Floats,
+    FloatsOut,
+    Indices,
+    IndicesOut,
+    Ints,
+    IntsOut,
+)
+from polars_lgbin.runtime.jit import Kernel, routine
+
+MOST_ROWS = 1 << 20
+"""A longer group is shared among threads."""
+
+FEWEST_LANES = 4
+"""Beyond the cache, each step along a chain waits for memory, so several are taken at once."""
+
+MARGIN = 2.0
+"""How much further than its sample a grid reaches."""
+
+_ROWS_IN_CACHE = 1 << 18
+_ROWS_IN_ONE_CELL = 40
+# Past this share of the rows in cells that a cut falls in, it pays to learn which hold one value.
+_SHARE_FOR_EXTREMES = 0.4
+
+
+class _Room(NamedTuple):
+    """Scratch space for one group."""
+
+    sample: FloatsOut
+    table: FloatsOut
+    heads: IntsOut
+    cell_ranges: IndicesOut
+    cut_cells: IndicesOut
+    row_cells: IndicesOut
+    links: IndicesOut
+    rows: IndicesOut
+
+
+_spare: deque[tuple[Entries, _Room]] = deque(maxlen=pl.thread_pool_size())
+"""Scratch space is kept between calls, as setting it up would take longer than a short fit."""
+
+
+def fit_short_groups(
+    values: Floats,
+    weights: Floats | None,
+    offsets: Ints,
+    rule: NumberRule,
+    rounding: Rounding | None,
+    ranges: Indices | None,
+) -> Cuts | None:
+    """Also fills `ranges`. None where LightGBM would join values, which needs them all sorted."""
+    rows = len(values)
+    entries, room = scratch = _scratch(rows)
+    walk = start_walk(rule, len(offsets) - 1, rows, rounding)
+    is_sure = fit_groups(
+        values,
+        NO_FLOATS if weights is None else weights,
+        offsets,
+        NO_FLOATS if rounding is None else rounding.units,
+        entries,
+        room,
+        walk,
+        NO_INDICES if ranges is None else ranges,
+    )
+    _spare.append(scratch)
+    return Cuts.of(walk, rounding) if is_sure else None
+
+
+def _scratch(rows: int) -> tuple[Entries, _Room]:
+    try:
+        scratch = _spare.pop()
+        if len(scratch[1].links) >= rows:
+            return scratch
+    except IndexError:
+        pass
+    rows = 1 << max(12, (rows - 1).bit_length())
+    cells = most_cells(rows // 2)
+    return scratch_entries(np.empty(cells), rows)._replace(
+        low=np.empty(cells), high=np.empty(cells)
+    ), _Room(
+        sample=np.empty(math.isqrt(rows)),
+        table=np.empty(4 * cells),
+        heads=np.empty(FEWEST_LANES * cells, np.int64),
+        cell_ranges=np.empty(cells, np.uint32),
+        cut_cells=np.empty(cells, np.uint32),
+        row_cells=np.empty(rows, np.uint32),
+        links=np.empty(rows, np.uint32),
+        rows=np.empty(rows + FEWEST_LANES, np.uint32),
+    )
+
+
+@Kernel
+def fit_groups(
+    values: Floats,
+    weights: Floats,
+    offsets: Ints,
+    units: Floats,
+    whole: Entries,
+    room: _Room,
+    walk: Walk,
+    ranges: IndicesOut,
+) -> bool:
+    for group in range(len(offsets) - 1):
+        start, stop = offsets[group], offsets[group + 1]
+        own, own_weights = values[start:stop], weights[start:stop]
+        grid = _grid_for(own, walk.max_bin, room.sample)
+        cells = cell_count(grid)
+        lanes = FEWEST_LANES if len(own) > _ROWS_IN_CACHE else 1
+        for cell in range(lanes * cells):
+            room.heads[cell] = 0
+        row_cells = ranges[start:stop] if len(ranges) else room.row_cells[: stop - start]
+        for lane in range(lanes):
+            first, last = lane * len(own) // lanes, (lane + 1) * len(own) // lanes
+            heads = room.heads[lane * cells :]
+            link_rows(own[first:last], grid, first, heads, row_cells[first:], room.links[first:])
+        chains = Chains(own, own_weights, grid, lanes, room.heads, room.links, room.rows)
+
+        crowding = count_cells(chains, whole.ends)
+        is_tied = (
+            crowding > _ROWS_IN_ONE_CELL
+            and crowding * walk.max_bin > _SHARE_FOR_EXTREMES * len(own)
+        )
+        known = cells if is_tied or len(weights) or walk.lightgbm else 0
+        entries = Entries(
+            whole.low[:known], whole.high[:known], whole.ends, whole.spans, whole.inner,
+            whole.inner_ends, whole.filled, whole.heaviest, whole.decisive, whole.overshoot,
+        )  # fmt: skip
+        if known:
+            clear_cells(room.table, cells)
+            add_rows(own, own_weights, row_cells, room.table)
+            read_tally(room.table[: 4 * cells], len(weights) > 0, entries)
+        missing, unit = add_up_cells(chains, entries), units[group] if len(units) else 1.0
+        cut_group(entries, chains, 0, cells - 1, missing, unit, walk, group)
+        if walk.lightgbm and has_adjacent_values(entries, cells - 1):
+            return False
+        if len(ranges):
+            bounds = walk.bounds[walk.offsets[group] : walk.offsets[group + 1]]
+            table = room.cell_ranges[:cells]
+            count = number_cells(entries, chains, bounds, table, room.cut_cells)
+            look_up_cells(table, row_cells)
+            settle_cut_cells(chains, bounds, table, room.cut_cells[:count], row_cells)
+    return True
+
+
+@routine
+def _grid_for(values: Floats, max_bin: int, sample: FloatsOut) -> Grid:
+    """The sample steers only the speed. Its steps are uneven, as data often repeats in a cycle."""
+    if len(values) <= _ROWS_IN_ONE_CELL:
+        return Grid(0.0, 1.0, 0, 1, 1)
+    size, taken = int(math.sqrt(len(values))) // 2 + 3, 0
+    step = len(values) / size
+    for i in range(size):
+        value = values[int((i + (i * 40503 & 0xFFFF) / 0x10000) * step)]
+        if not math.isnan(value):
+            at = taken
+            while at and sample[at - 1] > value:
+                sample[at] = sample[at - 1]
+                at -= 1
+            sample[at], taken = value, taken + 1
+    return choose_grid(sample[:taken], cells_for(len(values), max_bin), MARGIN)

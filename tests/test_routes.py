@@ -1,0 +1,144 @@
+"""Every route gives the same bins, and a process picks its route by the work that it has done."""
+
+import gc
+import math
+
+import numpy as np
+import polars as pl
+import pytest
+from frames import mixed
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+from strategies import SHAPES, frame_of, large
+from subprocesses import output_of, start
+
+import polars_lgbin as lgbin
+from polars_lgbin.fitting import short_groups
+from polars_lgbin.runtime import payback
+
+x = pl.col("x")
+WHOLE_LIGHTGBM = lgbin.LightGBM(bin_construct_sample_cnt=10**9)
+
+
+def by_both_routes(monkeypatch, work):
+    results = []
+    for compiled in (False, True):
+        monkeypatch.setattr(payback, "always", compiled)
+        results.append(work())
+    return results
+
+
+@pytest.mark.parametrize("most_rows", [200_000, 10**6], ids=["shared by threads", "in one call"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_long_columns(monkeypatch, shape, most_rows):
+    monkeypatch.setattr(short_groups, "MOST_ROWS", most_rows)
+    frame = frame_of(large(shape)).with_columns(w=pl.int_range(pl.len()) % 4 / 3)
+    specials = frame["x"].gather([5, 150_000]).drop_nans()
+    plain, compiled = by_both_routes(
+        monkeypatch,
+        lambda: frame.select(
+            default=x.lgbin.bin(),
+            few=x.lgbin.bin(4, missing="bin", forced_bounds=[0, 0.5]),
+            many=x.lgbin.bin(3000, 1, special_values=specials),
+            weighted=x.lgbin.bin(weights="w"),
+            lightgbm=x.lgbin.bin(method=WHOLE_LIGHTGBM),
+            bounds=x.lgbin.fit_bounds(16),
+        ),
+    )
+    assert_frame_equal(plain, compiled, check_exact=True)
+
+
+@settings(max_examples=150)
+@given(
+    st.sampled_from(sorted(SHAPES)),
+    st.integers(4, 3000),
+    st.sampled_from([1, 2, 7, 400]),
+    st.fixed_dictionaries(
+        {
+            "max_bin": st.sampled_from([3, 10, 255]),
+            "min_data_in_bin": st.sampled_from([1, 3]),
+            "method": st.sampled_from(["greedy", "lightgbm", lgbin.LightGBM(use_missing=False)]),
+            "weights": st.sampled_from([None, None, "w"]),
+            "forced_bounds": st.sampled_from([(), (), (0, 1.0000000001)]),
+            "special_values": st.sampled_from([(), (), (0, 7, math.inf)]),
+            "missing": st.sampled_from(["auto", "bin", "lightgbm"]),
+        }
+    ),
+)
+def test_short_groups(monkeypatch, shape, rows, groups, options):
+    rng = np.random.default_rng(rows)
+    frame = frame_of(large(shape, rows)).with_columns(
+        g=rng.integers(0, groups, rows), w=rng.integers(0, 4, rows) / 3
+    )
+
+    def bin_and_check():
+        binned = frame.lgbin.bin("x", "g", **options)
+        binner = frame.lgbin.fit("x", "g", **options)
+        assert binner.transform(frame).equals(binned)
+        assert frame.with_columns(x.lgbin.bin(**options).over("g")).equals(binned)
+        return binner
+
+    plain, compiled = by_both_routes(monkeypatch, bin_and_check)
+    assert plain == compiled
+
+
+@pytest.mark.parametrize("rows", [0, 1, 700, 40_000])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"dtype": pl.UInt8, "suffix": "_bin"},
+        {"missing": "bin", "dtype": pl.Int64},
+        {"method": "lightgbm"},
+        {"forced_bounds": [0.1], "special_values": [3]},
+    ],
+)
+def test_a_frame_in_one_step_is_a_fit_and_a_transform(kernels, rows, options):
+    frame = mixed(rows or 1).head(rows)
+    shown = {name: options[name] for name in options.keys() & {"dtype", "suffix"}}
+    binner = frame.lgbin.fit(**{name: options[name] for name in options.keys() - shown})
+    assert_frame_equal(frame.lgbin.bin(**options), binner.transform(frame, **shown))
+
+
+def test_bins_that_do_not_fit_the_type_name_their_column(kernels):
+    frame = pl.DataFrame({"few": np.arange(900) % 2, "many": np.arange(900)})
+    with pytest.raises(ValueError, match="Int8 is too small: column 'many'"):
+        frame.lgbin.bin(dtype=pl.Int8)
+
+
+@pytest.mark.parametrize("order", ["shuffled", "sorted"])
+def test_segments_that_a_sample_of_the_keys_misses(kernels, order):
+    rng = np.random.default_rng(0)
+    frame = frame_of(large("normal")).with_columns(g=rng.integers(0, 3, 300_000))
+    frame = frame.with_columns(frame["g"].scatter([1, 2, 4], [-1, 9, None]))
+    frame = frame.sort("g") if order == "sorted" else frame
+    assert frame.lgbin.bin(by="g").equals(frame.with_columns(x.lgbin.bin().over("g")))
+
+
+def test_a_result_keeps_its_memory_while_any_view_of_it_lives(compiled):
+    column = pl.Series(large("normal"))
+    kept = column.lgbin.bin().slice(10, 1000), column.lgbin.bin().to_numpy()[10:1010]
+    expected = kept[0].to_list()
+    gc.collect()
+    for _ in range(4):
+        column.reverse().lgbin.bin()
+    assert kept[0].to_list() == kept[1].tolist() == expected
+
+
+SCRIPT = """
+import sys, numpy as np, polars as pl, polars_lgbin as lgbin
+
+df = pl.DataFrame(np.random.default_rng(0).normal(size=(500_000, 4)))
+for call in range(20):
+    df.lgbin.bin()
+    if call in (4, 19):
+        print("numba" in sys.modules)
+"""
+
+
+def test_kernels_are_loaded_once_they_repay_it_and_compiled_much_later(tmp_path):
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path)}
+    assert output_of(start(["-c", SCRIPT], tmp_path, **cache)) == ["False", "False"]
+    output_of(start(["-c", "import polars_lgbin; polars_lgbin.warm_up()"], tmp_path, **cache))
+    assert output_of(start(["-c", SCRIPT], tmp_path, **cache)) == ["False", "True"]
