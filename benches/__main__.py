@@ -5,24 +5,25 @@ import warnings
 from argparse import ArgumentParser
 from pathlib import Path
 
-import numpy as np
-import polars as pl
-
-from benches import features, numeric, resources
+import polars_lgbin as lgbin
+from benches import features, numeric, resources, sweep
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 TABLES = {
     table.__name__: table
     for table in (
-        numeric.fit_and_apply,
+        numeric.ordinary_sizes,
+        numeric.long_columns,
+        numeric.lightgbm_method,
         numeric.fixed_bounds,
         numeric.other_peers,
         numeric.segments,
         numeric.scaling,
+        sweep.sweep,
         features.categories,
         features.frames,
         features.corners,
-        resources.start_up,
+        resources.first_call,
         resources.memory,
         resources.larger_than_memory,
         resources.cluster_traffic,
@@ -37,7 +38,7 @@ if unknown := set(arguments.tables) - set(TABLES):
     parser.error(f"there is no table {unknown.pop()!r}")
 
 warnings.filterwarnings("ignore", module="sklearn")
-pl.Series(np.arange(10.0**7)).lgbin.bin()  # Loads Numba, so that every table is timed warm.
+lgbin.warm_up()
 for name in arguments.tables or TABLES:
     print(f"\n{name}\n")
     lines = []
@@ -50,3 +51,5 @@ for name in arguments.tables or TABLES:
         PAGE.write_text(
             re.sub(marked, "\n" + "\n".join(lines) + "\n\n", PAGE.read_text(), count=1, flags=re.S)
         )
+if arguments.write and sweep.POINTS:
+    sweep.draw(PAGE.with_name("sweep.png"))

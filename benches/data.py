@@ -1,5 +1,7 @@
 """Columns of many shapes and types."""
 
+from itertools import cycle
+
 import numpy as np
 import polars as pl
 
@@ -31,6 +33,13 @@ SHAPES = {
 def frame_of(rows, columns=1, shape="smooth"):
     rng = np.random.default_rng(2027)
     return pl.DataFrame({f"x{at}": SHAPES[shape](rng, rows) for at in range(columns)})
+
+
+def mixed_frame(rows, columns=20):
+    """Columns of every shape in turn, each in one chunk."""
+    rng = np.random.default_rng(2027)
+    shapes = cycle(make for shape, make in SHAPES.items() if "chunks" not in shape)
+    return pl.DataFrame({f"x{at}": next(shapes)(rng, rows) for at in range(columns)})
 
 
 def with_groups(rows, groups):

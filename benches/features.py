@@ -7,7 +7,7 @@ import polars as pl
 
 import polars_lgbin as lgbin
 from benches import peers
-from benches.data import frame_of, size, with_groups
+from benches.data import frame_of, mixed_frame, size, with_groups
 from benches.timing import DUEL, duel, ms, race
 from polars_lgbin.sklearn import LGBinDiscretizer
 
@@ -45,25 +45,10 @@ def categories():
 
 def frames():
     yield DUEL
-    for rows, columns in ((10**6, 20), (10**4, 2000)):
-        frame = frame_of(rows, columns)
-        expressions = partial(frame.select, lgbin.bin(pl.all()))
-        assert frame.lgbin.bin().equals(expressions())
-        yield duel(
-            f"`df.lgbin.bin`, {size(rows, columns)}",
-            frame.lgbin.bin,
-            "our expressions",
-            expressions,
-            1,
-        )
-    frame = frame_of(10**4, 20)
-    yield duel(
-        "`df.lgbin.bin`, 10,000 x 20",
-        frame.lgbin.bin,
-        "`bin_quantiles`",
-        peers.bin_quantiles(frame),
-        1,
-    )
+    for rows in (10**4, 10**6):
+        frame = mixed_frame(rows)
+        work = f"`fit`, lazy, {size(rows, 20)}"
+        yield duel(work, frame.lazy().lgbin.fit, "our eager `fit`", frame.lgbin.fit, 0.6)
 
     frame = frame_of(10**4, 50)
     binner, row = frame.lgbin.fit(), frame.head(1)
@@ -84,7 +69,6 @@ def frames():
     matrix = frame.to_numpy(order="c")
     ours = partial(LGBinDiscretizer().fit_transform, matrix)
     yield duel("`LGBinDiscretizer`, 1M x 20", ours, "`KBinsDiscretizer`", peers.kbins(frame), 5)
-    yield duel("`fit`, lazy, 1M x 20", frame.lazy().lgbin.fit, "our eager `fit`", frame.lgbin.fit)
 
     binner, frame = frame.lgbin.fit(), frame.with_columns(y=pl.col("x0") > 0)
 

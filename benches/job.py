@@ -58,6 +58,7 @@ def megabytes(field):
 
 
 if __name__ == "__main__":
+    lgbin.warm_up()
     work, results = prepare(*sys.argv[2:]), []
     for _ in range(int(sys.argv[1])):
         Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.

@@ -7,7 +7,7 @@ import polars as pl
 
 import polars_lgbin as lgbin
 from benches import peers
-from benches.data import SHAPES, frame_of, size, with_groups
+from benches.data import SHAPES, frame_of, mixed_frame, size, with_groups
 from benches.timing import DUEL, duel, limit, ms, race, ratio
 from examples import nyc
 
@@ -27,44 +27,90 @@ def checked_bounds(frame, bins=255):
     return bounds
 
 
-def cases():
-    """Each is a name, a frame, the bins, and whether the targets apply."""
-    for rows, columns in ((10**7, 1), (10**6, 20)):
-        for shape in SHAPES:
-            yield f"{size(rows, columns)}, {shape}", frame_of(rows, columns, shape), 255, True
-    yield "336,776 x 14, the flights", nyc.flights().select(pl.selectors.numeric()), 255, False
-    for rows, columns in ((1000, 1), (10**5, 1), (10**8, 1), (10**4, 20), (10**4, 2000)):
-        yield size(rows, columns), frame_of(rows, columns), 255, False
-    for bins in (4, 4096, 65_535):
-        yield f"10M x 1, {bins:,} bins", frame_of(10**7), bins, False
+def ordinary_sizes():
+    yield "Data", "Bins", "`bin_quantiles`, ms", "`df.lgbin.bin`", "As expressions"
+    cases = [
+        (size(rows, 20), mixed_frame(rows), True)
+        for rows in (10**4, 30_000, 50_000, 10**5, 3 * 10**5, 10**6)
+    ]
+    cases.append(("336,776 x 14, the flights", nyc.flights().select(pl.selectors.numeric()), True))
+    cases.append((size(10**4, 2000), mixed_frame(10**4, 2000), False))
+    cases.append((size(1000), frame_of(1000), False))
+    for name, frame, has_targets in cases:
+        for bins in (255, 10) if has_targets else (255,):
+            checked_bounds(frame, bins)
+            expressions = partial(frame.select, lgbin.bin(pl.all(), bins))
+            whole = partial(frame.lgbin.bin, max_bin=bins)
+            assert whole().equals(expressions())
+            times = race(peer=peers.bin_quantiles(frame, bins), frame=whole, ours=expressions)
+            target = 0.6 if len(frame) == 1000 else None
+            targets = target, target
+            if has_targets:
+                target = 3 if bins == 255 else 2
+                targets = target, target if len(frame) >= 50_000 else 1.5
+            speeds = times["peer"] / times["frame"], times["peer"] / times["ours"]
+            yield name, str(bins), ms(times["peer"]), *map(ratio, speeds, targets)
 
 
-def fit_and_apply():
-    yield "Data", "`bin`, ms", "`bin_quantiles`", "LightGBM", "`df.lgbin.bin`, ms", "`sum`, ms"
-    for name, frame, bins, targets in cases():
-        checked_bounds(frame, bins)
-        times = race(
-            ours=partial(frame.select, lgbin.bin(pl.all(), bins)),
-            frame=partial(frame.lgbin.bin, max_bin=bins),
-            polars=peers.bin_quantiles(frame, bins),
-            lightgbm=peers.lightgbm_dataset(frame, bins),
-            floor=partial(frame.select, peers.physical.sum()),
-        )
-        yield (
+def long_columns():
+    yield "Data", "`bin`, ms", "`bin_quantiles`", "Target"
+    smooth, quantiles = frame_of(10**7), x.bin_quantiles(255, labels=False)
+    cases = [
+        (f"10M, {shape}", (10**7, 1, shape), 255, 5 if shape == "smooth" else 4) for shape in SHAPES
+    ]
+    cases += [(f"{rows // 10**6}M, smooth", (rows,), 255, 5) for rows in (5 * 10**6, 10**8)]
+    cases += [(f"10M, {bins:,} bins", (10**7,), bins, None) for bins in (4, 4096, 65_535)]
+
+    def row(name, ours, peer, target):
+        times = race(ours=ours, peer=peer)
+        return (
             name,
             ms(times["ours"]),
-            ratio(times["polars"] / times["ours"], 3 if targets else 1),
-            ratio(times["lightgbm"] / times["ours"], 10 if targets else 1),
-            ms(times["frame"]),
-            ms(times["floor"]),
+            ratio(times["peer"] / times["ours"], target),
+            f"{target}x" if target else "",
+        )
+
+    for name, made_from, bins, target in cases:
+        frame = frame_of(*made_from)
+        checked_bounds(frame, bins)
+        yield row(
+            name, partial(frame.select, x.lgbin.bin(bins)), peers.bin_quantiles(frame, bins), target
+        )
+    coded = smooth.select(pl.when(pl.int_range(pl.len()).hash() % 20 > 0).then(x).otherwise(-999))
+    special = x.lgbin.bin(special_values=[-999])
+    yield row(
+        "10M, 5% a special value",
+        partial(coded.select, special),
+        partial(coded.select, quantiles),
+        4,
+    )
+    weighted = partial(smooth.with_columns(w=x.abs()).select, x.lgbin.bin(weights="w"))
+    yield row("10M, weighted; the peer is not", weighted, partial(smooth.select, quantiles), 2)
+
+
+def lightgbm_method():
+    yield "1M x 20", "LightGBM, ms", '`method="lightgbm"`', "The default, on all rows"
+    for shape in SHAPES:
+        frame = frame_of(10**6, 20, shape)
+        times = race(
+            peer=peers.lightgbm_dataset(frame),
+            ours=partial(frame.lgbin.bin, method="lightgbm"),
+            default=frame.lgbin.bin,
+        )
+        yield (
+            shape,
+            ms(times["peer"]),
+            *(ratio(times["peer"] / times[each], 10) for each in ("ours", "default")),
         )
 
 
 def fixed_bounds():
     yield "Data", "`bucketize`, ms", "`bin_intervals`", "`search_sorted`"
-    for name, frame, bins, targets in cases():
-        if "flights" in name or name.startswith("1M"):
-            continue
+    cases = [(f"10M x 1, {shape}", (10**7, 1, shape), 255, True) for shape in SHAPES]
+    cases += [(size(*shape), shape, 255, False) for shape in ((1000, 1), (10**5, 1), (10**4, 20))]
+    cases += [(f"10M x 1, {bins:,} bins", (10**7,), bins, False) for bins in (4, 65_535)]
+    for name, made_from, bins, targets in cases:
+        frame = frame_of(*made_from)
         bounds, dtype = checked_bounds(frame, bins), frame.dtypes[0]
         breaks = pl.Series(bounds[:-1] * (10**6 if dtype == pl.Datetime else 1))
         breaks = breaks.cast(frame.to_series().to_physical().dtype).unique(maintain_order=True)
@@ -87,15 +133,14 @@ def other_peers():
         yield duel(work, ours, "`KBinsDiscretizer`", peers.kbins(frame))
         yield duel(work, ours, "scikit-learn's histogram binner", peers.histogram_binner(frame))
         yield duel(work, ours, "`QuantileDMatrix`", peers.quantile_dmatrix(frame))
-        for rows_used, sample in (("sampled", 200_000), ("all rows", rows)):
-            method = lgbin.LightGBM(bin_construct_sample_cnt=sample)
-            yield duel(
-                f"{work}, LightGBM method, {rows_used}",
-                partial(frame.select, lgbin.bin(pl.all(), method=method)),
-                "LightGBM, likewise",
-                peers.lightgbm_dataset(frame, bin_construct_sample_cnt=sample),
-                10,
-            )
+        method = lgbin.LightGBM(bin_construct_sample_cnt=rows)
+        yield duel(
+            f"{work}, LightGBM method, all rows",
+            partial(frame.select, lgbin.bin(pl.all(), method=method)),
+            "LightGBM, likewise",
+            peers.lightgbm_dataset(frame, bin_construct_sample_cnt=rows),
+            10,
+        )
     frame = frame_of(10**7)
     values, quantiles = frame["x0"].to_numpy(), x.bin_quantiles(255, labels=False)
     yield duel(
@@ -110,13 +155,6 @@ def other_peers():
         partial(frame.lazy().select(x.lgbin.bin()).collect, engine="streaming"),
         "`bin_quantiles`, likewise",
         partial(frame.lazy().select(quantiles).collect, engine="streaming"),
-    )
-    weighted = frame.with_columns(w=x.abs())
-    yield duel(
-        "`bin`, 10M, weighted",
-        partial(weighted.select, x.lgbin.bin(weights="w")),
-        "`bin_quantiles`, unweighted",
-        partial(frame.select, quantiles),
     )
     named = x.bin_quantiles(255, labels=list(map(str, range(255))))
     yield duel(
@@ -138,7 +176,7 @@ def other_peers():
 
 def segments():
     yield DUEL
-    for groups, target in ((10, 1), (10_000, 1.3), (500_000, 1.3)):
+    for groups, target in ((25, 1), (1000, 1.3), (10_000, 1.3), (500_000, 1.3)):
         frame = with_groups(5 * 10**6, groups)
         over = partial(frame.select, x.lgbin.bin(16).over("g"))
         by = partial(frame.lgbin.bin, by="g", max_bin=16)

@@ -6,16 +6,16 @@ import subprocess
 import sys
 from time import perf_counter
 
-ROUNDS = range(2, 40)
+ROUNDS = range(2, 100)
 SECONDS_EACH = 0.5
 
 
-def race(**contenders):
+def race(seconds=SECONDS_EACH, **contenders):
     """Each one's best time in ms. They take turns, so a noisy spell hits them all."""
     times = {name: [] for name in contenders}
     for turn in range(ROUNDS.stop):
         for name, contender in contenders.items():
-            if turn <= ROUNDS.start or sum(times[name][1:]) < SECONDS_EACH:
+            if turn <= ROUNDS.start or sum(times[name][1:]) < seconds:
                 if turn > 1 and min(times[name]) > 4 * SECONDS_EACH and name != "ours":
                     continue
                 start = perf_counter()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,9 +17,9 @@ from polars_lgbin.runtime.jit import helper, routine
 from polars_lgbin.runtime.memory import large_empty
 
 
-def scratch_entries(ends: Floats, rows: int) -> Entries:
-    """Room to open this many rows, with no extremes. Pages that stay untouched cost nothing."""
-    inner, inner_ends = large_empty(2 * (1 + rows + SPARE_ROOM), np.float64).reshape(2, -1)
+def scratch_entries(ends: Floats, rows: int, allocate: Callable[..., Floats]) -> Entries:
+    """Room to open this many rows, with no extremes."""
+    inner, inner_ends = allocate(2 * (1 + rows + SPARE_ROOM), np.float64).reshape(2, -1)
     return Entries(
         low=NO_FLOATS,
         high=NO_FLOATS,

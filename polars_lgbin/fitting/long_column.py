@@ -73,7 +73,7 @@ def fit_long_column(
     # For each bin, the walk opens at most two cells to count values, one to look for heavy ones,
     # and two for its bound.
     opened = 5 * (rule.max_bin + len(rule.forced) + 3) * fullest
-    entries = scratch_entries(counts, min(length, opened))
+    entries = scratch_entries(counts, min(length, opened), large_empty)
     if share > _SHARE_FOR_EXTREMES or weights is not None or rule.lightgbm:
         rows = entries.ends / length
         entries = entries._replace(low=large_empty(size, float), high=large_empty(size, float))

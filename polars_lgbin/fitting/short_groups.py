@@ -40,6 +40,7 @@ from polars_lgbin.runtime.arrays import (
     IntsOut,
 )
 from polars_lgbin.runtime.jit import Kernel, routine
+from polars_lgbin.runtime.memory import sparse_empty
 
 MOST_ROWS = 1 << 20
 """A longer group is shared among threads."""
@@ -83,7 +84,7 @@ def fit_short_groups(
 ) -> Cuts | None:
     """Also fills `ranges`. None where LightGBM would join values, which needs them all sorted."""
     rows = len(values)
-    entries, room = scratch = _scratch(rows)
+    entries, room = scratch = _scratch(rows, rule.max_bin)
     walk = start_walk(rule, len(offsets) - 1, rows, rounding)
     is_sure = fit_groups(
         values,
@@ -99,18 +100,17 @@ def fit_short_groups(
     return Cuts.of(walk, rounding) if is_sure else None
 
 
-def _scratch(rows: int) -> tuple[Entries, _Room]:
+def _scratch(rows: int, max_bin: int) -> tuple[Entries, _Room]:
     try:
-        scratch = _spare.pop()
-        if len(scratch[1].links) >= rows:
-            return scratch
+        entries, room = _spare.pop()
+        if len(room.links) >= rows and len(room.cut_cells) >= most_cells(cells_for(rows, max_bin)):
+            return entries, room
     except IndexError:
         pass
     rows = 1 << max(12, (rows - 1).bit_length())
-    cells = most_cells(rows // 2)
-    return scratch_entries(np.empty(cells), rows)._replace(
-        low=np.empty(cells), high=np.empty(cells)
-    ), _Room(
+    cells = most_cells(cells_for(rows, max(max_bin, 255)))
+    entries = scratch_entries(np.empty(cells), rows, sparse_empty)
+    return entries._replace(low=np.empty(cells), high=np.empty(cells)), _Room(
         sample=np.empty(math.isqrt(rows)),
         table=np.empty(4 * cells),
         heads=np.empty(FEWEST_LANES * cells, np.int64),
@@ -118,7 +118,7 @@ def _scratch(rows: int) -> tuple[Entries, _Room]:
         cut_cells=np.empty(cells, np.uint32),
         row_cells=np.empty(rows, np.uint32),
         links=np.empty(rows, np.uint32),
-        rows=np.empty(rows + FEWEST_LANES, np.uint32),
+        rows=sparse_empty(rows + FEWEST_LANES, np.uint32),
     )
 
 

@@ -1,5 +1,6 @@
 """Large arrays whose pages are mapped already. Faulting in new ones takes as long as binning."""
 
+import mmap
 import weakref
 from typing import Any
 
@@ -27,6 +28,12 @@ def large_empty(length: int, dtype: DTypeLike) -> NDArray[Any]:
     array = np.frombuffer(memory, dtype, length)
     weakref.finalize(array, _keep, memory).atexit = False
     return array
+
+
+def sparse_empty(length: int, dtype: DTypeLike) -> NDArray[Any]:
+    """For room that is seldom used beyond its start. NumPy would ask for huge pages."""
+    size = length * np.dtype(dtype).itemsize
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype)
 
 
 def _reuse(size: int) -> memoryview | None:
