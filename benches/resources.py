@@ -79,7 +79,12 @@ def first_call():
 
 
 def memory():
-    yield "`bin` on", "Extra MB", "Target: a column for each thread, and the output"
+    yield (
+        "`bin` on",
+        "Extra MB, first call",
+        "Later calls",
+        "Target: a column for each thread, and the output",
+    )
     for rows, columns, shape in (
         (10**7, 1, "smooth"),
         (10**7, 1, "20% null"),
@@ -88,9 +93,13 @@ def memory():
         (10**6, 20, "smooth"),
         (10**8, 1, "smooth"),
     ):
-        added = job(1, "bin", rows, columns, shape)[0]["added"]
+        runs = job(2, "bin", rows, columns, shape)
         most = rows * (8 * pl.thread_pool_size() + 4 * columns) / 2**20
-        yield f"{rows:,} x {columns}, {shape}", limit(added, most, ""), f"{most:,.0f}"
+        yield (
+            f"{rows:,} x {columns}, {shape}",
+            *(limit(run["added"], most, "") for run in runs),
+            f"{most:,.0f}",
+        )
 
 
 def larger_than_memory():

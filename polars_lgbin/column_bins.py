@@ -4,6 +4,7 @@ from typing import Any
 
 import polars as pl
 
+from polars_lgbin.columns.typed import typed_series
 from polars_lgbin.model.category_input import bins_to_categories, one_category_each
 from polars_lgbin.model.category_map import CategoryMap
 from polars_lgbin.model.column_model import ColumnModel
@@ -17,6 +18,12 @@ class _ColumnBins:
 
     def __init__(self, model: ColumnModel) -> None:
         self._model = model
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _ColumnBins) and other._model is self._model
+
+    def __hash__(self) -> int:
+        return id(self._model)
 
     @property
     def dtype(self) -> pl.DataType:
@@ -57,9 +64,17 @@ class NumberBins(_ColumnBins):
         return bounds + listed[len(bounds) :].tolist()
 
     @property
-    def special_values(self) -> tuple[float, ...]:
-        """The values that stay out of the ranges, in the form of `bounds`."""
-        return tuple(self._intervals.specials.as_python())
+    def special_values(self) -> tuple[Any, ...]:
+        """The values that stay out of the ranges. Those typed as dates or times stay so."""
+        specials = self._intervals.specials
+        if specials.exact is None or not specials.exact.dtype.is_temporal():
+            return tuple(specials.as_python())
+        typed = specials.exact.to_list()
+        if not typed_series(typed, "").cast(specials.exact.dtype).equals(specials.exact):
+            typed = list(specials.exact.to_numpy())  # Python's own types end at microseconds.
+        return tuple(
+            a if b is None else b for a, b in zip(specials.values.tolist(), typed, strict=True)
+        )
 
     @property
     def left_closed(self) -> bool:
@@ -110,12 +125,17 @@ class CategoryBins(_ColumnBins):
     @property
     def bin_to_category(self) -> dict[int, Any]:
         """The category of each bin. It raises where several share one."""
-        return one_category_each(self._model)
+        found = one_category_each(self._model)
+        if (rare := int(self._model.layout.extra_bins[0, 0])) in found:
+            raise ValueError(
+                f"bin {rare} holds {found[rare]!r} and all rare categories; see `bin_to_categories`"
+            )
+        return found
 
     @property
     def one_hot(self) -> bool:
         """Whether there are so few categories that a split tries each against the rest."""
-        return len(self._map.values) < self._map.max_cat_to_onehot
+        return len(set(self._model.layout.entry_bins.tolist())) < self._map.max_cat_to_onehot
 
     def one_vs_rest(self) -> list[tuple[Any, list[Any]]]:
         """List the splits of one category against the rest.
@@ -130,7 +150,7 @@ class CategoryBins(_ColumnBins):
         >>> pl.DataFrame({"city": ["b", "a", "b"]}).lgbin.fit()["city"].one_vs_rest()
         [('b', ['a']), ('a', ['b'])]
         """
-        kept = self.categories
+        kept = list(self.bin_to_category.values())
         return [(category, kept[:at] + kept[at + 1 :]) for at, category in enumerate(kept)]
 
     @property

@@ -4,8 +4,9 @@ import inspect
 import json
 import math
 import pickle
-from datetime import date
+from datetime import date, datetime
 
+import numpy as np
 import polars as pl
 import polars.selectors as cs
 import pytest
@@ -312,6 +313,8 @@ SIZES = pl.DataFrame({"size": pl.Series(["S"], dtype=pl.Enum(["S"]))})
         (lambda: BY_G.with_bounds("age", [date.max]), "'age' holds numbers"),
         (lambda: BY_G.with_bounds("age", [1], left_closed=True, segment="p"), "for all segments"),
         (lambda: BY_G.with_labels("age", list("abc")), "must name 2 bins, not 3"),
+        (lambda: BINNER.with_labels("age", set("abcd")), "not a set, which has no order"),
+        (lambda: BY_G.with_merged("age", [1, 2]), "some segments have no bin 2; pass `segment`"),
         (lambda: BINNER.select("pay"), "'pay', which the Binner lacks"),
         (lambda: BINNER.select(cs.temporal()), "matches none"),
         (lambda: BY_G | PEOPLE.head(1).lgbin.fit(by="g"), "different segments"),
@@ -345,3 +348,48 @@ def test_help_shows_real_signatures_and_no_internals():
     assert [name for name in dir(BINNER["age"]) if name[0] != "_"] == [
         "bounds", "dtype", "labels", "left_closed", "missing", "special_values",
     ]  # fmt: skip
+
+
+def test_missing_rows_that_move_take_their_name_along():
+    named = Binner.from_bounds({"age": [1, 2]}).with_labels("age", list("abc"))
+    moved = named.with_merged("age", [0, None]).with_merged("age", [2, None])
+    assert moved["age"].labels == ["a", "b", "c or missing"]
+
+
+def test_lightgbms_missing_rows_are_named_once_they_are_moved():
+    frame = pl.DataFrame({"x": [1, 2, 3, 4, 5, 6, None], "g": 0})
+    own = frame.lgbin.fit("x", method="lightgbm")
+    assert own.with_merged("x", [2, 3]) == own.with_merged("x", [2, None])
+    assert own.with_merged("x", [2, 3])["x"].labels[-1].endswith("inf] or missing")
+    as_zero = frame.drop_nulls().lgbin.fit("x", "g", method="lightgbm")
+    moved = as_zero.with_merged("x", [2, None], segment=0)
+    assert ["missing" in label for label in moved.segment(0)["x"].labels] == [False, False, True]
+    assert moved.with_bounds("x", [5]) == as_zero.with_bounds("x", [5])
+
+
+def test_one_segments_edit_may_settle_an_open_type():
+    blank = pl.DataFrame({"c": [None, None], "g": ["a", "b"]}).lgbin.fit(by="g", categorical="c")
+    binner = (blank | Binner.from_bounds({"x": [1]})).with_groups("c", [["A"]], segment="b")
+    binner = Binner.from_json(binner.with_bounds("x", [date(2020, 1, 1)], segment="b").to_json())
+    frame = pl.DataFrame({"c": "A", "g": ["a", "b"], "x": date(2000, 1, 1)})
+    assert binner.transform(frame).rows() == [(0, "a", 1), (1, "b", 0)]
+
+
+@pytest.mark.parametrize("special", [datetime.max, np.datetime64(10**18 + 1, "ns"), 2**63 - 1])
+def test_special_values_read_back_as_they_were_typed(special):
+    frame = pl.DataFrame({"x": [special] if isinstance(special, datetime) else np.array([special])})
+    assert frame.lgbin.fit(special_values=[special])["x"].special_values == (special,)
+
+
+def test_the_same_dates_keep_their_names():
+    named = Binner.from_bounds({"x": [date(2024, 1, 4)]}).with_labels("x", ["a", "b"])
+    assert named.with_bounds("x", [date(2024, 1, 4)]) == named
+    assert named["x"] == named["x"] != BINNER["age"]
+
+
+def test_a_category_that_shares_its_bin_does_not_stand_for_it():
+    assert shown(BINNER.with_merged("city", [1, None]), "city", "interval")[-1]["category"] is None
+    for bins in ([0, 1], [1, 2]):
+        with pytest.raises(ValueError, match="`bin_to_categories`"):
+            BINNER.with_merged("city", bins)["city"].one_vs_rest()
+    assert BINNER.with_merged("city", [1, 2])["city"].one_hot != BINNER["city"].one_hot

@@ -42,6 +42,13 @@ def as_list(values: Any, problem: str) -> list[Any]:
     return list(values)
 
 
+def as_ordered(values: Any, problem: str) -> list[Any]:
+    """As `as_list`, where the order means something."""
+    if isinstance(values, set | frozenset):
+        raise TypeError(f"{problem}, not a set, which has no order")
+    return as_list(values, problem)
+
+
 def read_typed(values: Any, argument: str) -> Typed:
     """A flat sequence of numbers, dates, times or durations."""
     problem = f"`{argument}` must be a flat sequence of numbers, or of dates, times or durations"

@@ -108,7 +108,8 @@ class NumberRecipe:
             if self.forced.exact is not None:
                 exact = null_unless(self.forced.exact.gather(ranks), pl.Series(is_forced))
         if stores_units(dtype):
-            # A cut on a value is no rounded bound, however round: all that reads as it stays below.
+            # A cut that fell on a value must keep all rows that read as that float below it. If
+            # the float looks round, it would otherwise be taken for an exact time or decimal.
             on_a_value = (cuts.clearances == 0) & blurs_units(values, dtype)
             if on_a_value.any():
                 on_a_value &= round_parts(values, dtype)[0]

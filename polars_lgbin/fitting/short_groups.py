@@ -116,8 +116,8 @@ def _scratch(rows: int, max_bin: int) -> tuple[Entries, _Room]:
         heads=np.empty(FEWEST_LANES * cells, np.int64),
         cell_ranges=np.empty(cells, np.uint32),
         cut_cells=np.empty(cells, np.uint32),
-        row_cells=np.empty(rows, np.uint32),
-        links=np.empty(rows, np.uint32),
+        row_cells=sparse_empty(rows, np.uint32),
+        links=sparse_empty(rows, np.uint32),
         rows=sparse_empty(rows + FEWEST_LANES, np.uint32),
     )
 

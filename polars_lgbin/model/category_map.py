@@ -12,6 +12,7 @@ from polars_lgbin.model.layout import Layout
 from polars_lgbin.model.text import value_text
 from polars_lgbin.options import Missing
 from polars_lgbin.runtime.arrays import (
+    Flags,
     Ints,
     items_of,
     joined_offsets,
@@ -38,7 +39,7 @@ class CategoryMap:
     def concat(cls, parts: list[Self]) -> Self:
         return replace(
             parts[0],
-            values=pl.concat([part.values for part in parts]),
+            values=pl.concat([part.values.cast(parts[0].values.dtype) for part in parts]),
             offsets=joined_offsets([part.offsets for part in parts]),
         )
 
@@ -55,6 +56,10 @@ class CategoryMap:
             extra_bins[:, 1] = reduce_groups(np.maximum, entry_bins, self.offsets) + 1
         null = np.full(len(extra_bins), missing in ("auto", "null"))
         return Layout(self.offsets, entry_bins, extra_bins, null)
+
+    def implies_missing(self, layout: Layout) -> Flags:
+        """For each group, whether missing rows are in the rare bin, as LightGBM counts them."""
+        return layout.missing_bins == layout.extra_bins[:, 0]
 
     def check(self, name: str, dtype: pl.DataType) -> None:
         check_category_column(name, dtype)
@@ -86,8 +91,6 @@ class CategoryMap:
         return extras
 
     def fields(self, cells: Ints, offsets: Ints, dtype: pl.DataType) -> list[pl.Series]:
-        """The `category` of bins with these members, where they have only one."""
-        missing = len(self.values) + 1
-        alone = sizes_of(offsets) - (cells[offsets[1:] - 1] == missing) == 1
-        at = np.where(alone, cells[offsets[:-1]], missing)
+        """The `category` of bins with these members, where that is their only one."""
+        at = np.where(sizes_of(offsets) == 1, cells[offsets[:-1]], len(self.values))
         return [pl.concat([self.values, self.values.clear(2)]).gather(at).alias("category")]

@@ -13,7 +13,7 @@ import polars as pl
 from polars_lgbin.columns.floats import null_unless
 from polars_lgbin.columns.kinds import check_comparable
 from polars_lgbin.columns.lists import nest
-from polars_lgbin.columns.typed import as_list, read_values
+from polars_lgbin.columns.typed import as_list, as_ordered, read_values
 from polars_lgbin.model.category_input import as_categories, read_bins
 from polars_lgbin.model.category_map import CategoryMap
 from polars_lgbin.model.column_model import ColumnModel
@@ -34,13 +34,16 @@ from polars_lgbin.runtime.arrays import (
     sizes_of,
 )
 
+_ONE_AT_A_TIME = "pass `segment` to edit one at a time"
+
 
 def in_one_group(
     model: ColumnModel, group: int, edit: Callable[[ColumnModel], ColumnModel]
 ) -> ColumnModel:
-    order = np.arange(model.layout.groups)
-    order[group] = len(order)
-    return ColumnModel.concat([model, edit(model.take(np.array([group])))]).take(order)
+    """The edited group comes first, as an edit may settle a type that was open."""
+    order = 1 + np.arange(model.layout.groups)
+    order[group] = 0
+    return ColumnModel.concat([edit(model.take(np.array([group]))), model]).take(order)
 
 
 def with_bounds(model: ColumnModel, name: str, typed: Intervals) -> ColumnModel:
@@ -62,7 +65,7 @@ def with_groups(model: ColumnModel, name: str, groups: Iterable[Iterable[Any]]) 
     old = model.matcher
     assert isinstance(old, CategoryMap)
     problem = "`groups` must be a list of lists of categories"
-    lists = [as_list(group, problem) for group in as_list(groups, problem)]
+    lists = [as_list(group, problem) for group in as_ordered(groups, problem)]
     if not all(lists):
         raise ValueError("`groups` must not hold an empty group")
     given = read_values([category for group in lists for category in group], "groups")
@@ -85,14 +88,20 @@ def with_groups(model: ColumnModel, name: str, groups: Iterable[Iterable[Any]]) 
 def with_merged(model: ColumnModel, bins: Iterable[int | None]) -> ColumnModel:
     """None stands for the missing rows alone, even where they share a bin now."""
     layout, listed = model.layout, as_list(bins, "`bins` must be a list of bin numbers")
-    highest = int(layout.bin_counts.min()) - 1
+    highest = int(layout.bin_counts.max()) - 1
     numbers = {check_integer("bins", bin, 0, highest) for bin in listed if bin is not None}
+    if max(numbers, default=0) >= layout.bin_counts.min():
+        raise ValueError(f"some segments have no bin {max(numbers)}; {_ONE_AT_A_TIME}")
     with_missing = any(bin is None for bin in listed)
     if len(numbers) + with_missing < 2:
         raise ValueError(f"`bins` must name at least two bins to join, not {listed}")
     joined = np.array(sorted(numbers))
     if np.isin(layout.missing_bins[layout.null_missing], joined).any():
         raise ValueError("`bins` names a number that no row gets; write None for missing rows")
+
+    if with_missing:
+        model = _with_missing_apart(model)
+        layout = model.layout
 
     def moved(old: Ints) -> Ints:
         return np.where(np.isin(old, joined), joined[0], old)
@@ -112,19 +121,17 @@ def with_merged(model: ColumnModel, bins: Iterable[int | None]) -> ColumnModel:
         order = np.lexsort((new_layout.entry_bins, group_ids_of(layout.offsets)))
         matcher = replace(matcher, values=matcher.values.gather(order))
         new_layout = replace(new_layout, reordered=new_layout.entry_bins[order])
-    missing = "bin" if with_missing and model.missing == "lightgbm" else model.missing
-    merged = replace(model, matcher=matcher, layout=new_layout, missing=missing, names=None)
+    merged = replace(model, matcher=matcher, layout=new_layout, names=None)
     if model.names is None:
         return merged
     destinations = np.empty(layout.row_offsets[-1], np.int64)
-    # The missing rows come first, so that they do not take along a bin that they leave.
-    destinations[layout.cell_rows[::-1]] = new_rows[::-1]
+    destinations[layout.cell_rows] = new_rows
     return replace(merged, names=_joined_names(model, destinations))
 
 
 def with_labels(model: ColumnModel, names: Iterable[str]) -> ColumnModel:
     """The last bins, those of special values and missing rows, may be left as they are."""
-    layout, listed = model.layout, as_list(names, "`labels` must be a list of texts")
+    layout, listed = model.layout, as_ordered(names, "`labels` must be a list of texts")
     for label in listed:
         if not isinstance(label, str):
             raise TypeError(f"`labels` must be texts, not {label!r}")
@@ -137,6 +144,11 @@ def with_labels(model: ColumnModel, names: Iterable[str]) -> ColumnModel:
             f"`labels` must name {least} bins"
             + (f", or {most} with the special and missing ones" if least < most else "")
             + f", not {len(listed)}"
+            + (
+                ""
+                if wrong.all() and np.ptp(fewest) == 0
+                else f", in some segments; {_ONE_AT_A_TIME}"
+            )
         )
     bins = np.minimum(ranks_of(layout.row_offsets), len(listed))
     named = replace(model, names=pl.Series([*listed, None], dtype=pl.String).gather(bins))
@@ -157,13 +169,38 @@ def check_labels_differ(model: ColumnModel) -> None:
 
 def _same_bounds(old: Intervals, new: Intervals) -> bool:
     """Whether `new` holds the bounds as users read them from `old`."""
+    exact = new.bounds.exact
     return (
         old.left_closed == new.left_closed
         and np.array_equal(old.ends_in_nan, new.ends_in_nan)
         and np.array_equal(old.bounds.offsets, new.bounds.offsets)
         and old.bounds.as_python() == new.bounds.as_python()
-        and not (new.bounds.exact is not None and new.bounds.exact.dtype.is_temporal())
+        and (
+            exact is None or not exact.dtype.is_temporal() or _same_values(old.bounds.exact, exact)
+        )
     )
+
+
+def _same_values(old: pl.Series | None, new: pl.Series) -> bool:
+    return old is not None and old.equals(new, check_dtypes=True)
+
+
+def _with_missing_apart(model: ColumnModel) -> ColumnModel:
+    """Missing rows that share a bin get one after the last, and drop out of that bin's name."""
+    layout, separator = model.layout, model.matcher.separator
+    shares = np.bincount(layout.cell_rows)[layout.missing_rows] > 1
+    extra_bins = layout.extra_bins.copy()
+    extra_bins[shares, -1] = layout.row_counts[shares]
+    names = model.names
+    if names is not None:
+        left = layout.missing_rows[shares]
+        missing = separator + model.matcher.extra_labels(model.dtype)[-1]
+        names = names.clone().scatter(
+            left, names.gather(left).str.replace(missing, "", literal=True)
+        )
+        rows = np.insert(np.arange(len(names)), layout.row_offsets[1:][shares], len(names))
+        names = names.extend_constant(None, 1).gather(rows)
+    return replace(model, layout=replace(layout, extra_bins=extra_bins), names=names)
 
 
 def _without_gaps(layout: Layout) -> tuple[Ints, Layout]:

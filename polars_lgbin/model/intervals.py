@@ -61,6 +61,10 @@ class Intervals:
         null = ~own if missing == "auto" else np.full(len(own), missing == "null")
         return Layout(offsets, None, extra_bins, null)
 
+    def implies_missing(self, layout: Layout) -> Flags:
+        """For each group, whether missing rows are in zero's bin, as LightGBM counts them."""
+        return ~self.ends_in_nan & (layout.missing_bins == self.layout("lightgbm").missing_bins)
+
     def check(self, name: str, dtype: pl.DataType) -> None:
         self.bounds.check(name, dtype, "`bounds`")
         if len(self.specials):

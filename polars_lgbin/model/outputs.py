@@ -17,9 +17,10 @@ def labels(model: ColumnModel, rows: Ints, dtype: pl.DataType) -> pl.Series:
     """The user's name for each bin, or else its members. Null for a bin that has none."""
     matcher, entries = model.matcher, model.layout.offsets[-1]
     cells, offsets = model.layout.members(rows)
-    if model.missing == "lightgbm":  # Missing rows count as zero or as rare, so are no member.
+    if model.missing == "lightgbm":  # Missing rows that count as zero or as rare go unsaid.
         missing = entries + model.layout.extra_bins.shape[1] - 1
-        named = (cells != missing) | (sizes_of(offsets) == 1).repeat(sizes_of(offsets))
+        implied = matcher.implies_missing(model.layout)[model.layout.locate(rows)[0]]
+        named = (cells != missing) | ~implied.repeat(sizes_of(offsets))
         cells, offsets = cells[named], offsets_after(named, offsets)
     is_entry = cells < entries
     text = matcher.entry_labels(cells[is_entry], dtype)
