@@ -45,6 +45,7 @@ SHAPES = {
     "few values": lambda rng, n: rng.integers(-20, 20, n) * rng.choice([-1.0, 1.0], n),
     "zero heavy": lambda rng, n: _with(rng.normal(size=n), 0.7, 0, rng),
     "two spikes": lambda rng, n: _with(_with(rng.normal(size=n), 0.2, 0.5, rng), 0.2, -1, rng),
+    "times and zeros": lambda rng, n: _with(1.7e9 + 3600 * rng.random(n), 0.4, 0, rng),
     "sorted": lambda rng, n: np.sort(rng.normal(size=n)),
     "outlier": lambda rng, n: np.append(1 + 1e-9 * rng.random(n - 1), 1e300),
     "clusters": lambda rng, n: rng.choice([-1e9, 5, 1e12], n) + rng.random(n),

@@ -88,8 +88,8 @@ def test_weights_equal_repeated_rows(kernels, rows, max_bin, min_data):
     assert fit(frame, max_bin, min_data, weights="w") == greedy_bounds(repeated, max_bin, min_data)
 
 
-@given(columns, max_bins, min_datas, st.sampled_from([0.1, 1 / 3, 1e-9, 1e-300]))
-def test_small_equal_weights_are_no_weights(column, max_bin, min_data, weight):
+@given(columns, max_bins, min_datas, st.sampled_from([0.1, 1 / 3, 1e-9, 1e-300, 5e-324]))
+def test_small_equal_weights_are_no_weights(kernels, column, max_bin, min_data, weight):
     weighted = fit(frame_of(column), max_bin, min_data, weights=pl.lit(weight))
     assert weighted == greedy_bounds(column, max_bin, min_data)
 

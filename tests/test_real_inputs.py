@@ -146,3 +146,11 @@ def test_an_object_column(binned):
 def test_cat_bins_names_an_object_column():
     with pytest.raises(TypeError, match="column 'x' has type Object"):
         pl.Series("x", [object()], dtype=pl.Object).lgbin.cat_bins()
+
+
+def test_the_smallest_weights_beside_a_group_with_a_lost_one(kernels, streamed):
+    weights = [1.0, 1.0, 1e-20, *[5e-324] * 370]
+    frame = pl.DataFrame({"g": [0] * 3 + [1] * 370, "x": range(373), "w": weights})
+    expected = frame.lgbin.fit("x", "g", min_data_in_bin=0).segment(1)
+    for source in (frame, frame.lazy()):
+        assert source.lgbin.fit("x", "g", min_data_in_bin=0, weights="w").segment(1) == expected

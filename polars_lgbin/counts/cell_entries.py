@@ -73,6 +73,18 @@ def read_tally(tables: Floats, weighted: bool, entries: Entries) -> None:
 
 
 @routine
+def sorting_is_faster(entries: Entries, max_bin: int) -> bool:
+    """Whether, after `read_tally`, the cuts are likely to open a large share of the rows."""
+    total = opened = 0.0
+    for cell in range(len(entries.low) - 1):
+        total += entries.ends[cell]
+    for cell in range(len(entries.low) - 1):
+        if entries.low[cell] < entries.high[cell]:
+            opened += entries.ends[cell] * min(1.0, entries.ends[cell] / total * max_bin)
+    return opened > total / 4
+
+
+@routine
 def add_up_cells(chains: Chains, entries: Entries) -> float:
     """Turn the cells' weights in `ends` into totals, and close all but the centre.
 

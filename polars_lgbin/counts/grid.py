@@ -128,19 +128,23 @@ def choose_grid(points: Floats, cells: int, margin: float) -> Grid:
         return best
     points = points[start:stop]
     count = len(points)
-    mode, longest, run = points[count // 2], count // 32, 0
-    for i in range(1, count):
-        run = run + 1 if points[i] == points[i - 1] else 0
+    longest, end, run = 0, 0, 0
+    for i in range(count):
+        run = run + 1 if i and points[i] == points[i - 1] else 1
         if run > longest:
-            mode, longest = points[i], run
+            longest, end = run, i + 1
+    # A value that repeats a lot is best given the centre's own cell. The others decide the rest.
+    repeated = longest if 1 + count // 32 < longest < count else 0
+    others = count - repeated
+    lower = _skipping(points, others // 4, end - repeated, repeated)
+    median = _skipping(points, others // 2, end - repeated, repeated)
+    upper = _skipping(points, 3 * others // 4, end - repeated, repeated)
 
     step = 1 + count // _MOST_POINTS
-    # A value that repeats a lot needs the centre's own cell.
-    for trial in range(len(_SCALES) * (1 if longest > count // 8 else 3)):
-        centre = (mode, points[0], 0.0)[trial // len(_SCALES)]
+    for trial in range(0 if repeated else len(_SCALES), 4 * len(_SCALES)):
+        centre = (points[end - 1], median, points[0], 0.0)[trial // len(_SCALES)]
         lowest, highest = min(points[0] - centre, 0.0), max(points[count - 1] - centre, 0.0)
-        near = max(abs(points[count // 4] - centre), abs(points[3 * count // 4] - centre))
-        near = near or max(-lowest, highest) / 4
+        near = max(abs(lower - centre), abs(upper - centre)) or max(-lowest, highest) / 4
         zoom = 1 / min(max(near * _SCALES[trial % len(_SCALES)], 1e-300), 1e306)
         down = signed(_distance(np.float32(margin * lowest * zoom)))
         up = signed(_distance(np.float32(margin * highest * zoom)))
@@ -153,11 +157,19 @@ def choose_grid(points: Floats, cells: int, margin: float) -> Grid:
             differs = points[i] != points[i - step]
             crowding += differs / (cell - previous + 0.1)
             pairs, previous = pairs + differs, cell
+        if repeated and centre != points[end - 1]:
+            crowding *= 4
         if crowding < least:
             best, least = grid, crowding
         if crowding <= 4 * pairs * pairs / cells:
             break
     return best
+
+
+@helper
+def _skipping(points: Floats, at: int, start: int, skipped: int) -> float:
+    """The point at place `at`, once `skipped` of them are taken out from `start`."""
+    return points[at + skipped if at >= start else at]
 
 
 _choose = Kernel(choose_grid)

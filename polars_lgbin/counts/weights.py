@@ -21,6 +21,8 @@ from polars_lgbin.runtime.memory import large_empty
 from polars_lgbin.runtime.threads import parallel_map
 
 _TOLERANCE = 1e-3
+# Finer steps are scaled up to this, since dividing sums near the smallest float is too coarse.
+_FINEST_STEP = 2.0**-900
 # A total's last bits depend on the order of the rows. Totals such as 1 lie right on a power of two,
 # so this factor moves them off it, and also leaves room for the weights that are rounded up.
 _HEADROOM = 1.2345678901234
@@ -37,7 +39,8 @@ class Rounding(NamedTuple):
 
     @classmethod
     def of(cls, totals: Floats, rows: Floats, steps: Floats, blurred: Floats) -> "Rounding":
-        return cls(np.where(totals < rows, totals / np.maximum(rows, 1), 1.0), steps, blurred)
+        units = np.where(totals < rows, totals / np.maximum(rows, 1), 1.0)
+        return cls(units, np.maximum(steps, _FINEST_STEP), blurred)
 
     def check(self, deciding: Floats, proportions_matter: bool) -> None:
         """Refuse where the errors are large beside the weight that is `deciding` the bins."""
@@ -65,8 +68,9 @@ def rounded(weights: Floats, steps: Floats, out: Floats | None = None) -> tuple[
     blurred = exact <= 0.5 / _TOLERANCE
     small = np.flatnonzero(blurred)
     exact[small] = np.maximum(exact[small], weights[small] > 0)
-    exact *= steps
-    blurred[small] = np.abs(exact[small] - weights[small]) > _TOLERANCE * weights[small]
+    unrounded = weights[small] / (steps if len(steps) == 1 else steps[small])
+    blurred[small] = np.abs(exact[small] - unrounded) > _TOLERANCE * unrounded
+    exact *= np.maximum(steps, _FINEST_STEP)
     return exact, blurred
 
 

@@ -19,6 +19,7 @@ from polars_lgbin.counts.cell_entries import (
     has_adjacent_values,
     read_tally,
     scratch_entries,
+    sorting_is_faster,
 )
 from polars_lgbin.counts.chains import Chains, link_rows
 from polars_lgbin.counts.grid import CENTRE_CELLS, Grid
@@ -50,9 +51,7 @@ MOST_ROWS = 2**32 - 2
 _SAMPLE_ROWS = 2048
 _CELLS_IN_CACHE = 100_000
 # Past this share of the rows in cells that a cut falls in, it pays to learn which hold one value.
-# If the second share is still left to open, it pays to sort the column.
 _SHARE_FOR_EXTREMES = 0.04
-_SHARE_FOR_SORTING = 0.25
 
 
 def fit_long_column(
@@ -75,11 +74,9 @@ def fit_long_column(
     opened = 5 * (rule.max_bin + len(rule.forced) + 3) * fullest
     entries = scratch_entries(counts, min(length, opened), large_empty)
     if share > _SHARE_FOR_EXTREMES or weights is not None or rule.lightgbm:
-        rows = entries.ends / length
         entries = entries._replace(low=large_empty(size, float), high=large_empty(size, float))
         _read_tally(_tally(chains, cells), weights is not None, entries)
-        rows = rows[entries.low < entries.high]
-        if (rows * np.minimum(rows * rule.max_bin, 1)).sum() > _SHARE_FOR_SORTING:
+        if _sorting_is_faster(entries, rule.max_bin):
             return None
 
     walk = start_walk(rule, 1, length, rounding)
@@ -168,3 +165,4 @@ _number_cells = Kernel(number_cells)
 _look_up_cells = Kernel(look_up_cells)
 _settle_cut_cells = Kernel(settle_cut_cells)
 _clear_cells = Kernel(clear_cells)
+_sorting_is_faster = Kernel(sorting_is_faster)

@@ -19,6 +19,7 @@ from polars_lgbin.counts.cell_entries import (
     has_adjacent_values,
     read_tally,
     scratch_entries,
+    sorting_is_faster,
 )
 from polars_lgbin.counts.chains import Chains, link_rows
 from polars_lgbin.counts.entries import Entries
@@ -52,6 +53,7 @@ MARGIN = 2.0
 """How much further than its sample a grid reaches."""
 
 _ROWS_IN_CACHE = 1 << 18
+_ROWS_FOR_POLARS_SORT = 20_000
 _ROWS_IN_ONE_CELL = 40
 # Past this share of the rows in cells that a cut falls in, it pays to learn which hold one value.
 _SHARE_FOR_EXTREMES = 0.4
@@ -82,11 +84,11 @@ def fit_short_groups(
     rounding: Rounding | None,
     ranges: Indices | None,
 ) -> Cuts | None:
-    """Also fills `ranges`. None where LightGBM would join values, which needs them all sorted."""
+    """Also fills `ranges`. None where sorting the rows is faster, or LightGBM needs it."""
     rows = len(values)
     entries, room = scratch = _scratch(rows, rule.max_bin)
     walk = start_walk(rule, len(offsets) - 1, rows, rounding)
-    is_sure = fit_groups(
+    is_done = fit_groups(
         values,
         NO_FLOATS if weights is None else weights,
         offsets,
@@ -97,7 +99,7 @@ def fit_short_groups(
         NO_INDICES if ranges is None else ranges,
     )
     _spare.append(scratch)
-    return Cuts.of(walk, rounding) if is_sure else None
+    return Cuts.of(walk, rounding) if is_done else None
 
 
 def _scratch(rows: int, max_bin: int) -> tuple[Entries, _Room]:
@@ -162,6 +164,9 @@ def fit_groups(
             clear_cells(room.table, cells)
             add_rows(own, own_weights, row_cells, room.table)
             read_tally(room.table[: 4 * cells], len(weights) > 0, entries)
+            may_give_up = is_tied and len(offsets) == 2 and len(own) > _ROWS_FOR_POLARS_SORT
+            if may_give_up and not len(weights) and sorting_is_faster(entries, walk.max_bin):
+                return False
         missing, unit = add_up_cells(chains, entries), units[group] if len(units) else 1.0
         cut_group(entries, chains, 0, cells - 1, missing, unit, walk, group)
         if walk.lightgbm and has_adjacent_values(entries, cells - 1):

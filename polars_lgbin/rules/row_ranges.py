@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from polars_lgbin.counts.chains import Chains, follow_chains
-from polars_lgbin.counts.entries import Entries
+from polars_lgbin.counts.entries import Entries, first_past
 from polars_lgbin.counts.grid import CENTRE_CELLS, cell_of
 from polars_lgbin.runtime.arrays import NO_RANGE, Floats, Indices, IndicesOut
 from polars_lgbin.runtime.jit import helper, routine, signed
@@ -66,6 +66,6 @@ def settle_cut_cells(
             row = chains.rows[i]
             value = chains.values[row]
             place = np.uint64(first) + np.uint64(bounds[first] < value)
-            while bounds[place] < value:
-                place += np.uint64(1)
+            if bounds[place] < value:
+                place = np.uint64(first_past(bounds, signed(place), len(bounds), value, True))
             ranges[row] = place
