@@ -15,13 +15,14 @@ from polars_lgbin.fitting.recipes import CategoryRecipe, Chosen, NumberRecipe
 from polars_lgbin.fitting.short_groups import fit_groups
 from polars_lgbin.model.frame_model import FrameModel
 from polars_lgbin.model.segments import Segments
-from polars_lgbin.runtime.arrays import BLOCK_ROWS, Indices, Ints, blocks, one_group
+from polars_lgbin.runtime.arrays import Indices, Ints, blocks, one_group
 from polars_lgbin.runtime.threads import parallel_map
 
 T = TypeVar("T")
 
 _ROWS_FOR_A_THREAD = 20_000
-_MOST_ROWS_TO_STACK = 30_000
+_MOST_ROWS_TO_STACK = 100_000
+_ROWS_IN_A_STACK = 1 << 19
 
 
 class Grouping(NamedTuple):
@@ -82,7 +83,7 @@ def fit_columns(
             assert isinstance(recipe, NumberRecipe)
             stacked, offsets = stack([columns[each.name] for each in plans])
             job = Job(plans, stacked, offsets)
-            fit = fit_numbers(stacked, offsets, recipe, with_ranges=with_ranges)
+            fit = fit_numbers(stacked, offsets, recipe, with_ranges=with_ranges, at_once=True)
         results.update(zip([each.name for each in plans], use(job, fit), strict=True))
 
     parallel_map(run, _jobs(plan, len(frame)))
@@ -105,10 +106,10 @@ def _jobs(plan: Plan, rows: int) -> list[list[ColumnPlan]]:
         else:
             jobs.append([column])
     for columns in alike.values():
-        each_thread = max(-(-len(columns) // pl.thread_pool_size()), _ROWS_FOR_A_THREAD // rows)
-        jobs += [
-            columns[part] for part in blocks(len(columns), min(each_thread, BLOCK_ROWS // rows))
-        ]
+        threads = pl.thread_pool_size()
+        rounds = -(-len(columns) * rows // (threads * _ROWS_IN_A_STACK))
+        size = max(-(-len(columns) // (threads * rounds)), _ROWS_FOR_A_THREAD // rows)
+        jobs += [columns[part] for part in blocks(len(columns), size)]
     return jobs
 
 

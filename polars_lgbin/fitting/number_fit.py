@@ -45,8 +45,9 @@ def fit_numbers(
     weight_column: pl.Series | None = None,
     *,
     with_ranges: bool = False,
+    at_once: bool = False,
 ) -> NumberFit:
-    """The bounds of each group."""
+    """The bounds of each group. Threads share out the groups, unless they are to go `at_once`."""
     rule, given = recipe.rule, len(column)
     rows = prepare_rows(recipe, column, weight_column)
     column, weights, offsets = rows.column, rows.weights, rows.offsets(offsets)
@@ -57,7 +58,7 @@ def fit_numbers(
     ranges = None
     if with_ranges and compiled and weights is None and length == given:
         ranges = large_empty(given, np.uint32)
-    runs = group_runs(offsets)
+    runs = [(0, len(offsets) - 1)] if at_once else group_runs(offsets)
 
     def fit_run(run: tuple[int, int]) -> NumberFit:
         part = slice(offsets[run[0]], offsets[run[1]])
