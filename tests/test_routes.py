@@ -142,3 +142,13 @@ def test_kernels_are_loaded_once_they_repay_it_and_compiled_much_later(tmp_path)
     assert output_of(start(["-c", SCRIPT], tmp_path, **cache)) == ["False", "False"]
     output_of(start(["-c", "import polars_lgbin; polars_lgbin.warm_up()"], tmp_path, **cache))
     assert output_of(start(["-c", SCRIPT], tmp_path, **cache)) == ["False", "True"]
+
+
+@pytest.mark.parametrize("method", ["greedy", WHOLE_LIGHTGBM])
+@pytest.mark.parametrize("last", [5, None, 10**9])
+def test_long_integers_of_a_narrow_range(monkeypatch, kernels, method, last):
+    monkeypatch.setattr(short_groups, "MOST_ROWS", 200_000)
+    column = pl.Series((large("normal") * 400).astype(np.int32)).scatter(299_999, last)
+    as_floats = column.cast(pl.Float64)
+    assert column.lgbin.bin(method=method).equals(as_floats.lgbin.bin(method=method))
+    assert column.lgbin.fit_bounds(counting="memory").equals(as_floats.lgbin.fit_bounds())

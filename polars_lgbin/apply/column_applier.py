@@ -76,7 +76,7 @@ class ColumnApplier:
         if self._output == "index":  # Its table holds each bin's own number, so it is skipped.
             return self._indices(column, where)
         check_numbering(self._model)
-        rows = self._table_rows(column, where)
+        rows = self._table_rows(column, where, np.uint32)
         if not self._once or layout.groups == 1:
             return self.table(column.dtype).gather(rows).alias(column.name)
         used = np.zeros(layout.row_offsets[-1], np.bool_)
@@ -89,10 +89,10 @@ class ColumnApplier:
 
     def table_rows(self, column: pl.Series, group_ids: Indices | None) -> NDArray[Any]:
         """Where each row looks in an output's table. Missing rows have a place too."""
-        return self._table_rows(column, _Where(None, group_ids, None))
+        return self._table_rows(column, _Where(None, group_ids, None), np.intp)
 
-    def _table_rows(self, column: pl.Series, where: "_Where") -> NDArray[Any]:
-        bins, _ = self._find(column, np.uint32, where)
+    def _table_rows(self, column: pl.Series, where: "_Where", dtype: DTypeLike) -> NDArray[Any]:
+        bins, _ = self._find(column, dtype, where)
         if self._model.layout.groups == 1:
             return bins
         return self._model.layout.row_offsets.take(where.ids()) + bins

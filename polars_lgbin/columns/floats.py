@@ -22,13 +22,19 @@ _BITS_OF_DROPS_FRACTIONS = 0x4338 << 48
 _ROWS_FOR_A_QUERY = 50_000
 _NAN = pl.Series([np.nan])
 _NULLS: dict[Any, pl.Series] = {
-    kind: pl.Series([None], dtype=kind) for kind in (pl.UInt8, pl.UInt32)
+    kind: pl.Series([None], dtype=kind) for kind in (pl.UInt32, pl.Float64, pl.String, pl.Null)
 }
 
 
+def nulls(dtype: pl.DataType, length: int = 1) -> pl.Series:
+    """`Series.clear` would run a query, which takes longer than masking a short column."""
+    null = _NULLS.get(type(dtype))
+    null = pl.Series([None], dtype=dtype) if null is None else null
+    return null.new_from_index(0, length)
+
+
 def null_unless(column: pl.Series, keep: pl.Series) -> pl.Series:
-    null = _NULLS.get(type(column.dtype))  # Making one takes longer than masking a short column.
-    return column.zip_with(keep, column.clear(1) if null is None else null)
+    return column.zip_with(keep, nulls(column.dtype))
 
 
 def nan_to_null(column: pl.Series) -> pl.Series:

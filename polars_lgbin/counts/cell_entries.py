@@ -11,8 +11,8 @@ from polars_lgbin.counts.chains import Chains, rows_in
 from polars_lgbin.counts.distinct import SPARE_ROOM
 from polars_lgbin.counts.entries import Entries, adjacent
 from polars_lgbin.counts.grid import CENTRE_CELLS, cell_count
-from polars_lgbin.counts.tally import HIGH, LOW, ROWS, WEIGHT
-from polars_lgbin.runtime.arrays import NO_FLAGS, NO_FLOATS, Floats, FloatsOut
+from polars_lgbin.counts.tally import HIGH, LOW, WEIGHT
+from polars_lgbin.runtime.arrays import NO_FLAGS, NO_FLOATS, Floats, FloatsOut, Indices
 from polars_lgbin.runtime.jit import helper, routine
 from polars_lgbin.runtime.memory import large_empty
 
@@ -61,20 +61,33 @@ def count_cells(chains: Chains, weights: FloatsOut) -> float:
 
 
 @routine
-def read_tally(tables: Floats, weighted: bool, entries: Entries) -> None:
+def find_extremes(values: Floats, cells: Indices, low: FloatsOut, high: FloatsOut) -> None:
+    """Write each cell's lowest and highest value. Among ties a row seldom changes either."""
+    for cell in range(len(low)):
+        low[cell], high[cell] = math.inf, -math.inf
+    for row in range(len(values)):
+        value, own = values[row], cells[row]
+        if value < low[own]:
+            low[own] = value
+        if value > high[own]:
+            high[own] = value
+
+
+@routine
+def read_tally(tables: Floats, entries: Entries) -> None:
     """Take each cell's extremes, and its weight in place of its rows, from one or more tallies."""
     cells = len(entries.low)
     for cell in range(cells):
         lowest, highest, weight = math.inf, -math.inf, 0.0
         for at in range(4 * cell, len(tables), 4 * cells):
             lowest, highest = min(lowest, tables[at + LOW]), max(highest, tables[at + HIGH])
-            weight += tables[at + (WEIGHT if weighted else ROWS)]
+            weight += tables[at + WEIGHT]
         entries.low[cell], entries.high[cell], entries.ends[cell] = lowest, highest, weight
 
 
 @routine
 def sorting_is_faster(entries: Entries, max_bin: int) -> bool:
-    """Whether, after `read_tally`, the cuts are likely to open a large share of the rows."""
+    """Whether the cuts are likely to open a large share of the rows. It needs the extremes."""
     total = opened = 0.0
     for cell in range(len(entries.low) - 1):
         total += entries.ends[cell]

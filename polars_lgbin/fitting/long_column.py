@@ -16,12 +16,14 @@ from polars_lgbin.counts.cell_entries import (
     add_up_cells,
     cells_for,
     count_cells,
+    find_extremes,
     has_adjacent_values,
     read_tally,
     scratch_entries,
     sorting_is_faster,
 )
 from polars_lgbin.counts.chains import Chains, link_rows
+from polars_lgbin.counts.entries import Entries
 from polars_lgbin.counts.grid import CENTRE_CELLS, Grid
 from polars_lgbin.counts.tally import clear_cells, tally_cells
 from polars_lgbin.counts.weights import Rounding
@@ -49,9 +51,10 @@ MOST_ROWS = 2**32 - 2
 """Chains number their rows in 32 bits."""
 
 _SAMPLE_ROWS = 2048
+_FEWEST_ROWS_A_BIN = 200
 _CELLS_IN_CACHE = 100_000
 # Past this share of the rows in cells that a cut falls in, it pays to learn which hold one value.
-_SHARE_FOR_EXTREMES = 0.04
+_SHARE_FOR_EXTREMES = 0.025
 
 
 def fit_long_column(
@@ -62,6 +65,8 @@ def fit_long_column(
     ranges: Indices | None,
 ) -> Cuts | None:
     """Also fills `ranges`. None where sorting the column is faster, or LightGBM needs it."""
+    if len(column) < _FEWEST_ROWS_A_BIN * rule.max_bin:
+        return None
     chains, cells = _link_column(column, weights, rule.max_bin, ranges)
     size, length = chains.grid.cells, len(column)
     counts = large_empty(size, np.float64)
@@ -74,8 +79,7 @@ def fit_long_column(
     opened = 5 * (rule.max_bin + len(rule.forced) + 3) * fullest
     entries = scratch_entries(counts, min(length, opened), large_empty)
     if share > _SHARE_FOR_EXTREMES or weights is not None or rule.lightgbm:
-        entries = entries._replace(low=large_empty(size, float), high=large_empty(size, float))
-        _read_tally(_tally(chains, cells), weights is not None, entries)
+        entries = (_with_extremes if weights is None else _with_weights)(entries, chains, cells)
         if _sorting_is_faster(entries, rule.max_bin):
             return None
 
@@ -132,9 +136,22 @@ def _link_column(
     return chains, row_cells
 
 
-def _tally(chains: Chains, cells: Indices) -> Floats:
-    """A table for each thread, end to end."""
-    parts, size = blocks(len(cells), rows_per_thread(len(cells))), chains.grid.cells
+def _with_extremes(entries: Entries, chains: Chains, cells: Indices) -> Entries:
+    def of_part(rows: slice) -> Floats:
+        low, high = both = large_empty(2 * len(entries.ends), np.float64).reshape(2, -1)
+        _find_extremes(chains.values[rows], cells[rows], low, high)
+        return both
+
+    (low, high), *others = parallel_map(of_part, blocks(len(cells), rows_per_thread(len(cells))))
+    for other_low, other_high in others:
+        np.minimum(low, other_low, out=low)
+        np.maximum(high, other_high, out=high)
+    return entries._replace(low=low, high=high)
+
+
+def _with_weights(entries: Entries, chains: Chains, cells: Indices) -> Entries:
+    """Also with the extremes, of the rows that weigh anything."""
+    parts, size = blocks(len(cells), rows_per_thread(len(cells))), len(entries.ends)
     tables = large_empty(len(parts) * size * 4, np.float64).reshape(len(parts), -1)
 
     def tally_part(part: int) -> None:
@@ -143,7 +160,9 @@ def _tally(chains: Chains, cells: Indices) -> Floats:
             tally_cells(chains.values[rows], chains.weights[rows], cells[rows], tables[part])
 
     parallel_map(tally_part, range(len(parts)))
-    return tables.ravel()
+    entries = entries._replace(low=large_empty(size, float), high=large_empty(size, float))
+    _read_tally(tables.ravel(), entries)
+    return entries
 
 
 @cache
@@ -166,3 +185,4 @@ _look_up_cells = Kernel(look_up_cells)
 _settle_cut_cells = Kernel(settle_cut_cells)
 _clear_cells = Kernel(clear_cells)
 _sorting_is_faster = Kernel(sorting_is_faster)
+_find_extremes = Kernel(find_extremes)

@@ -9,6 +9,7 @@ import polars as pl
 from polars_lgbin.columns.floats import to_floats
 from polars_lgbin.columns.kinds import errors_about
 from polars_lgbin.counts.chains import NO_CHAINS
+from polars_lgbin.counts.integers import count_integers
 from polars_lgbin.counts.sorting import count_rows, sorted_entries
 from polars_lgbin.counts.value_counts import Rows
 from polars_lgbin.counts.weights import Rounding, make_exact
@@ -103,10 +104,13 @@ def _fit_run(
     ranges: Indices | None,
 ) -> NumberFit:
     cuts = rounding = None
+    is_long = len(offsets) == 2 and offsets[-1] > short_groups.MOST_ROWS
+    if is_long and weights is None and (counts := count_integers(column)):
+        return NumberFit(apply_rule(counts, rule).cuts, None)
     with nullcontext() if weights is None else errors_about(column.name):
         if weights is not None:
             weights, rounding = make_exact(weights, offsets)
-        if compiled and (len(offsets) > 2 or offsets[-1] <= short_groups.MOST_ROWS):
+        if compiled and not is_long:
             values = to_floats(column)
             cuts = short_groups.fit_short_groups(values, weights, offsets, rule, rounding, ranges)
         elif compiled and offsets[-1] <= long_column.MOST_ROWS:

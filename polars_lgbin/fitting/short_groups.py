@@ -16,6 +16,7 @@ from polars_lgbin.counts.cell_entries import (
     add_up_cells,
     cells_for,
     count_cells,
+    find_extremes,
     has_adjacent_values,
     read_tally,
     scratch_entries,
@@ -56,7 +57,7 @@ _ROWS_IN_CACHE = 1 << 18
 _ROWS_FOR_POLARS_SORT = 20_000
 _ROWS_IN_ONE_CELL = 40
 # Past this share of the rows in cells that a cut falls in, it pays to learn which hold one value.
-_SHARE_FOR_EXTREMES = 0.4
+_SHARE_FOR_EXTREMES = 0.2
 
 
 class _Room(NamedTuple):
@@ -160,12 +161,14 @@ def fit_groups(
             whole.low[:known], whole.high[:known], whole.ends, whole.spans, whole.inner,
             whole.inner_ends, whole.filled, whole.heaviest, whole.decisive, whole.overshoot,
         )  # fmt: skip
-        if known:
+        if len(weights):
             clear_cells(room.table, cells)
             add_rows(own, own_weights, row_cells, room.table)
-            read_tally(room.table[: 4 * cells], len(weights) > 0, entries)
+            read_tally(room.table[: 4 * cells], entries)
+        elif known:
+            find_extremes(own, row_cells, entries.low, entries.high)
             may_give_up = is_tied and len(offsets) == 2 and len(own) > _ROWS_FOR_POLARS_SORT
-            if may_give_up and not len(weights) and sorting_is_faster(entries, walk.max_bin):
+            if may_give_up and sorting_is_faster(entries, walk.max_bin):
                 return False
         missing, unit = add_up_cells(chains, entries), units[group] if len(units) else 1.0
         cut_group(entries, chains, 0, cells - 1, missing, unit, walk, group)

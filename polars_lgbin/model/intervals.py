@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.floats import null_unless
+from polars_lgbin.columns.floats import null_unless, nulls
 from polars_lgbin.columns.lists import nest
 from polars_lgbin.model.layout import Layout
 from polars_lgbin.model.points import NO_POINTS, Points
@@ -138,9 +138,9 @@ class Intervals:
         known = (first < ranges + specials) & ((second < 0) | (second >= rivals))
         needed, left, right = self._ends(first[is_range])
         values = point_values(self.bounds, needed, dtype, self.left_closed)
-        lowest = values.clear(1) if dtype.is_temporal() else pl.Series([-np.inf])
+        lowest = nulls(values.dtype) if dtype.is_temporal() else pl.Series([-np.inf])
         points = point_values(self.specials, np.arange(specials), dtype, None)
-        values = pl.concat([values, lowest, points, values.clear(1)])
+        values = pl.concat([values, lowest, points, nulls(values.dtype)])
         sides = []
         for name, ends in (("left", left), ("right", right)):
             places = len(needed) + 1 + first - ranges

@@ -1,9 +1,11 @@
 """The columns of a report that say which bin each of its rows is about."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.floats import null_unless
+from polars_lgbin.columns.floats import null_unless, nulls
 from polars_lgbin.model.category_map import CategoryMap
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.outputs import descriptions, labels
@@ -13,14 +15,24 @@ from polars_lgbin.runtime.arrays import Ints
 GROUP = "lgbin:group"
 IS_RANGE = "lgbin:is_range"
 _SIDES = ("left", "right")
+_described: WeakKeyDictionary[ColumnModel, dict[pl.DataType, tuple[Ints, pl.DataFrame]]] = (
+    WeakKeyDictionary()
+)
 
 
 def bin_rows(model: ColumnModel, dtype: pl.DataType) -> tuple[Ints, pl.DataFrame]:
     """The layout's rows in the order that reports show them, and what describes each."""
+    known = _described.setdefault(model, {})
+    if dtype not in known:
+        known[dtype] = _describe(model, dtype)
+    return known[dtype]
+
+
+def _describe(model: ColumnModel, dtype: pl.DataType) -> tuple[Ints, pl.DataFrame]:
     layout, rows = model.layout, shown_order(model)
     groups, bins = layout.locate(rows)
     is_range = np.zeros(len(rows), np.bool_)
-    sides = [pl.Series(side, dtype=pl.Null).clear(len(rows)) for side in _SIDES]
+    sides = [nulls(pl.Null(), len(rows))] * 2
     if not isinstance(model.matcher, CategoryMap):
         is_range[layout.cell_rows[: layout.offsets[-1]]] = True
         sides = descriptions(model, rows, dtype).get_columns()

@@ -134,7 +134,7 @@ class _Counter:
     def add(self, column: pl.Series, group_ids: Indices | None, target: Floats | None) -> None:
         groups, size = self._model.layout.groups, len(self._count)
         known = None if group_ids is None else np.minimum(group_ids, groups - 1)
-        places = self._applier.table_rows(column, group_ids=known).astype(np.intp, copy=False)
+        places = self._applier.table_rows(column, group_ids=known)
         if group_ids is not None:
             places[group_ids == groups] = size - 1
         self._count += np.bincount(places, minlength=size)
@@ -152,6 +152,7 @@ class _Counter:
             described = pl.concat([described, pl.DataFrame(extra)], how="diagonal")
             order = np.append(order, len(order))
         sums = {"count": self._count, "known": self._count - self._lacking, "total": self._total}
+        names = pl.Series("column", [name]).new_from_index(0, len(order))
         return pl.DataFrame(
-            {"column": name} | described.to_dict() | {key: sums[key][order] for key in sums}
+            [names, *described, *(pl.Series(key, sums[key][order]) for key in sums)]
         )

@@ -16,7 +16,7 @@ from polars_lgbin.runtime.arrays import BLOCK_ROWS
 
 State = TypeVar("State")
 
-MEMORY_BUDGET = 200 * 10**6
+MEMORY_BUDGET = 165 * 10**6
 """A query whose fitted columns take at most this many bytes runs only once."""
 
 _SECONDS_BEFORE_A_BAR = 2
