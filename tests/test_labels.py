@@ -351,9 +351,9 @@ def test_temporal_intervals_are_of_the_columns_type(run, values):
 
 
 def test_a_table_of_mixed_columns_shows_its_bounds_as_text():
-    frame = pl.DataFrame({"n": [1], "day": [date(2024, 1, 1)]})
-    table = Binner.from_bounds({"n": [1.5], "day": [date(2024, 6, 1)]}).table(frame)
-    assert table["right"].to_list() == ["1.5", "inf", None, "2024-06-01", None, None]
+    frame = pl.DataFrame({"n": [1], "day": [datetime(2024, 1, 1)]})
+    table = Binner.from_bounds({"n": [1.5], "day": [datetime(2024, 6, 1, 6)]}).table(frame)
+    assert table["right"].to_list() == ["1.5", "inf", None, "2024-06-01 06:00:00", None, None]
 
 
 def test_labels_stay_true_in_a_finer_unit_than_was_fitted():

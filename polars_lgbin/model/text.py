@@ -52,17 +52,24 @@ def point_values(
 
 
 def value_text(values: pl.Series) -> pl.Series:
-    """Categories, or the values of `point_values`, as text."""
+    """Categories as text."""
     if isinstance(values.dtype, pl.Duration):
         return values.dt.to_string("polars")
     if isinstance(values.dtype, pl.Time):
         return values.dt.to_string("%H:%M:%S%.f")
     if isinstance(values.dtype, pl.Date | pl.Datetime):
-        units = np.array(values.to_physical().fill_null(0).to_list(), object)
-        seconds = _POLARS_CALENDAR_SECONDS * units_per_one(values.dtype)
-        if (np.abs(units) >= seconds).any():
-            return null_unless(_moment_text(units, values.dtype), values.is_not_null())
+        farthest = values.to_physical().cast(pl.Float64).abs().to_numpy()
+        if (farthest >= float(_POLARS_CALENDAR_SECONDS * units_per_one(values.dtype))).any():
+            return bound_text(values)
     return values.cast(pl.String)
+
+
+def bound_text(values: pl.Series) -> pl.Series:
+    """The values of `point_values` as text, with times as labels show them."""
+    if not values.dtype.is_temporal():
+        return values.cast(pl.String)
+    units = np.array(values.to_physical().fill_null(0).to_list(), object)
+    return null_unless(_moment_text(units, values.dtype), values.is_not_null()).alias(values.name)
 
 
 def make_distinct(labels: pl.Series, group_ids: Indices | None = None) -> pl.Series:

@@ -9,7 +9,7 @@ from polars_lgbin.columns.floats import null_unless, nulls
 from polars_lgbin.model.category_map import CategoryMap
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.outputs import descriptions, labels
-from polars_lgbin.model.text import make_distinct, value_text
+from polars_lgbin.model.text import bound_text, make_distinct
 from polars_lgbin.runtime.arrays import Ints
 
 GROUP = "lgbin:group"
@@ -64,7 +64,7 @@ def unify_sides(tables: list[pl.DataFrame]) -> list[pl.DataFrame]:
     """Give `left` and `right` one type in all tables: their own if they agree, and else text."""
     dtypes = {table.schema["left"] for table in tables} - {pl.Null()}
     if len(dtypes) > 1:
-        return [table.with_columns(value_text(table[side]) for side in _SIDES) for table in tables]
+        return [table.with_columns(bound_text(table[side]) for side in _SIDES) for table in tables]
     dtype = dtypes.pop() if dtypes else pl.Float64()
     return [
         table if table.schema["left"] == dtype else table.cast(dict.fromkeys(_SIDES, dtype))
