@@ -7,6 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+import polars_lgbin as lgbin
+from polars_lgbin.columns.versions import HAS_PIPE_WITH_DTYPE
+
 x = pl.col("x")
 
 
@@ -154,3 +157,29 @@ def test_the_smallest_weights_beside_a_group_with_a_lost_one(kernels, streamed):
     expected = frame.lgbin.fit("x", "g", min_data_in_bin=0).segment(1)
     for source in (frame, frame.lazy()):
         assert source.lgbin.fit("x", "g", min_data_in_bin=0, weights="w").segment(1) == expected
+
+
+@pytest.mark.skipif(not HAS_PIPE_WITH_DTYPE, reason="Polars 1 keeps the first type that it infers")
+@pytest.mark.parametrize(
+    "binned",
+    [
+        x.lgbin.bucketize([1], output="label"),
+        x.lgbin.bin(output="interval").over("g"),
+        *lgbin.Binner.from_bounds({"x": [1]}).exprs(output="interval"),
+    ],
+)
+def test_one_expression_serves_columns_of_several_types(binned):
+    frames = (pl.DataFrame({"x": [value], "g": 0}) for value in (1.5, date(2024, 1, 1)))
+    assert len({frame.select(binned).dtypes[0] for frame in frames}) == 2
+
+
+def test_intervals_of_several_columns_by_their_own_fits():
+    frame, every = TRAIN.select("x", "day"), pl.all()
+    two_steps = frame.select(every.lgbin.bucketize(every.lgbin.fit_bounds(), output="interval"))
+    assert two_steps.equals(frame.select(every.lgbin.bin(output="interval", counting="polars")))
+
+
+def test_intervals_do_not_call_python_for_each_group(python_calls):
+    frame = pl.DataFrame({"x": range(5000), "g": range(5000)})
+    assert frame.select(x.lgbin.bin(output="interval").over("g"))["x"].n_unique() == 1
+    assert len(python_calls) < 1000

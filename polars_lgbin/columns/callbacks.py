@@ -5,6 +5,8 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
+from polars_lgbin.columns.versions import choose_by_dtype
+
 IntoColumn: TypeAlias = str | pl.Expr | pl.Series
 ResultType: TypeAlias = pl.DataType | Callable[[pl.DataType], pl.DataType]
 """A type, or a function from the type of the first input to it."""
@@ -35,8 +37,7 @@ def map_rows(
 ) -> pl.Expr:
     """Call `function` on batches of rows. Filters and slices pass through, and it streams."""
     if not isinstance(dtype, pl.DataType | pl.DataTypeExpr):
-        inputs = [_nulls_of_type(inputs[0], dtype), *inputs]
-        return map_rows(lambda _, *columns: function(*columns), inputs, pl.self_dtype())
+        return _typed_by_first(map_rows, function, inputs, dtype)
 
     def call(columns: Sequence[pl.Series], **_: Any) -> pl.Series:
         return function(*columns)
@@ -70,9 +71,35 @@ def map_groups(
         return map_rows(function, lists, item_type.wrap_in_list())
     if isinstance(item_type, pl.DataType):
         return map_rows(function, lists, pl.List(item_type))
-    assert inputs[0] is not None
-    lists.insert(0, _nulls_of_type(inputs[0].first(), item_type))
-    return map_rows(lambda _, *columns: function(*columns), lists, pl.self_dtype().wrap_in_list())
+    return _typed_by_first(map_groups, function, [e for e in inputs if e is not None], item_type)
+
+
+def _typed_by_first(
+    mapper: Callable[..., pl.Expr],
+    function: Callable[..., pl.Series],
+    inputs: Sequence[pl.Expr],
+    choose: Callable[[pl.DataType], pl.DataType],
+) -> pl.Expr:
+    """Map with a type that depends on the first input's.
+
+    Polars keeps a type that it has inferred for the life of the expression. So where it can tell
+    us the input's type instead, the expression is built anew for each query.
+    """
+    first, *others = inputs
+
+    def build(column: pl.Expr, dtype: pl.DataType | None) -> pl.Expr:
+        if dtype is not None:
+            return mapper(function, [column, *others], choose(dtype))
+        if mapper is map_rows:
+            typed, result_type = [_nulls_of_type(column, choose), *inputs], pl.self_dtype()
+        else:
+            typed = [_nulls_of_type(column, choose).first(), *(each.implode() for each in inputs)]
+            result_type = pl.self_dtype().wrap_in_list()
+        return map_rows(lambda _, *columns: function(*columns), typed, result_type)
+
+    # A selector among the other inputs must expand in step with the first.
+    in_step = any(other.meta.has_multiple_outputs() for other in others)
+    return build(first, None) if in_step else choose_by_dtype(first, build)
 
 
 def _nulls_of_type(column: pl.Expr, choose: Callable[[pl.DataType], pl.DataType]) -> pl.Expr:

@@ -26,13 +26,15 @@ def decimals_to_floats(column: pl.Series) -> pl.Series:
 def checked_type(column: pl.Expr, check: Callable[[str, pl.DataType], None]) -> pl.Expr:
     """The column, once `check` has seen its type. Polars panics when asked to count Objects."""
 
-    def while_running(values: pl.Series) -> pl.Series:
+    def keep_all(values: pl.Series) -> pl.Series:
         check(values.name, values.dtype)
-        return values
+        return pl.Series([True]).new_from_index(0, len(values))
 
     def while_planning(column: pl.Expr, dtype: pl.DataType | None) -> pl.Expr:
         if dtype is None:
-            return column.map_batches(while_running, pl.self_dtype(), is_elementwise=True)
+            return pl.when(column.map_batches(keep_all, pl.Boolean, is_elementwise=True)).then(
+                column
+            )
         check(column.meta.output_name(raise_if_undetermined=False) or "", dtype)
         return column
 
