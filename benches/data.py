@@ -49,3 +49,11 @@ def with_groups(rows, groups):
 def size(rows, columns=1):
     short = f"{rows // 10**6}M" if rows >= 10**6 else f"{rows:,}"
     return f"{short} x {columns:,}"
+
+
+def with_target(frame):
+    """A 0/1 target on which most columns bear, some rising and some falling."""
+    rng = np.random.default_rng(7)
+    ranks = frame.select((pl.all().rank() / pl.len()).fill_null(0.5) - 0.5).to_numpy()
+    odds = ranks @ rng.normal(0, 0.8, frame.width) - 2
+    return frame.with_columns(y=rng.random(len(frame)) < 1 / (1 + np.exp(-odds)))

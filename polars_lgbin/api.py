@@ -12,7 +12,7 @@ from polars_lgbin.columns.names import Columns
 from polars_lgbin.expressions import number_exprs
 from polars_lgbin.fitting.in_memory import fit_in_memory
 from polars_lgbin.fitting.plan import Plan, make_plan
-from polars_lgbin.model.frame_model import Frame, check_frame
+from polars_lgbin.model.frame_model import Frame
 from polars_lgbin.one_step import bin_in_memory
 from polars_lgbin.options import (
     Counting,
@@ -25,11 +25,11 @@ from polars_lgbin.options import (
     check_flag,
 )
 from polars_lgbin.streaming.passes import fit_streamed
-from polars_lgbin.streaming.sources import LazySource, Source
+from polars_lgbin.streaming.sources import LazySource, Rows, schema_of
 
 
 def fit(
-    frame: pl.DataFrame | pl.LazyFrame | Source,
+    frame: Rows,
     columns: Columns | None = None,
     by: Columns | None = None,
     max_bin: int = 255,
@@ -104,17 +104,13 @@ def fit(
     return _fit_plan(frame, plan, progress)
 
 
-def _schema_of(frame: pl.DataFrame | pl.LazyFrame | Source) -> Mapping[str, pl.DataType]:
+def _schema_of(frame: Rows) -> Mapping[str, pl.DataType]:
     if isinstance(frame, pl.DataFrame):
         return dict(zip(frame.columns, frame.dtypes, strict=True))
-    if isinstance(frame, pl.LazyFrame) or not isinstance(frame, Source):
-        return check_frame(frame).collect_schema()
-    return frame.schema
+    return schema_of(frame)
 
 
-def _fit_plan(
-    frame: pl.DataFrame | pl.LazyFrame | Source, plan: Plan, progress: bool | None
-) -> Binner:
+def _fit_plan(frame: Rows, plan: Plan, progress: bool | None) -> Binner:
     if isinstance(frame, pl.LazyFrame):
         source = LazySource(frame, progress)
         held = source.collect_if_small(plan.needed)
@@ -153,9 +149,13 @@ def transform(
     >>> pl.DataFrame({"age": [40]}).lgbin.transform(Binner.from_bounds({"age": [18]})).item()
     1
     """
+    return check_binner(binner).transform(frame, output, suffix, dtype=dtype)
+
+
+def check_binner(binner: Binner) -> Binner:
     if not isinstance(binner, Binner):
         raise TypeError(f"`binner` must be a Binner, not {type(binner).__name__}")
-    return binner.transform(frame, output, suffix, dtype=dtype)
+    return binner
 
 
 def bin_frame(

@@ -1,4 +1,4 @@
-"""Fit and transform on a `dask.distributed` cluster. It needs the `dask` extra."""
+"""Fit, measure, merge and transform on a `dask.distributed` cluster. It needs the `dask` extra."""
 
 import inspect
 import re
@@ -42,21 +42,30 @@ def fit(source: Partitioned, client: Client | None = None, *args: Any, **options
     client
         By default, the current one.
     """
-    client = client or get_client()
-    if isinstance(source, dd.DataFrame):
-        parts, schema = source.to_delayed(), _pandas_schema(source, client)
-    else:
-        parts, stored = _lazy_partitions(source)
-        schema = pl.Schema(
-            {name: stored[name] for name in stored if not _STORED_INDEX.fullmatch(name)}
-        )
-    cluster = _Cluster(client, parts, schema, options.get("progress"))
+    cluster = _cluster(source, client, options.get("progress"))
     call = inspect.signature(api.fit).bind(cluster, *args, **options)
     if isinstance(source, dd.DataFrame):
-        dtypes = zip(schema, source.dtypes, strict=True)
+        dtypes = zip(cluster.schema, source.dtypes, strict=True)
         named = call.arguments.get("categorical")
         call.arguments["categorical"] = with_declared_categories(named, dtypes)
     return api.fit(*call.args, **call.kwargs)
+
+
+def measure(
+    source: Partitioned, binner: Binner, *args: Any, client: Client | None = None, **options: Any
+) -> Binner:
+    """What `binner.measure` would give for all partitions, with its options, in one pass.
+
+    `source` and `client` are as in `fit`. An expression must read each row by itself.
+    """
+    return api.check_binner(binner).measure(_cluster(source, client, None), *args, **options)
+
+
+def merge(
+    source: Partitioned, binner: Binner, *args: Any, client: Client | None = None, **options: Any
+) -> Binner:
+    """What `binner.merge` would give for all partitions, with its options. See `measure`."""
+    return api.check_binner(binner).merge(_cluster(source, client, None), *args, **options)
 
 
 def transform(
@@ -79,6 +88,15 @@ def transform(
     meta = _transform_polars(pl.LazyFrame(schema=schema), binner, options)
     parts = [delayed(_transform_polars)(part, binner, options) for part in partitions]
     return dd.from_delayed(parts, meta, verify_meta=False)
+
+
+def _cluster(source: Partitioned, client: Client | None, progress: bool | None) -> "_Cluster":
+    client = client or get_client()
+    if isinstance(source, dd.DataFrame):
+        return _Cluster(client, source.to_delayed(), _pandas_schema(source, client), progress)
+    parts, stored = _lazy_partitions(source)
+    schema = pl.Schema({name: stored[name] for name in stored if not _STORED_INDEX.fullmatch(name)})
+    return _Cluster(client, parts, schema, progress)
 
 
 def _lazy_partitions(source: Partitioned) -> tuple[list[Any], pl.Schema]:

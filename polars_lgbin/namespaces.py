@@ -9,7 +9,7 @@ import polars as pl
 from polars_lgbin import api
 from polars_lgbin.binner import Binner
 from polars_lgbin.expressions import category_exprs, number_exprs
-from polars_lgbin.options import IndexType, Output
+from polars_lgbin.options import FrameOutput, IndexType
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -80,7 +80,7 @@ class SeriesNamespace(_Namespace):
     fit = _on_a_frame(api.fit)
 
     def transform(
-        self, binner: Binner, output: Output = "index", *, dtype: IndexType = pl.UInt32
+        self, binner: Binner, output: FrameOutput = "index", *, dtype: IndexType = pl.UInt32
     ) -> pl.Series:
         """Apply a Binner of this one column.
 

@@ -13,11 +13,17 @@ INT32_MAX = 2**31 - 1
 
 Counting: TypeAlias = Literal["auto", "polars", "memory"]
 Missing: TypeAlias = Literal["auto", "bin", "null", "lightgbm"]
-Output: TypeAlias = Literal["index", "interval", "label"]
-FrameOutput: TypeAlias = Literal[Output, "one_hot"]
+Output: TypeAlias = Literal["index", "interval", "label", "value"]
+Figure: TypeAlias = Literal["woe", "mean"]
+BuiltInOutput: TypeAlias = Literal[Output, Figure, "one_hot"]
+FrameOutput: TypeAlias = BuiltInOutput | str
+"""Any other text is a name that was given to `with_values`."""
+Trend: TypeAlias = Literal["auto", "ascending", "descending", "peak", "valley", "any"]
 Unseen: TypeAlias = Literal["error", "null", "overall"]
 Objective: TypeAlias = Literal["regression", "binary"]
 IndexType: TypeAlias = pl.DataType | type[pl.DataType]
+
+_TABLE_COLUMNS = "column unseen bin left right count share events non_events iv".split()  # noqa: SIM905
 
 NUMPY_INDEX_TYPES: dict[IndexType, type[np.integer[Any]]] = {
     pl.UInt8: np.uint8,
@@ -53,11 +59,11 @@ def check_flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def check_choice(name: str, value: Any, choices: Any) -> None:
+def check_choice(name: str, value: Any, choices: Any, others: str = "") -> None:
     """`choices` is a `Literal` type."""
     if not isinstance(value, str) or value not in get_args(choices):
         listed = ", ".join(map(repr, get_args(choices)))
-        raise ValueError(f"`{name}` must be one of {listed}, not {value!r}")
+        raise ValueError(f"`{name}` must be one of {listed}{others}, not {value!r}")
 
 
 def check_index_type(dtype: IndexType, highest_bin: int = 0, subject: str = "the result") -> None:
@@ -71,6 +77,17 @@ def check_output(missing: Missing, output: Output, dtype: IndexType) -> None:
     check_choice("missing", missing, Missing)
     check_choice("output", output, Output)
     check_index_type(dtype)
+
+
+def check_values_name(name: Any) -> str:
+    """The name of a user's values is an output, and a column of `table`."""
+    if not isinstance(name, str) or not name:
+        raise TypeError(f"the name of values must be text, not {name!r}")
+    if name in (*get_args(BuiltInOutput), *_TABLE_COLUMNS) or name.startswith("lgbin:"):
+        raise ValueError(
+            f"{name!r} is an output or a column of `table` already; choose another name"
+        )
+    return name
 
 
 def polars_type(dtype: IndexType) -> pl.DataType:
@@ -208,6 +225,22 @@ class SplitRule:
         check_integer("max_cat_threshold", self.max_cat_threshold, 1)
         check_number("cat_smooth", self.cat_smooth, 0)
         check_number("cat_l2", self.cat_l2, 0)
+
+
+@dataclass(frozen=True)
+class MergeRule:
+    """The limits of a merge."""
+
+    max_bin: int
+    min_share: float
+    min_events: float
+    trend: Trend
+
+    def __post_init__(self) -> None:
+        check_integer("max_bin", self.max_bin, 1, MAX_BIN_LIMIT)
+        check_number("min_share", self.min_share, 0, 1)
+        check_number("min_events", self.min_events, 0)
+        check_choice("trend", self.trend, Trend)
 
 
 def missing_after(missing: Missing, lightgbm: LightGBM | None) -> Missing:

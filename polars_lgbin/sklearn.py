@@ -1,27 +1,28 @@
 """A scikit-learn transformer. It needs the `sklearn` extra."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import polars as pl
 import sklearn
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+from scipy import sparse
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import ClassifierTags
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from polars_lgbin.api import fit
-from polars_lgbin.columns.floats import to_floats
+from polars_lgbin.binner import Binner
+from polars_lgbin.columns.floats import nan_to_null, to_floats
 from polars_lgbin.columns.from_pandas import (
-    read_column,
     read_objects,
     with_declared_categories,
 )
-from polars_lgbin.columns.kinds import is_text
-from polars_lgbin.columns.names import listed
-from polars_lgbin.options import FrameOutput, Method, Missing, check_choice
-from polars_lgbin.runtime.arrays import BLOCK_ROWS
+from polars_lgbin.columns.from_sklearn import FrameReader, is_pandas
+from polars_lgbin.columns.kinds import describe
+from polars_lgbin.options import Method, Missing, check_choice, check_flag
+from polars_lgbin.runtime.arrays import offsets_of
 from polars_lgbin.runtime.threads import parallel_map
 
 # Nothing enforces an extra's minimum on a package that was installed by itself.
@@ -31,17 +32,28 @@ if tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 9):
         " which loses the column names of Polars 2"
     )
 
+Encode: TypeAlias = Literal["ordinal", "onehot", "onehot-dense", "woe", "mean"]
+
 _WEIGHTS = "sample_weight:"
+_MERGE_OPTIONS = ("max_bin", "min_share", "min_events", "trend", "settings")
 
 
-class LGBinDiscretizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class LGBinDiscretizer(TransformerMixin, FrameReader):  # type: ignore[misc]
     """Bin each feature, as `polars_lgbin.fit` does. The fitted `Binner` is in `binner_`.
 
-    The result is Float64, with NaN for missing values unless `missing` gives them a bin. `encode`
-    is `"ordinal"` or `"onehot-dense"`. The columns of an array are called `x0`, `x1` and so on.
+    Parameters
+    ----------
+    max_bin, min_data_in_bin, method, missing, categorical, min_frequency, settings
+        As in `fit`. The columns of an array are called `x0`, `x1` and so on.
+    merge
+        True, or a dict of the options of `Binner.merge`, to merge the bins against `y`. Of two
+        classes, the greater is the event.
+    encode
+        `"ordinal"`, with NaN for missing values unless `missing` gives them a bin; `"onehot"`,
+        which is sparse; `"onehot-dense"`; or, with `merge`, `"woe"` or `"mean"`.
+    dtype
+        Of the result.
     """
-
-    _read_as_text: frozenset[str] = frozenset()
 
     def __init__(
         self,
@@ -49,7 +61,9 @@ class LGBinDiscretizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         *,
         min_data_in_bin: int = 3,
         method: Method = "greedy",
-        encode: Literal["ordinal", "onehot-dense"] = "ordinal",
+        merge: bool | Mapping[str, Any] | None = None,
+        encode: Encode = "ordinal",
+        dtype: DTypeLike = np.float64,
         missing: Missing = "auto",
         categorical: list[str] | None = None,
         min_frequency: float = 0.01,
@@ -58,18 +72,20 @@ class LGBinDiscretizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.max_bin = max_bin
         self.min_data_in_bin = min_data_in_bin
         self.method = method
+        self.merge = merge
         self.encode = encode
+        self.dtype = dtype
         self.missing = missing
         self.categorical = categorical
         self.min_frequency = min_frequency
         self.settings = settings
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        self._fit(X, sample_weight)
+        self._fit(X, y, sample_weight)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
-        return self._transform(self._fit(X, sample_weight))
+        return self._transform(self._fit(X, y, sample_weight))
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -78,75 +94,52 @@ class LGBinDiscretizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
         check_is_fitted(self)
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
-        if self.encode == "ordinal":
+        if not self.encode.startswith("onehot"):
             return names
-        sizes = (len(self.binner_[column].labels) for column in self.binner_)
-        return np.array(
-            [
-                f"{name}_{bin}"
-                for name, size in zip(names, sizes, strict=True)
-                for bin in range(size)
-            ],
-            object,
-        )
+        sizes = zip(names, self._bin_counts(), strict=True)
+        return np.array([f"{name}_{bin}" for name, size in sizes for bin in range(size)], object)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.input_tags.string = True
+        tags.target_tags.required = self.encode in ("woe", "mean")
+        tags.transformer_tags.preserves_dtype = [np.dtype(self.dtype).name]
+        if self.encode == "woe":  # This is where scikit-learn looks for a limit on the classes.
+            tags.classifier_tags = ClassifierTags(multi_class=False)
         return tags
 
-    def _read(self, X: Any, reset: bool) -> pl.DataFrame:
-        """Frames and arrays of objects keep their types, so that text and dates can be binned."""
-        is_frame = isinstance(X, pl.DataFrame) or _is_pandas(X)
-        # NumPy would turn the numbers of a list into text, if there is text beside them.
-        has_objects = not is_frame and np.asarray(X).dtype.kind in "OUT"
-        X = validate_data(
-            self,
-            X,
-            reset=reset,
-            skip_check_array=is_frame,
-            dtype=object if has_objects else "numeric",
-            ensure_all_finite=False,
-        )
-        names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(X.shape[1])])
-        if isinstance(X, pl.DataFrame):
-            return pl.DataFrame(dict(zip(names, X, strict=True)))
-        columns = (column for _, column in X.items()) if is_frame else _by_column(X)
-        return pl.DataFrame(
-            {
-                name: self._read_column(name, column, reset)
-                for name, column in zip(names, columns, strict=True)
-            }
-        )
+    def _bin_counts(self) -> list[int]:
+        return [int(each.layout.bin_counts[0]) for each in self.binner_._model.columns.values()]
 
-    def _read_column(self, name: str, column: Any, reset: bool) -> pl.Series:
-        """Objects that are called categorical are text, whichever kinds one batch of them holds."""
-        stored = getattr(column.dtype, "categories", column).dtype
-        if reset:
-            named = name in [item for item in listed(self.categorical) if isinstance(item, str)]
-            named = (self.settings or {}).get(name, {}).get("categorical", named)
-            if stored == np.object_ and (named or column.dtype == "category"):
-                self._read_as_text |= {name}
-        as_text = name in self._read_as_text
-        if isinstance(column, np.ndarray):
-            is_plain = stored != np.object_ and not as_text
-            return pl.Series(column) if is_plain else read_objects(name, column.tolist(), as_text)
-        if not as_text:
-            return read_column(name, column, blank_is_null=not reset)
-        with suppress(TypeError):  # A column that is all text is read much faster whole.
-            if is_text((whole := read_column(name, column, blank_is_null=False)).dtype):
-                return whole
-        return read_objects(name, column.tolist(), as_text)
+    def _merge_options(self, y: Any) -> Mapping[str, Any] | None:
+        check_choice("encode", self.encode, Encode)
+        needs_target = self.encode in ("woe", "mean")
+        if np.dtype(self.dtype).kind not in ("f" if needs_target else "fiu"):
+            kinds = "a float" if needs_target else "a float or integer"
+            raise TypeError(f"`dtype` must be {kinds} type, not {self.dtype!r}")
+        if isinstance(self.merge, Mapping):
+            for option in self.merge.keys() - set(_MERGE_OPTIONS):
+                raise ValueError(f"`merge` takes {', '.join(_MERGE_OPTIONS)}, not {option!r}")
+        elif self.merge is None or not check_flag("merge", self.merge):
+            if needs_target:
+                raise ValueError(
+                    f"`encode={self.encode!r}` on fine bins would leak each row's own target into"
+                    " training; pass `merge=True`"
+                )
+            return None
+        if needs_target and y is None:
+            raise ValueError(
+                f"`encode={self.encode!r}` requires y to be passed, but the target y is None"
+            )
+        return self.merge if isinstance(self.merge, Mapping) else {}
 
-    def _fit(self, X: Any, sample_weight: ArrayLike | None) -> pl.DataFrame:
+    def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> pl.DataFrame:
         """Returns `X` as it was read."""
-        check_choice("encode", self.encode, Literal["ordinal", "onehot-dense"])
-        options = self.get_params()
-        del options["encode"]
-        self._read_as_text = frozenset()
+        merging, options = self._merge_options(y), self.get_params()
+        del options["merge"], options["encode"], options["dtype"]
         frame = weighted = self._read(X, reset=True)
-        if _is_pandas(X):
+        if is_pandas(X):
             dtypes = zip(frame.columns, X.dtypes, strict=True)
             options["categorical"] = with_declared_categories(self.categorical, dtypes)
         if sample_weight is not None:
@@ -161,30 +154,67 @@ class LGBinDiscretizer(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 frame.with_columns(pl.Series(_WEIGHTS, weights)),
                 _WEIGHTS,
             )
-        self.binner_ = fit(weighted, frame.columns, **options)
+        binner = fit(weighted, frame.columns, **options)
+        if merging is not None:
+            target = None if y is None else self._read_target(y, len(frame))
+            binner = binner.merge(weighted, target, **merging)
+        self.binner_ = Binner(binner._model.without_weights())  # No frame has that column.
         return frame
 
-    def _transform(self, frame: pl.DataFrame) -> NDArray[np.float64]:
-        output: FrameOutput = "index" if self.encode == "ordinal" else "one_hot"
-        columns = self.binner_.transform(frame, output).get_columns()
-        result = np.empty((len(columns), len(frame)))
-        parallel_map(lambda at: np.copyto(result[at], to_floats(columns[at])), range(len(columns)))
-        return result.T
+    def _read_target(self, y: Any, rows: int) -> pl.Series:
+        """Two classes become 0 and 1, as in scikit-learn's own `TargetEncoder`."""
+        values = column_or_1d(y, warn=True)
+        if len(values) != rows:
+            raise ValueError(f"`y` must have {rows} values, one for each row, not {len(values)}")
+        target = (
+            read_objects("y", values.tolist(), False)
+            if values.dtype.kind in "OUT"
+            else pl.Series("y", values)
+        )
+        target = nan_to_null(target)
+        classes = target.drop_nulls().unique()
+        if len(classes) == 2:
+            return target == classes.max()
+        if self.encode == "woe" and not (len(classes) == 1 and classes[0] in (0, 1)):
+            raise ValueError(
+                f"`encode='woe'` needs two classes in `y`, not {len(classes)} class(es);"
+                " use `encode='mean'` for a numeric target"
+            )
+        return target
+
+    def _transform(self, frame: pl.DataFrame) -> Any:
+        is_index = self.encode not in ("woe", "mean")
+        columns = self.binner_.transform(frame, "index" if is_index else self.encode).get_columns()
+        if self.encode.startswith("onehot"):
+            return self._one_hot(columns)
+        if (dtype := np.dtype(self.dtype)).kind != "f":
+            for column, size in zip(columns, self._bin_counts(), strict=True):
+                problem = f"`dtype` {dtype} cannot hold {describe(column.name)}, which has"
+                if column.has_nulls():
+                    raise ValueError(f"{problem} missing values; pass `missing='bin'`")
+                if size - 1 > np.iinfo(dtype.name).max:
+                    raise ValueError(f"{problem} {size} bins")
+        return _stacked(columns, self.dtype).T
+
+    def _one_hot(self, columns: list[pl.Series]) -> Any:
+        starts, bins = offsets_of(np.array(self._bin_counts())), _stacked(columns, np.float64).T
+        is_set = ~np.isnan(bins)
+        places = (bins + starts[:-1])[is_set].astype(np.int64)
+        kind = (
+            sparse.csr_array
+            if sklearn.get_config()["sparse_interface"] == "sparray"
+            else sparse.csr_matrix
+        )
+        ones = np.ones(len(places), self.dtype)
+        matrix = kind((ones, places, offsets_of(is_set.sum(axis=1))), (len(bins), starts[-1]))
+        return matrix if self.encode == "onehot" else matrix.toarray()
 
 
-def _is_pandas(X: Any) -> bool:
-    return hasattr(X, "iloc") and X.ndim == 2
+def _stacked(columns: list[pl.Series], dtype: DTypeLike) -> NDArray[Any]:
+    result = np.empty((len(columns), len(columns[0])), dtype)
 
+    def copy(at: int) -> None:
+        result[at] = to_floats(columns[at])
 
-def _by_column(matrix: NDArray[Any]) -> NDArray[Any]:
-    """The transpose, contiguous. Copying a few rows at a time keeps them in cache."""
-    if matrix.flags.f_contiguous:
-        return matrix.T
-    result = np.empty(matrix.shape[::-1], matrix.dtype)
-    step = max(64, BLOCK_ROWS // matrix.shape[1])
-
-    def copy(start: int) -> None:
-        result[:, start : start + step] = matrix[start : start + step].T
-
-    parallel_map(copy, range(0, len(matrix), step))
+    parallel_map(copy, range(len(columns)))
     return result

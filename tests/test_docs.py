@@ -40,7 +40,10 @@ def test_pages(page, tmp_path, monkeypatch):
 def test_docstrings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     results = [
-        doctest.testmod(importlib.import_module(name), extraglobs={"pl": pl}) for name in MODULES
+        doctest.testmod(
+            importlib.import_module(name), extraglobs={"pl": pl, "Binner": lgbin.Binner}
+        )
+        for name in MODULES
     ]
     assert sum(result.attempted for result in results) > 20
     assert not any(result.failed for result in results)
@@ -48,7 +51,7 @@ def test_docstrings(tmp_path, monkeypatch):
 
 def test_the_reference_names_everything_public():
     reference = (ROOT / "docs" / "api.md").read_text()
-    members = [name for name in vars(lgbin.Binner) if not name.startswith("_")]
+    members = [name for name in dir(lgbin.Binner) if not name.startswith("_")]
     assert [name for name in (*lgbin.__all__, *members) if f"`{name}" not in reference] == []
 
 

@@ -48,7 +48,7 @@ def test_a_row_for_every_bin():
 def test_the_table_agrees_with_a_group_by(lazy, options):
     binner = mixed().lgbin.fit(max_bin=5, weights="w", **options)
     frame = mixed(seed=1)
-    table = binner.table(frame.lazy() if lazy else frame, pl.col("w") * 2)
+    table = binner.table(frame.lazy() if lazy else frame, pl.col("w") * 2, weights=False)
     for name in binner:
         expected = binner.transform(frame).group_by(*binner.by, bin=name)
         expected = expected.agg(count=pl.len(), mean=pl.col("w").mean() * 2)
@@ -117,7 +117,7 @@ def test_drift():
     before, after = pl.DataFrame({"x": [0, 0, 0, 1]}), pl.LazyFrame({"x": [0, 1, 1, None]})
     parts = [0.5 * math.log(3), 0.25 * math.log(2), 0, 0.125 * math.log(2)]
     assert binner.drift(before, after, detail=True)["psi"].to_list() == approx(parts)
-    assert binner.drift(before, after).rows() == [("x", approx(sum(parts)))]
+    assert binner.drift(before, after).rows() == [("x", approx(sum(parts)), 2 * (1 / 4 + 1 / 4), 0)]
 
 
 def test_drift_by_segment():

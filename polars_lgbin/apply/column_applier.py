@@ -1,5 +1,6 @@
 """Give each row of a column an output: find its bin, and look that up."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,13 +10,14 @@ from numpy.typing import DTypeLike, NDArray
 from polars_lgbin.apply.category_finder import CategoryFinder
 from polars_lgbin.apply.range_finder import RangeFinder
 from polars_lgbin.columns.floats import is_present, null_unless
-from polars_lgbin.columns.kinds import blank_as_null, describe
+from polars_lgbin.columns.kinds import blank_as_null, describe, is_number
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.intervals import Intervals
-from polars_lgbin.model.outputs import check_numbering, output_table
+from polars_lgbin.model.outputs import check_numbering, is_figure, output_table
 from polars_lgbin.options import NUMPY_INDEX_TYPES, IndexType, check_index_type, polars_type
-from polars_lgbin.runtime.arrays import Indices, Ints, group_ids_of
+from polars_lgbin.runtime.arrays import Floats, Indices, Ints, blocks, group_ids_of
 from polars_lgbin.runtime.memory import large_empty
+from polars_lgbin.runtime.threads import parallel_map
 
 
 class ColumnApplier:
@@ -42,7 +44,7 @@ class ColumnApplier:
         self._is_by_type = isinstance(model.matcher, Intervals)
 
     def check_fits(self, subject: str) -> None:
-        if self._output != "label" and self._index_type != pl.UInt32:
+        if self._output in ("index", "interval") and self._index_type != pl.UInt32:
             highest = self._model.layout.bin_counts.max(initial=1) - 1
             check_index_type(self._index_type, highest, subject)
 
@@ -54,8 +56,8 @@ class ColumnApplier:
 
     def table(self, dtype: pl.DataType) -> pl.Series:
         """The output of every bin, for a column of type `dtype`."""
-        shown = self._model.shown_type(dtype)
-        key = shown if self._is_by_type else None
+        shown = self._shown_type(dtype)
+        key = shown if self._is_by_type and not is_figure(self._output) else None
         if key not in self._tables:
             self._tables[key] = output_table(
                 self._model, self._output, shown, self._index_type, as_enum=self._as_enum
@@ -76,26 +78,35 @@ class ColumnApplier:
         if self._output == "index":  # Its table holds each bin's own number, so it is skipped.
             return self._indices(column, where)
         check_numbering(self._model)
-        rows = self._table_rows(column, where, np.uint32)
+        rows = self._table_rows(column, where)
+        if is_figure(self._output):
+            return pl.Series(column.name, _look_up(self.table(column.dtype).to_numpy(), rows))
         if not self._once or layout.groups == 1:
             return self.table(column.dtype).gather(rows).alias(column.name)
         used = np.zeros(layout.row_offsets[-1], np.bool_)
         used[rows] = True
-        shown = self._model.shown_type(column.dtype)
+        shown = self._shown_type(column.dtype)
         table = output_table(
             self._model, self._output, shown, self._index_type, rows=np.flatnonzero(used)
         )
         return table.gather((used.cumsum() - 1)[rows]).alias(column.name)
 
-    def table_rows(self, column: pl.Series, group_ids: Indices | None) -> NDArray[Any]:
+    def table_rows(self, column: pl.Series, group_ids: Indices | None) -> Indices:
         """Where each row looks in an output's table. Missing rows have a place too."""
-        return self._table_rows(column, _Where(None, group_ids, None), np.intp)
+        return self._table_rows(column, _Where(None, group_ids, None))
 
-    def _table_rows(self, column: pl.Series, where: "_Where", dtype: DTypeLike) -> NDArray[Any]:
-        bins, _ = self._find(column, dtype, where)
-        if self._model.layout.groups == 1:
-            return bins
-        return self._model.layout.row_offsets.take(where.ids()) + bins
+    def _table_rows(self, column: pl.Series, where: "_Where") -> Indices:
+        bins, _ = self._find(column, np.uint32, where)
+        if self._model.layout.groups > 1:
+            bins += self._model.layout.row_offsets.astype(np.uint32).take(where.ids())
+        return bins
+
+    def _shown_type(self, given: pl.DataType) -> pl.DataType:
+        if self._output == "value" and is_number(given) and given != pl.Null:
+            with suppress(TypeError):  # The rows will be refused, unless they are all null.
+                self._model.check("", given)
+                return given
+        return self._model.shown_type(given)
 
     def _indices(self, column: pl.Series, where: "_Where") -> pl.Series:
         bins, missing = self._find(column, NUMPY_INDEX_TYPES[self._index_type], where)
@@ -128,6 +139,14 @@ class ColumnApplier:
             return where.ranges.astype(dtype, copy=False), missing
         bins = large_empty(len(column), dtype)
         return bins, finder.fill(column, bins, where.offsets, where.group_ids) if len(bins) else 0
+
+
+def _look_up(table: Floats, rows: Indices) -> Floats:
+    found = large_empty(len(rows), np.float64)
+    parallel_map(
+        lambda part: table.take(rows[part], out=found[part], mode="clip"), blocks(len(rows))
+    )
+    return found
 
 
 class _Where(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 
@@ -12,18 +12,26 @@ import polars as pl
 from polars_lgbin.apply.column_applier import ColumnApplier
 from polars_lgbin.columns.callbacks import ResultType, map_checked_rows, map_rows
 from polars_lgbin.columns.floats import null_unless, stack
-from polars_lgbin.columns.kinds import describe, is_number
+from polars_lgbin.columns.kinds import describe, errors_about, is_number
 from polars_lgbin.columns.lists import frame_of
 from polars_lgbin.columns.names import unused_prefix
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.frame_model import FrameModel
 from polars_lgbin.model.intervals import Intervals
+from polars_lgbin.model.outputs import is_figure
 from polars_lgbin.model.points import Points
-from polars_lgbin.options import FrameOutput, IndexType, check_choice, check_index_type
+from polars_lgbin.options import (
+    BuiltInOutput,
+    FrameOutput,
+    IndexType,
+    check_choice,
+    check_index_type,
+)
 from polars_lgbin.runtime.caching import cached
 from polars_lgbin.runtime.threads import parallel_map
 
 _FEW_ROWS = 2000
+_OR_A_NAME = ", or a name from `with_values` that no edit has dropped"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +44,16 @@ class FrameApplier:
     """The latest. Checking takes longer than binning a few rows, and callers repeat a schema."""
 
     def __post_init__(self) -> None:
-        check_choice("output", self.output, FrameOutput)
+        own = {name for column in self.model.columns.values() for name in column.values}
+        if not isinstance(self.output, str) or self.output not in own:
+            check_choice("output", self.output, BuiltInOutput, _OR_A_NAME)
         check_suffix(self.suffix)
         check_index_type(self.index_type)
         for name, applier in self.appliers.items():
             applier.check_fits(describe(name))
+            if self.output != "one_hot" and is_figure(self.output):
+                with errors_about(name):
+                    applier.table(pl.Null())
 
     @cached
     def appliers(self) -> dict[str, ColumnApplier]:
@@ -112,7 +125,7 @@ class FrameApplier:
         return frame_of(columns.values())
 
     def _check(self, frame: pl.DataFrame | pl.LazyFrame, schema: pl.Schema) -> None:
-        self.model.check(frame, schema)
+        self.model.check(schema, frame)
         check_new_names(schema, self.names, self.suffix)
 
     def _plan(self, frame: pl.DataFrame) -> "_Plan":
@@ -134,7 +147,7 @@ class FrameApplier:
 
     def _binned(self, name: str, group_ids: pl.Expr | None, dtype: pl.DataType | None) -> pl.Expr:
         result_type: ResultType = self.appliers[name].result_type
-        if dtype is not None or self.output in ("index", "one_hot"):
+        if dtype is not None or self.output not in ("label", "interval", "value"):
             result_type = self.appliers[name].result_type(dtype or pl.Null())
         inputs = [pl.col(name)] if group_ids is None else [pl.col(name), group_ids]
         return map_rows(partial(self._apply, name), inputs, result_type)
@@ -197,4 +210,6 @@ def _on_floats(model: ColumnModel, name: str, dtype: pl.DataType) -> ColumnModel
     if old.bounds.needs_units(dtype):
         return None
     bounds = Points(old.thresholds(dtype), old.bounds.offsets, np.ones(1, np.bool_))
-    return replace(model, dtype=pl.Float64(), matcher=Intervals(bounds, old.ends_in_nan))
+    return ColumnModel(
+        pl.Float64(), Intervals(bounds, old.ends_in_nan), model.layout, model.missing
+    )

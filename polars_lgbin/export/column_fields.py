@@ -1,7 +1,6 @@
 """One column's model as the fields of a saved Binner, and back. Defaults are left out."""
 
 from dataclasses import replace
-from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -9,15 +8,25 @@ import polars as pl
 
 from polars_lgbin.columns.floats import null_unless, to_floats
 from polars_lgbin.columns.kinds import is_number
+from polars_lgbin.columns.names import check_name
 from polars_lgbin.columns.typed import Typed
+from polars_lgbin.export.total_fields import (
+    dump_named_values,
+    dump_totals,
+    load_named_values,
+    load_totals,
+)
 from polars_lgbin.export.types import (
+    check_fields,
     check_items,
     dump_floats,
     dump_type,
     dump_values,
+    flatten_lists,
     load_floats,
     load_type,
     load_values,
+    nest_lists,
 )
 from polars_lgbin.model.category_input import read_bins
 from polars_lgbin.model.category_map import CategoryMap
@@ -30,16 +39,14 @@ from polars_lgbin.model.points import Points
 from polars_lgbin.options import check_flag, check_integer
 from polars_lgbin.runtime.arrays import (
     Floats,
-    Ints,
     group_ids_of,
-    offsets_of,
     ranks_of,
     reduce_groups,
     sizes_of,
 )
 
 _HEAD = ("name", "dtype", "missing")
-_EDITS = ("bins", "labels", "special_values")
+_OF_ANY = ("bins", "labels", "special_values", "weights", "totals", "values")
 _OF_NUMBERS = (
     "fitted", "left_closed", "bounds_as_float64", "exact_bounds",
     "special_values_as_float64", "exact_special_values",
@@ -61,10 +68,16 @@ def dump_column(name: str, model: ColumnModel) -> dict[str, Any]:
     if not layout.equals(matcher.layout(model.missing)):
         extras = layout.extra_bins.astype(object)
         extras[layout.null_missing, -1] = None
-        entries = _nest(layout.entry_bins.tolist(), layout.offsets)
+        entries = nest_lists(layout.entry_bins.tolist(), layout.offsets)
         fields["bins"] = [own + rest for own, rest in zip(entries, extras.tolist(), strict=True)]
     if model.names is not None:
-        fields["labels"] = _nest(model.names.to_list(), layout.row_offsets)
+        fields["labels"] = nest_lists(model.names.to_list(), layout.row_offsets)
+    if model.weights is not None:
+        fields["weights"] = model.weights
+    if model.totals is not None:
+        fields["totals"] = dump_totals(model.totals, layout)
+    if model.values:
+        fields["values"] = dump_named_values(model.values, layout)
     return fields
 
 
@@ -77,25 +90,24 @@ def load_column(data: dict[str, Any], groups: int) -> ColumnModel:
     if "bins" in data:
         model = replace(model, layout=_load_layout(data, model.layout))
     if "labels" in data:
-        names, offsets = _flatten(data, "labels", groups)
+        names, offsets = flatten_lists(data, "labels", groups)
         if not np.array_equal(offsets, model.layout.row_offsets):
             raise ValueError("`labels` must have a text or null for each bin, the missing one too")
         model = replace(model, names=load_values(names, pl.String()))
         check_labels_differ(model)
-    return model
-
-
-def check_fields(data: dict[str, Any], *needed: str, optional: tuple[str, ...] = ()) -> None:
-    for field in needed:
-        if field not in data:
-            raise KeyError(field)
-    for field in data.keys() - {*needed, *optional}:
-        raise ValueError(f"the field {field!r} is not known to this release")
+    if "weights" in data:
+        check_name(data["weights"])
+    return replace(
+        model,
+        weights=data.get("weights"),
+        totals=load_totals(data["totals"], model.layout) if "totals" in data else None,
+        values=load_named_values(data.get("values", {}), model.layout),
+    )
 
 
 def _dump_numbers(intervals: Intervals) -> dict[str, Any]:
     bounds, specials = intervals.bounds, intervals.specials
-    listed = _nest(dump_floats(bounds.values), bounds.offsets)
+    listed = nest_lists(dump_floats(bounds.values), bounds.offsets)
     for group in np.flatnonzero(intervals.ends_in_nan):
         listed[group].append("nan")
     fields: dict[str, Any] = {"bounds": listed}
@@ -114,7 +126,7 @@ def _dump_numbers(intervals: Intervals) -> dict[str, Any]:
 
 
 def _load_numbers(data: dict[str, Any], dtype: pl.DataType, groups: int) -> Intervals:
-    check_fields(data, *_HEAD, "bounds", optional=(*_EDITS, *_OF_NUMBERS))
+    check_fields(data, *_HEAD, "bounds", optional=(*_OF_ANY, *_OF_NUMBERS))
     values = load_floats(data.get("special_values", []))
     specials = Points.typed(Typed(values, _load_exact(data, "exact_special_values", values)))
     if len(distinct_specials(specials)) < len(specials):
@@ -122,7 +134,7 @@ def _load_numbers(data: dict[str, Any], dtype: pl.DataType, groups: int) -> Inte
     if check_flag("special_values_as_float64", data.get("special_values_as_float64", False)):
         specials = replace(specials, as_float64=np.ones(1, np.bool_))
 
-    listed, offsets = _flatten(data, "bounds", groups)
+    listed, offsets = flatten_lists(data, "bounds", groups)
     values = load_floats(listed)
     is_bound = ~np.isnan(values)
     exact = _load_exact(data, "exact_bounds", values[is_bound])
@@ -154,7 +166,7 @@ def _load_exact(data: dict[str, Any], field: str, floats: Floats) -> pl.Series |
 def _dump_categories(categories: CategoryMap) -> dict[str, Any]:
     fields = {
         "max_cat_to_onehot": categories.max_cat_to_onehot,
-        "categories": _nest(dump_values(categories.values), categories.offsets),
+        "categories": nest_lists(dump_values(categories.values), categories.offsets),
     }
     if categories.specials is not None:
         fields["special_values"] = dump_values(categories.specials)
@@ -162,8 +174,8 @@ def _dump_categories(categories: CategoryMap) -> dict[str, Any]:
 
 
 def _load_categories(data: dict[str, Any], dtype: pl.DataType, groups: int) -> CategoryMap:
-    check_fields(data, *_HEAD, "max_cat_to_onehot", "categories", optional=_EDITS)
-    listed, offsets = _flatten(data, "categories", groups)
+    check_fields(data, *_HEAD, "max_cat_to_onehot", "categories", optional=_OF_ANY)
+    listed, offsets = flatten_lists(data, "categories", groups)
     values = load_values(listed, dtype)
     read_bins(values, offsets, "`categories`", "auto")
     specials = load_values(data["special_values"], dtype) if "special_values" in data else None
@@ -175,7 +187,7 @@ def _load_categories(data: dict[str, Any], dtype: pl.DataType, groups: int) -> C
 
 def _load_layout(data: dict[str, Any], plain: Layout) -> Layout:
     """A missing bin that is written as null takes the first number that is free."""
-    listed, offsets = _flatten(data, "bins", plain.groups)
+    listed, offsets = flatten_lists(data, "bins", plain.groups)
     check_items(listed, int, type(None))
     extras = plain.extra_bins.shape[1]
     if not np.array_equal(sizes_of(offsets), sizes_of(plain.offsets) + extras):
@@ -198,14 +210,3 @@ def _load_layout(data: dict[str, Any], plain: Layout) -> Layout:
     if not np.bincount(layout.cell_rows).all():
         raise ValueError("`bins` must be numbered from 0, with no gaps")
     return layout
-
-
-def _nest(items: list[Any], offsets: Ints) -> list[list[Any]]:
-    return [items[start:stop] for start, stop in pairwise(offsets.tolist())]
-
-
-def _flatten(data: dict[str, Any], field: str, groups: int) -> tuple[list[Any], Ints]:
-    lists = data[field]
-    if not isinstance(lists, list) or len(lists) != groups or set(map(type, lists)) != {list}:
-        raise ValueError(f"`{field}` must hold {groups} list(s), one for each segment")
-    return list(chain.from_iterable(lists)), offsets_of(np.array(list(map(len, lists))))

@@ -19,6 +19,7 @@ from polars_lgbin.model.category_map import CategoryMap
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.intervals import Intervals
 from polars_lgbin.model.precision import (
+    NARROW_FLOATS,
     blurs_units,
     narrowed,
     stores_units,
@@ -33,8 +34,6 @@ FLOAT_DIGITS = 15
 NANOSECONDS = pl.Datetime("ns")
 """A bound means one instant in every unit, so the steps of the finest serve all temporal types."""
 UNSEEN_SEGMENT = "a segment was not seen at fit"
-
-_NARROW_FLOATS: dict[Any, type[np.floating[Any]]] = {pl.Float32: np.float32, pl.Float16: np.float16}
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +138,7 @@ class ColumnSearch:
     @property
     def _has_narrow_categories(self) -> bool:
         matcher = self.model.matcher
-        return isinstance(matcher, CategoryMap) and type(matcher.values.dtype) in _NARROW_FLOATS
+        return isinstance(matcher, CategoryMap) and type(matcher.values.dtype) in NARROW_FLOATS
 
     def _entries(self, first: NDArray[Any], last: NDArray[Any]) -> Spans:
         layout = self.model.layout
@@ -191,7 +190,7 @@ class ColumnSearch:
             held = np.flatnonzero(lookup.positions(cast) == lookup.positions(values))
         first = last = to_floats(cast) if dtype.is_float() else _units(cast)
         if dtype.is_float() and self._has_narrow_categories:
-            narrow = _NARROW_FLOATS[type(values.dtype)]
+            narrow = NARROW_FLOATS[type(values.dtype)]
             first, last = -_last_that_rounds_to(-first, narrow), _last_that_rounds_to(last, narrow)
         return Spans(*(each[held] for each in self._entries(first, last)))
 

@@ -7,9 +7,9 @@ import polars as pl
 
 from polars_lgbin.columns.kinds import describe
 from polars_lgbin.columns.lists import frame_of
-from polars_lgbin.export.column_fields import check_fields, dump_column, load_column
+from polars_lgbin.export.column_fields import dump_column, load_column
 from polars_lgbin.export.migrations import VERSION, migrate
-from polars_lgbin.export.types import dump_type, dump_values, load_type, load_values
+from polars_lgbin.export.types import check_fields, dump_type, dump_values, load_type, load_values
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.frame_model import FrameModel
 from polars_lgbin.model.segments import Segments

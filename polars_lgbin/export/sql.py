@@ -16,6 +16,7 @@ from polars_lgbin.export.dialects import ROW, Dialect, Layers, stacked
 from polars_lgbin.export.duckdb_dialect import DuckDB
 from polars_lgbin.export.postgres_dialect import Postgres
 from polars_lgbin.export.sql_lookup import SqlLookup
+from polars_lgbin.export.sql_values import sql_values
 from polars_lgbin.export.sqlite_dialect import SQLite
 from polars_lgbin.model.frame_model import FrameModel
 from polars_lgbin.model.segments import Segments
@@ -64,8 +65,15 @@ def select_bins(
     for name, column in model.columns.items():
         search, table_for = ColumnSearch.of_bins(name, column), applier.appliers[name].table
         with errors_about(name):
-            lookup = SqlLookup(search, table_for, dialect, columns[name], group)
-            outputs[dialect.identifier(new[name])] = lookup.write(new_name)
+            sql_type = None
+            if output == "value":  # A result has one type, so that of the fit serves all columns.
+                values, sql_type = sql_values(table_for(column.dtype), dialect.name)
+                table_for = partial(_same, values)
+            layers, result = SqlLookup(search, table_for, dialect, columns[name], group).write(
+                new_name
+            )
+        result = f"CAST({result} AS {sql_type})" if sql_type else result
+        outputs[dialect.identifier(new[name])] = layers, result
     selected = [f"{ROW}.{dialect.identifier(name)}" for name in kept]
     source = ".".join(map(dialect.identifier, parts))
     return dialect.select(

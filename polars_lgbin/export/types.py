@@ -1,5 +1,6 @@
 """Polars types and values as plain JSON data, and back."""
 
+from itertools import chain, pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -7,7 +8,7 @@ import polars as pl
 
 from polars_lgbin.columns.kinds import is_text
 from polars_lgbin.options import check_choice
-from polars_lgbin.runtime.arrays import Floats
+from polars_lgbin.runtime.arrays import Floats, Ints, offsets_of
 
 _SIMPLE = (
     "Null Boolean String Date Time Float16 Float32 Float64"
@@ -95,3 +96,22 @@ def check_items(data: list[Any], *allowed: type) -> None:
         raise TypeError(f"a list was expected, not {type(data).__name__}")
     for found in set(map(type, data)) - set(allowed):
         raise TypeError(f"a list of {allowed[0].__name__} holds a {found.__name__}")
+
+
+def check_fields(data: dict[str, Any], *needed: str, optional: tuple[str, ...] = ()) -> None:
+    for field in needed:
+        if field not in data:
+            raise KeyError(field)
+    for field in data.keys() - {*needed, *optional}:
+        raise ValueError(f"the field {field!r} is not known to this release")
+
+
+def nest_lists(items: list[Any], offsets: Ints) -> list[list[Any]]:
+    return [items[start:stop] for start, stop in pairwise(offsets.tolist())]
+
+
+def flatten_lists(data: dict[str, Any], field: str, groups: int) -> tuple[list[Any], Ints]:
+    lists = data[field]
+    if not isinstance(lists, list) or len(lists) != groups or set(map(type, lists)) != {list}:
+        raise ValueError(f"`{field}` must hold {groups} list(s), one for each segment")
+    return list(chain.from_iterable(lists)), offsets_of(np.array(list(map(len, lists))))

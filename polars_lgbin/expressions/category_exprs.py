@@ -14,6 +14,7 @@ from polars_lgbin.columns.callbacks import (
     as_weights,
     map_groups,
     map_rows,
+    resolve_type,
     value_counts,
 )
 from polars_lgbin.columns.floats import to_floats
@@ -203,12 +204,13 @@ def encode(
         model = read_bins(*flatten(lists), f"`bins` for {describe(values.name)}", missing)
         binned = ColumnApplier(model, output, dtype, once=True)(values, offsets, group_ids)
         # The categories' type was not known while Polars planned, but a match fits the column's.
-        return binned.cast(interval_type(values.dtype)) if output == "interval" else binned
+        return binned.cast(resolve_type(result_types[output], values.dtype), strict=False)
 
     result_types: dict[str, ResultType] = {
         "index": polars_type(dtype),
         "label": pl.String(),
         "interval": interval_type,
+        "value": lambda given: given,
     }
     return apply_fitted(as_expr(column), as_expr(bins), "bins", apply, result_types[output])
 

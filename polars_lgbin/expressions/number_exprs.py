@@ -204,8 +204,8 @@ def bucketize(
     typed = read_typed(bounds, "bounds")
     model = model_of(typed, one_group(len(typed.values)), "`bounds`")
     if labels is not None:
-        if output == "interval":
-            raise ValueError("`labels` gives labels, so `output` cannot be 'interval'")
+        if output not in ("index", "label"):
+            raise ValueError(f"`labels` gives labels, so `output` cannot be {output!r}")
         model, output = with_labels(model, labels), "label"
     applier = ColumnApplier(model, output, dtype, as_enum=True)
     applier.check_fits("`bounds`")
@@ -339,6 +339,6 @@ def _check_countable(name: str, dtype: pl.DataType) -> None:
 def _result_type(output: Output, dtype: IndexType) -> ResultType:
     """The type of an output whose bounds come from the query."""
     applier = ColumnApplier(_ONE_BIN, output, dtype)
-    if output == "interval":
+    if output in ("interval", "value"):
         return applier.result_type
     return pl.String() if output == "label" else applier.result_type(pl.Null())

@@ -1,6 +1,7 @@
 """Put the results of a frame's fit together, however they were reached."""
 
 import warnings
+from dataclasses import replace
 from inspect import currentframe
 from itertools import takewhile
 from traceback import walk_stack
@@ -21,9 +22,11 @@ def assemble(plan: Plan, segments: Segments | None, results: list[list[Any]]) ->
     warn_if_mostly_rare(
         [(column, parts[0]) for column, parts in pairs if isinstance(parts[0], Chosen)]
     )
-    return FrameModel(
-        {each.name: each.recipe.model(each.dtype, parts) for each, parts in pairs}, segments
-    )
+    columns = {}
+    for (name, dtype, recipe, weights), parts in pairs:
+        model = recipe.model(dtype, parts)
+        columns[name] = model if weights is None else replace(model, weights=weights)
+    return FrameModel(columns, segments)
 
 
 def warn_if_mostly_rare(fits: list[tuple[ColumnPlan, Chosen]]) -> None:

@@ -1,16 +1,20 @@
 """One column's bins, for all its groups."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 
+from polars_lgbin.columns.floats import nulls, to_floats
 from polars_lgbin.columns.kinds import check_comparable, is_number
 from polars_lgbin.model.category_map import CategoryMap
 from polars_lgbin.model.intervals import Intervals
 from polars_lgbin.model.layout import Layout
+from polars_lgbin.model.totals import Totals
 from polars_lgbin.options import Missing, check_choice
-from polars_lgbin.runtime.arrays import Ints, items_of
+from polars_lgbin.runtime.arrays import Flags, Floats, Ints, items_of
+from polars_lgbin.runtime.caching import cached
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +30,11 @@ class ColumnModel:
     """Whether `dtype` is that of a column. Typed bounds only suggest one."""
     names: pl.Series | None = None
     """The user's label for each row of the layout, or null."""
+    weights: str | None = None
+    """The weights column of the fit."""
+    totals: Totals | None = None
+    values: dict[str, Floats] = field(default_factory=dict)
+    """The user's numbers for each row of the layout, by their name. NaN where one is not set."""
 
     @classmethod
     def of(
@@ -44,25 +53,90 @@ class ColumnModel:
         """The groups of models that differ in nothing else."""
         matchers: list[Any] = [part.matcher for part in parts]
         named = any(part.names is not None for part in parts)
+        totals = [part.totals for part in parts if part.totals is not None]
         return replace(
             parts[0],
             matcher=matchers[0].concat(matchers),
             layout=Layout.concat([part.layout for part in parts]),
             names=pl.concat([part.names_or_nulls() for part in parts]) if named else None,
+            totals=Totals.concat(totals) if len(totals) == len(parts) else None,
+            values={
+                name: np.concatenate([part.values_or_nans(name) for part in parts])
+                for name in dict.fromkeys(name for part in parts for name in part.values)
+            },
         )
 
     def take(self, groups: Ints) -> Self:
-        names = self.names
-        if names is not None:
-            names = names.gather(items_of(groups, self.layout.row_offsets)[0])
-            names = names if names.count() else None
-        matcher, layout = self.matcher.take(groups), self.layout.take(groups)
-        return replace(self, matcher=matcher, layout=layout, names=names)
+        names, values = self.names, {}
+        if names is not None or self.values:
+            rows = items_of(groups, self.layout.row_offsets)[0]
+            names = None if names is None else names.gather(rows)
+            values = {name: table[rows] for name, table in self.values.items()}
+        return replace(
+            self,
+            matcher=self.matcher.take(groups),
+            layout=self.layout.take(groups),
+            names=names if names is not None and names.count() else None,
+            totals=self.totals and self.totals.take(groups, self.layout),
+            values={name: table for name, table in values.items() if not np.isnan(table).all()},
+        )
 
     def names_or_nulls(self) -> pl.Series:
         if self.names is not None:
             return self.names
-        return pl.Series(dtype=pl.String).clear(int(self.layout.row_offsets[-1]))
+        return nulls(pl.String(), int(self.layout.row_offsets[-1]))
+
+    def values_or_nans(self, name: str) -> Floats:
+        return self.values.get(name, np.full(self.layout.row_offsets[-1], np.nan))
+
+    def ordinary_rows(self) -> Flags:
+        """For each row of the layout, whether it holds more than special values or missing rows."""
+        layout, matcher = self.layout, self.matcher
+        rows = layout.cell_rows[: layout.offsets[-1]]
+        if isinstance(matcher, CategoryMap):
+            if matcher.specials is not None:
+                rows = rows[~matcher.values.is_in(matcher.specials.implode()).to_numpy()]
+            rows = np.append(rows, self.rare_rows)
+        flags = np.zeros(layout.row_offsets[-1], np.bool_)
+        flags[rows] = True
+        return flags
+
+    @property
+    def rare_rows(self) -> Ints:
+        """For categories, each group's row of the rare and unseen ones."""
+        return self.layout.row_offsets[:-1] + self.layout.extra_bins[:, 0]
+
+    @property
+    def is_enum(self) -> bool:
+        return isinstance(self.matcher, CategoryMap) and self.matcher.values.dtype == pl.Enum
+
+    def places(self) -> Floats:
+        """For each row of the layout, where its first entry stands in their order, or inf.
+
+        An Enum's order is the declared one.
+        """
+        layout, matcher = self.layout, self.matcher
+        order = np.arange(float(layout.offsets[-1]))
+        if isinstance(matcher, CategoryMap) and self.is_enum:
+            order = to_floats(matcher.values.to_physical())
+        places = np.full(layout.row_offsets[-1], np.inf)
+        np.minimum.at(places, layout.cell_rows[: len(order)], order)
+        return places
+
+    @cached
+    def shown_order(self) -> Ints:
+        """The layout's rows by bin, except that an Enum's take their places in its own order."""
+        rows = np.arange(self.layout.row_offsets[-1])
+        if self.is_enum:
+            places = self.places()
+            held = np.flatnonzero(places < np.inf)
+            rows[held] = held[np.lexsort((places[held], self.layout.locate(held)[0]))]
+        return rows
+
+    @property
+    def by_cell(self) -> "ColumnModel":
+        """The model in which each cell is a bin, so that its rows follow `Layout.cell_offsets`."""
+        return ColumnModel(self.dtype, self.matcher, self.layout.apart(), self.missing, self.fitted)
 
     def check(self, name: str, dtype: pl.DataType) -> None:
         """Refuse a column of another kind than the bins are for."""

@@ -1,37 +1,36 @@
-"""New models from old: other bounds, category groups, joined bins and names.
+"""New models from old: other bounds, category groups, joined bins, names and values.
 
 Each edit applies to every group of the model that it is given.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.floats import null_unless
 from polars_lgbin.columns.kinds import check_comparable
-from polars_lgbin.columns.lists import nest
+from polars_lgbin.columns.lookup import Lookup
 from polars_lgbin.columns.typed import as_list, as_ordered, read_values
 from polars_lgbin.model.category_input import as_categories, read_bins
 from polars_lgbin.model.category_map import CategoryMap
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.intervals import Intervals
-from polars_lgbin.model.layout import Layout
+from polars_lgbin.model.joins import carried_over, join_bins
 from polars_lgbin.model.number_input import typed_model
 from polars_lgbin.model.outputs import labels
 from polars_lgbin.options import check_integer
 from polars_lgbin.runtime.arrays import (
-    Flags,
     Ints,
     group_ids_of,
-    offsets_after,
     offsets_of,
     one_group,
     ranks_of,
     reduce_groups,
-    sizes_of,
 )
 
 _ONE_AT_A_TIME = "pass `segment` to edit one at a time"
@@ -43,7 +42,8 @@ def in_one_group(
     """The edited group comes first, as an edit may settle a type that was open."""
     order = 1 + np.arange(model.layout.groups)
     order[group] = 0
-    return ColumnModel.concat([edit(model.take(np.array([group]))), model]).take(order)
+    edited = edit(model.take(np.array([group])))
+    return ColumnModel.concat([edited, model]).take(order)
 
 
 def with_bounds(model: ColumnModel, name: str, typed: Intervals) -> ColumnModel:
@@ -55,9 +55,13 @@ def with_bounds(model: ColumnModel, name: str, typed: Intervals) -> ColumnModel:
     if _same_bounds(old, new):
         return model
     if not model.fitted and not model.dtype.is_temporal():
-        return typed_model(new, model.missing)
-    new.check(name, model.dtype)
-    return ColumnModel.of(model.dtype, new, model.missing, model.fitted)
+        edited = typed_model(new, model.missing)
+    else:
+        new.check(name, model.dtype)
+        edited = ColumnModel.of(model.dtype, new, model.missing, model.fitted)
+    kept = np.isin(old.thresholds(model.dtype), new.thresholds(model.dtype))
+    only_joins = _same_bounds(replace(old, bounds=old.bounds.filter(kept)), new)
+    return carried_over(model, edited, offsets_of(kept)[:-1] if only_joins else None)
 
 
 def with_groups(model: ColumnModel, name: str, groups: Iterable[Iterable[Any]]) -> ColumnModel:
@@ -82,7 +86,17 @@ def with_groups(model: ColumnModel, name: str, groups: Iterable[Iterable[Any]]) 
     read_bins(values, one_group(len(values)), "`groups`", model.missing)
     new = replace(old, values=values, offsets=one_group(len(values)))
     edited = ColumnModel(dtype, new, new.layout(model.missing, bins), model.missing)
-    return edited.take(np.zeros(model.layout.groups, np.int64))
+    edited = edited.take(np.zeros(model.layout.groups, np.int64))
+
+    places = Lookup(values).positions(old.values).astype(np.int64)
+    stays = places < len(values)
+    entries = np.where(stays, edited.layout.offsets[group_ids_of(old.offsets)] + places, -1)
+    edited = carried_over(
+        model, edited, entries if stays.sum() == edited.layout.offsets[-1] else None
+    )
+    if edited.totals is None:
+        return edited
+    return replace(edited, totals=edited.totals.familiar_with(old.values.filter(~stays)))
 
 
 def with_merged(model: ColumnModel, bins: Iterable[int | None]) -> ColumnModel:
@@ -103,30 +117,37 @@ def with_merged(model: ColumnModel, bins: Iterable[int | None]) -> ColumnModel:
         model = _with_missing_apart(model)
         layout = model.layout
 
-    def moved(old: Ints) -> Ints:
-        return np.where(np.isin(old, joined), joined[0], old)
-
-    entry_bins, extra_bins = moved(layout.entry_bins), moved(layout.extra_bins)
+    if isinstance(model.matcher, Intervals):
+        named = np.isin(layout.entry_bins, joined)
+        begins = named & (~np.roll(named, 1) | (ranks_of(layout.offsets) == 0))
+        if (reduce_groups(np.add, begins.astype(np.int64), layout.offsets) > 1).any():
+            raise ValueError("`bins` must be neighbouring ranges, with none left out between them")
+    new_bins = ranks_of(layout.row_offsets)
+    new_bins[np.isin(new_bins, joined)] = joined[0]
     if with_missing:
-        extra_bins[:, -1] = joined[0]
-    null_missing = layout.null_missing & (not with_missing)
-    extra_bins[null_missing, -1] = layout.row_counts[null_missing]  # It must leave no gap.
-    gapped = Layout(layout.offsets, entry_bins, extra_bins, null_missing)
-    new_rows, new_layout = _without_gaps(gapped)
+        new_bins[layout.missing_rows] = joined[0]
+    return join_bins(model, new_bins, layout.null_missing & (not with_missing))
 
-    matcher = model.matcher
-    if isinstance(matcher, Intervals):
-        matcher, new_layout = _join_ranges(matcher, new_layout, np.isin(layout.entry_bins, joined))
-    else:
-        order = np.lexsort((new_layout.entry_bins, group_ids_of(layout.offsets)))
-        matcher = replace(matcher, values=matcher.values.gather(order))
-        new_layout = replace(new_layout, reordered=new_layout.entry_bins[order])
-    merged = replace(model, matcher=matcher, layout=new_layout, names=None)
-    if model.names is None:
-        return merged
-    destinations = np.empty(layout.row_offsets[-1], np.int64)
-    destinations[layout.cell_rows] = new_rows
-    return replace(merged, names=_joined_names(model, destinations))
+
+def with_values(
+    model: ColumnModel, name: str, given: Iterable[float], may_end_in_unseen: bool
+) -> ColumnModel:
+    """The numbers follow the rows of the column's table. One group's serve all that are alike."""
+    layout, listed = model.layout, as_ordered(given, "`values` must be a list of numbers")
+    if may_end_in_unseen and len(listed) == layout.row_offsets[-1] + 1:
+        listed.pop()  # Those rows stay null.
+    for number in listed:
+        if not isinstance(number, Real | Decimal) or not math.isfinite(number):
+            raise ValueError(f"`values` must be finite numbers, not {number!r}")
+    numbers = np.array(listed, np.float64)
+    if (layout.row_counts == len(numbers)).all():
+        numbers = np.tile(numbers, layout.groups)
+    if len(numbers) != layout.row_offsets[-1]:
+        raise ValueError(
+            f"`values` must hold {layout.row_offsets[-1]} numbers, one for each of its rows in"
+            f" `table`, the missing rows' too; not {len(numbers)}"
+        )
+    return replace(model, values=model.values | {name: numbers[model.shown_order.argsort()]})
 
 
 def with_labels(model: ColumnModel, names: Iterable[str]) -> ColumnModel:
@@ -200,47 +221,11 @@ def _with_missing_apart(model: ColumnModel) -> ColumnModel:
         )
         rows = np.insert(np.arange(len(names)), layout.row_offsets[1:][shares], len(names))
         names = names.extend_constant(None, 1).gather(rows)
-    return replace(model, layout=replace(layout, extra_bins=extra_bins), names=names)
-
-
-def _without_gaps(layout: Layout) -> tuple[Ints, Layout]:
-    """Number each group's bins from 0 again. Also gives the new row of each cell."""
-    used = np.zeros(layout.row_offsets[-1], np.bool_)
-    used[layout.cell_rows] = True
-    rows = (used.cumsum() - 1)[layout.cell_rows]
-    starts, entries = offsets_after(used, layout.row_offsets)[:-1], layout.offsets[-1]
-    entry_bins = rows[:entries] - starts.repeat(sizes_of(layout.offsets))
-    extra_bins = rows[entries:].reshape(layout.extra_bins.shape) - starts[:, None]
-    return rows, Layout(layout.offsets, entry_bins, extra_bins, layout.null_missing)
-
-
-def _join_ranges(matcher: Intervals, layout: Layout, joined: Flags) -> tuple[Intervals, Layout]:
-    """Drop the bounds between the `joined` ranges."""
-    inner = joined & np.roll(joined, -1)
-    inner[layout.offsets[1:] - 1] = False
-    if (reduce_groups(np.add, (joined & ~inner).astype(np.int64), layout.offsets) > 1).any():
-        raise ValueError("`bins` must be neighbouring ranges, with none left out between them")
-    bounds = matcher.bounds.filter(~inner)
-    kept = layout.entry_bins[~inner]
-    new_layout = Layout.of(bounds.offsets, kept, layout.extra_bins, layout.null_missing)
-    return replace(matcher, bounds=bounds), new_layout
-
-
-def _joined_names(model: ColumnModel, destinations: Ints) -> pl.Series:
-    """A bin made from any named one lists the labels of its parts."""
-    order = destinations.argsort(kind="stable")
-    offsets = offsets_of(np.bincount(destinations))
-    parts = nest(labels(model, order, model.dtype), offsets).list.join(model.matcher.separator)
-    named = model.names_or_nulls().is_not_null().to_numpy()
-    return null_unless(parts, pl.Series(np.bincount(destinations, named) > 0))
+    apart = replace(model, layout=replace(layout, extra_bins=extra_bins), names=names)
+    return carried_over(model, apart, np.arange(layout.offsets[-1]))
 
 
 def _ordinary_bins(model: ColumnModel) -> Ints:
     """For each group, how many bins come before those of only special values or missing rows."""
-    layout, matcher = model.layout, model.matcher
-    bins, least = layout.entry_bins + 1, np.ones(layout.groups, np.int64)
-    if isinstance(matcher, CategoryMap):
-        least = layout.extra_bins[:, 0] + 1
-        if matcher.specials is not None:
-            bins = bins * ~matcher.values.is_in(matcher.specials.implode()).to_numpy()
-    return np.maximum(reduce_groups(np.maximum, bins, layout.offsets), least)
+    offsets = model.layout.row_offsets
+    return reduce_groups(np.maximum, (ranks_of(offsets) + 1) * model.ordinary_rows(), offsets)

@@ -1,5 +1,6 @@
 """All the bins of a frame."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
@@ -7,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin.columns.kinds import describe
-from polars_lgbin.columns.names import hint
+from polars_lgbin.columns.names import Columns, expand, hint
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.segments import Segments
 
@@ -28,6 +29,20 @@ class FrameModel:
             raise KeyError(f"the Binner has no column {name!r}{hint(name, self.columns)}")
         return self.columns[name]
 
+    def only(self, names: list[str]) -> Self:
+        return replace(self, columns={name: self.column(name) for name in names})
+
+    def select(self, columns: Iterable[Columns], argument: str) -> Self:
+        schema = pl.Schema({name: model.dtype for name, model in self.columns.items()})
+        names = [name for each in columns for name in expand(schema, each, argument, (), "Binner")]
+        if not names:
+            raise ValueError(f"`{argument}` matches none of the Binner's columns")
+        return self.only(names)
+
+    def without_weights(self) -> Self:
+        columns = {name: replace(each, weights=None) for name, each in self.columns.items()}
+        return replace(self, columns=columns)
+
     def union(self, other: Self) -> Self:
         """The columns of both. Bins without segments then hold in every segment."""
         segments = self.segments or other.segments
@@ -46,8 +61,11 @@ class FrameModel:
                 columns[name] = column.take(everywhere)
         return type(self)(columns, segments)
 
-    def check(self, frame: pl.DataFrame | pl.LazyFrame, schema: pl.Schema) -> None:
-        """Refuse a frame that lacks a fitted column or key, or holds another kind of data in it."""
+    def check(self, schema: pl.Schema, frame: pl.DataFrame | pl.LazyFrame | None) -> None:
+        """Refuse a frame that lacks a fitted column or key, or holds another kind of data in it.
+
+        Without the frame, types are left to be checked when its rows are read.
+        """
         for name in (*self.columns, *self.by):
             if name not in schema:
                 raise pl.exceptions.ColumnNotFoundError(
@@ -58,6 +76,8 @@ class FrameModel:
             try:
                 reader.check(name, schema[name])
             except TypeError:
+                if frame is None:
+                    continue
                 first_value = frame.lazy().select(name).drop_nulls().head(1)
                 if not first_value.collect(engine="streaming").is_empty():
                     raise

@@ -108,6 +108,30 @@ class Layout:
         entries = starts.repeat(sizes_of(self.offsets)) + self.entry_bins
         return np.concatenate([entries, (starts[:, None] + self.extra_bins).ravel()])
 
+    @cached
+    def cell_offsets(self) -> Ints:
+        """Of the cells where they lie group after group, with each one's extras last."""
+        return self.offsets + np.arange(self.groups + 1) * self.extra_bins.shape[1]
+
+    @cached
+    def is_entry(self) -> Flags:
+        """For each cell, in the order of `cell_offsets`."""
+        flags = np.ones(self.cell_offsets[-1], np.bool_)
+        flags[self.cell_offsets[1:, None] - 1 - np.arange(self.extra_bins.shape[1])] = False
+        return flags
+
+    @cached
+    def grouped_cell_rows(self) -> Ints:
+        """As `cell_rows`, in the order of `cell_offsets`."""
+        rows = np.empty(self.cell_offsets[-1], np.int64)
+        rows[self.is_entry], rows[~self.is_entry] = np.split(self.cell_rows, self.offsets[-1:])
+        return rows
+
+    def apart(self) -> Self:
+        """The layout in which no two cells share a bin."""
+        extra_bins = sizes_of(self.offsets)[:, None] + np.arange(self.extra_bins.shape[1])
+        return type(self)(self.offsets, None, extra_bins, np.zeros(self.groups, np.bool_))
+
     def locate(self, rows: Ints) -> tuple[Indices, Ints]:
         """The group and the bin of some rows."""
         groups = group_ids_of(self.row_offsets)[rows]

@@ -1,6 +1,7 @@
 """What a row can be given in place of its bin. Each output is a table that is looked up by bin."""
 
 from collections.abc import Callable
+from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -8,9 +9,11 @@ import polars as pl
 from polars_lgbin.columns.floats import null_unless
 from polars_lgbin.columns.lists import nest
 from polars_lgbin.model.column_model import ColumnModel
+from polars_lgbin.model.representatives import representatives
 from polars_lgbin.model.text import make_distinct
-from polars_lgbin.options import MAX_BIN_LIMIT, IndexType
-from polars_lgbin.runtime.arrays import Ints, offsets_after, offsets_of, sizes_of
+from polars_lgbin.model.totals import Totals
+from polars_lgbin.options import MAX_BIN_LIMIT, Figure, IndexType
+from polars_lgbin.runtime.arrays import Floats, Ints, offsets_after, offsets_of, sizes_of
 
 
 def labels(model: ColumnModel, rows: Ints, dtype: pl.DataType) -> pl.Series:
@@ -62,11 +65,54 @@ def _interval(
     return descriptions(model, rows, dtype).insert_column(0, bins).to_struct()
 
 
+def _value(model: ColumnModel, rows: Ints, dtype: pl.DataType, index_type: IndexType) -> pl.Series:
+    return representatives(model, dtype).gather(rows)
+
+
 _OUTPUTS: dict[str, Callable[[ColumnModel, Ints, pl.DataType, IndexType], pl.Series]] = {
     "index": _index,
     "label": _label,
     "interval": _interval,
+    "value": _value,
 }
+"""These describe a bin, and are null where it shows as null. Any other output is a figure."""
+
+
+def is_figure(output: str) -> bool:
+    return output not in _OUTPUTS
+
+
+def figures(model: ColumnModel, output: str) -> Floats:
+    """The weight of evidence, the target's mean or the user's number, for each row."""
+    if output not in get_args(Figure):
+        values = model.values_or_nans(output)
+        if np.isnan(values).any():
+            raise ValueError(
+                f"{'some' if output in model.values else 'its'} bins have no {output!r}, as none"
+                " were given or an edit has dropped them; measure again if need be, and give them"
+                " with `with_values`"
+            )
+        return values
+    totals = measured_totals(model, f"`output={output!r}`")
+    if totals.target == "none" or (output == "woe" and totals.target != "binary"):
+        raise ValueError(
+            f"`output={output!r}` needs a {'0/1 or Boolean ' * (output == 'woe')}target;"
+            " `measure` again with one, such as `pl.col('y') == 1`"
+        )
+    bins = totals.by_bin(model.layout)
+    if output == "woe":
+        return np.nan_to_num(bins.evidence()[0])
+    overall = np.nan_to_num(bins.whole_means(), nan=bins.total.sum() / (bins.known.sum() or 1))
+    return np.where(bins.known > 0, bins.means(), bins.spread(overall))
+
+
+def measured_totals(model: ColumnModel, purpose: str) -> Totals:
+    if model.totals is None:
+        raise ValueError(
+            f"{purpose} needs its totals, which were never measured or were dropped by an edit;"
+            " `measure` again"
+        )
+    return model.totals
 
 
 def output_table(
@@ -86,6 +132,8 @@ def output_table(
     check_numbering(model)
     if rows is None:
         rows = np.arange(layout.row_offsets[-1])
+    if is_figure(output):
+        return pl.Series(figures(model, output)[rows])
     if as_enum and output == "label":
         table = bin_labels(model, dtype)
         table = table.cast(pl.Enum(table.drop_nulls())).extend_constant(

@@ -5,6 +5,7 @@ Integers, Decimals and temporal types store a whole number of *units*: ones, cen
 
 import math
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,8 @@ import polars as pl
 from polars_lgbin.columns.floats import SECONDS_PER_DAY, last_ticks, ticks_per_second
 from polars_lgbin.columns.typed import SHORT_DIGITS
 from polars_lgbin.runtime.arrays import BigInts, Flags, Floats
+
+NARROW_FLOATS: dict[Any, type[np.floating[Any]]] = {pl.Float32: np.float32, pl.Float16: np.float16}
 
 _BEYOND_ANY_TYPE = 1e60
 _LOW_BITS = (1 << 24) - 1
@@ -84,10 +87,10 @@ def round_parts(values: Floats, dtype: pl.DataType) -> tuple[Flags, Floats, Floa
 
 def narrowed(values: Floats, dtype: pl.DataType) -> Floats:
     """Each value as a Float32 or Float16 column would store it, unless it over- or underflows."""
-    if not isinstance(dtype, pl.Float32 | pl.Float16):
+    if type(dtype) not in NARROW_FLOATS:
         return values
     with np.errstate(over="ignore", under="ignore"):
-        near = values.astype(np.float32 if dtype == pl.Float32 else np.float16).astype(np.float64)
+        near = values.astype(NARROW_FLOATS[type(dtype)]).astype(np.float64)
     return np.where(np.isinf(near) | (near == 0), values, near)
 
 

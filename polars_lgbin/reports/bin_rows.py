@@ -6,61 +6,57 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin.columns.floats import null_unless, nulls
+from polars_lgbin.measuring.measure import Measured
 from polars_lgbin.model.category_map import CategoryMap
 from polars_lgbin.model.column_model import ColumnModel
+from polars_lgbin.model.layout import Layout
 from polars_lgbin.model.outputs import descriptions, labels
 from polars_lgbin.model.text import bound_text, make_distinct
-from polars_lgbin.runtime.arrays import Ints
 
-GROUP = "lgbin:group"
 IS_RANGE = "lgbin:is_range"
 _SIDES = ("left", "right")
-_described: WeakKeyDictionary[ColumnModel, dict[pl.DataType, tuple[Ints, pl.DataFrame]]] = (
+_described: WeakKeyDictionary[Layout, dict[pl.DataType, tuple[object, pl.DataFrame]]] = (
     WeakKeyDictionary()
 )
+"""A layout outlasts new totals, and belongs to one matcher. Only the names beside it can change."""
 
 
-def bin_rows(model: ColumnModel, dtype: pl.DataType) -> tuple[Ints, pl.DataFrame]:
-    """The layout's rows in the order that reports show them, and what describes each."""
-    known = _described.setdefault(model, {})
-    if dtype not in known:
-        known[dtype] = _describe(model, dtype)
-    return known[dtype]
+def bin_rows(measured: Measured) -> pl.DataFrame:
+    """In the order of `histogram`."""
+    tables = []
+    for name, model in measured.model.columns.items():
+        known, dtype = (
+            _described.setdefault(model.layout, {}),
+            model.shown_type(measured.schema[name]),
+        )
+        names, table = known.get(dtype, (..., None))
+        if table is None or names is not model.names:
+            known[dtype] = model.names, (table := _describe(model, dtype))
+        tables.append(
+            table if measured.parts == 1 else table[np.tile(np.arange(len(table)), measured.parts)]
+        )
+    return pl.concat(_unify_sides(tables))
 
 
-def _describe(model: ColumnModel, dtype: pl.DataType) -> tuple[Ints, pl.DataFrame]:
-    layout, rows = model.layout, shown_order(model)
-    groups, bins = layout.locate(rows)
+def _describe(model: ColumnModel, dtype: pl.DataType) -> pl.DataFrame:
+    layout, rows = model.layout, model.shown_order
+    is_numbered = pl.Series(~layout.null_rows[rows])
     is_range = np.zeros(len(rows), np.bool_)
     sides = [nulls(pl.Null(), len(rows))] * 2
     if not isinstance(model.matcher, CategoryMap):
-        is_range[layout.cell_rows[: layout.offsets[-1]]] = True
-        sides = descriptions(model, rows, dtype).get_columns()
+        is_range = model.ordinary_rows() & ~layout.null_rows
+        sides = [null_unless(side, is_numbered) for side in descriptions(model, rows, dtype)]
     text = labels(model, rows, dtype)
     described = {
-        GROUP: groups,
-        "bin": null_unless(pl.Series(bins, dtype=pl.UInt32), pl.Series(~layout.null_rows[rows])),
+        "bin": null_unless(pl.Series(layout.locate(rows)[1], dtype=pl.UInt32), is_numbered),
         "label": make_distinct(text) if layout.groups == 1 else text,
         **dict(zip(_SIDES, sides, strict=True)),
         IS_RANGE: is_range,
     }
-    return rows, pl.DataFrame(described)
+    return pl.DataFrame(described)
 
 
-def shown_order(model: ColumnModel) -> Ints:
-    """By bin, except that an Enum's categories take their places in its declared order."""
-    layout, matcher = model.layout, model.matcher
-    rows = np.arange(layout.row_offsets[-1])
-    if isinstance(matcher, CategoryMap) and isinstance(matcher.values.dtype, pl.Enum):
-        codes = np.full(len(rows), np.inf)
-        declared = matcher.values.to_physical().to_numpy()
-        np.minimum.at(codes, layout.cell_rows[: len(declared)], declared)
-        held = np.flatnonzero(codes < np.inf)
-        rows[held] = held[np.lexsort((codes[held], layout.locate(held)[0]))]
-    return rows
-
-
-def unify_sides(tables: list[pl.DataFrame]) -> list[pl.DataFrame]:
+def _unify_sides(tables: list[pl.DataFrame]) -> list[pl.DataFrame]:
     """Give `left` and `right` one type in all tables: their own if they agree, and else text."""
     dtypes = {table.schema["left"] for table in tables} - {pl.Null()}
     if len(dtypes) > 1:

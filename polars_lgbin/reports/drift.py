@@ -1,30 +1,99 @@
 """How far rows have moved between bins: the population stability index."""
 
+from dataclasses import replace
+
+import numpy as np
 import polars as pl
 
+from polars_lgbin.columns.names import Columns
+from polars_lgbin.measuring.measure import Measured, measure, with_unseen_group
+from polars_lgbin.measuring.request import Weights
+from polars_lgbin.measuring.surveys import rare_cells
+from polars_lgbin.model.category_map import CategoryMap
+from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.frame_model import FrameModel
-from polars_lgbin.reports.table import WITHIN, count_bins, divergence, with_keys
+from polars_lgbin.model.totals import quotient
+from polars_lgbin.reports.bin_rows import bin_rows
+from polars_lgbin.reports.wholes import WHOLE, count, figure, histogram, pooled, saved, totals_of
+from polars_lgbin.runtime.arrays import (
+    Flags,
+    group_ids_of,
+    offsets_of,
+    reduce_groups,
+    sizes_of,
+    sum_by,
+)
+from polars_lgbin.streaming.sources import Rows
 
 
-def drift_table(
-    model: FrameModel,
-    reference: pl.DataFrame | pl.LazyFrame,
-    current: pl.DataFrame | pl.LazyFrame,
-    detail: bool,
-) -> pl.DataFrame:
-    before, after = count_bins(model, reference, None), count_bins(model, current, None)
-    table = before.select(*WITHIN, "bin", "label").with_columns(
-        reference_count=before["count"],
-        current_count=after["count"],
-        reference_share=before["share"],
-        current_share=after["share"],
-    )
-    table = table.with_columns(
-        psi=divergence(pl.col("current_count"), pl.col("reference_count"))[1]
-    )
+def compare(
+    model: FrameModel, reference: Rows | None, current: Rows, by: Columns | None, weights: Weights
+) -> tuple[Measured, Measured]:
+    if reference is None:
+        before = saved(with_unseen_group(model), "drift from the measured rows")
+    else:
+        before = measure(model, reference, None, weights, role="reference")
+    return before, measure(before.model, current, None, weights, by, role="current")
+
+
+def drift_figures(before: Measured, after: Measured, pool: bool, detail: bool) -> pl.DataFrame:
+    """The report, with a `WHOLE` number in place of the column's name and the keys."""
+    if pool:
+        before, after = pooled(before, after, labelled=detail)
+    columns = before.model.columns.items()
+    repeated = {
+        name: replace(each, totals=totals_of(each).repeated(after.parts)) for name, each in columns
+    }
+    old = histogram(after._replace(model=replace(before.model, columns=repeated)))
+    new = histogram(after)
+
+    # Each whole gains a last cell, for the outside rows that its bins would hide.
+    blind = [np.tile(_blind_rows(each)[each.shown_order], after.parts) for _, each in columns]
+    outside, hidden = new.sum(new.total), new.total * np.concatenate(blind)
+    new_counts, hidden = np.maximum(new.count - hidden, 0), new.sum(hidden)
+    ends, offsets = new.offsets[1:], offsets_of(sizes_of(new.offsets) + 1)
+    old = old._replace(count=np.insert(old.count, ends, 0), offsets=offsets)
+    new = new._replace(count=np.insert(new_counts, ends, hidden), offsets=offsets)
+    psi = new.compare(new.count, old.count, new.wholes.row_weight, old.wholes.row_weight)[1]
     if not detail:
-        psi = pl.col("psi")
-        table = table.group_by(WITHIN, maintain_order=True).agg(
-            pl.when(psi.count() > 0).then(psi.sum())
-        )
-    return with_keys(table, model)
+        total, freedom = new.sum(psi), new.sum((old.count + new.count > 0).astype(float)) - 1
+        sums = {
+            "psi": total,
+            "noise": quotient(freedom, old.wholes.effective_rows)
+            + quotient(freedom, new.wholes.effective_rows),
+            "outside": quotient(outside, new.sum(new.count)),
+        }
+        figures = {name: figure(values, ~np.isnan(total)) for name, values in sums.items()}
+        return pl.DataFrame({WHOLE: np.arange(len(total)), **figures})
+
+    described = bin_rows(after._replace(schema=before.schema))["bin", "label"]
+    places = np.insert(np.arange(len(described)), ends, len(described))
+    described = pl.concat([described, pl.DataFrame({"label": ["(outside)"]})], how="diagonal")
+    found = {
+        WHOLE: pl.Series(group_ids_of(offsets)),
+        "reference_count": count(before, old.count),
+        "current_count": count(after, new.count),
+        "reference_share": figure(old.shares()),
+        "current_share": figure(new.shares()),
+        "psi": figure(psi),
+    }
+    is_shown = (places < len(described) - 1) | (new.count > 0)
+    return described[places].hstack(pl.DataFrame(found)).filter(is_shown)
+
+
+def _blind_rows(reference: ColumnModel) -> Flags:
+    """The bin of each group, if any, in which rows could move far without leaving it.
+
+    That is the only one that holds values, or a rare bin that holds most of them.
+    """
+    layout, cells = reference.layout, totals_of(reference).sums[0, 0].copy()
+    cells[layout.cell_offsets[1:] - 1] = 0
+    offsets = layout.row_offsets
+    filled = (sum_by(cells, layout.grouped_cell_rows, offsets[-1]) > 0) & reference.ordinary_rows()
+    blind = filled & (reduce_groups(np.add, filled.astype(np.int64), offsets) == 1).repeat(
+        layout.row_counts
+    )
+    if isinstance(reference.matcher, CategoryMap):
+        values = reduce_groups(np.add, cells, layout.cell_offsets)
+        blind[reference.rare_rows] |= 2 * cells[rare_cells(reference)] > values
+    return blind & ~layout.null_rows

@@ -92,6 +92,14 @@ def reduce_groups(ufunc: np.ufunc, items: NDArray[Any], offsets: Ints) -> NDArra
     return result
 
 
+def sum_by(items: Floats, destinations: Ints, size: int) -> Floats:
+    """Add up along the last axis, into `size` places."""
+    rows = items.size // max(1, len(destinations))
+    places = (np.arange(rows)[:, None] * size + destinations).ravel()
+    sums = np.bincount(places, items.ravel(), rows * size).astype(np.float64, copy=False)
+    return sums.reshape(*items.shape[:-1], size)
+
+
 def blocks(length: int, size: int = BLOCK_ROWS, start: int = 0) -> list[slice]:
     return [slice(at, min(at + size, length)) for at in range(start, length, size)]
 

@@ -37,6 +37,8 @@ TERMS = {
     "draw_in_order": Terms(200, 0.2),  # A row.
     "draw_at_random": Terms(500, 0.2),  # A sampled row.
     "scan_splits": Terms(2000, 0.5),  # A category.
+    "add_to_cells": Terms(4, 0.2),  # A row.
+    "join_groups": Terms(35_000, 4.0),  # A bin.
     "add_up_rows": Terms(4, 0.3),  # A row.
 }
 CUT_IN_ROWS = TERMS["find_cuts"].nanoseconds_saved / TERMS["fit_groups"].nanoseconds_saved

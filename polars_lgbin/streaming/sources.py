@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import reduce
 from importlib.util import find_spec
 from itertools import chain
-from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 import polars as pl
 
 from polars_lgbin.counts.probes import Probe
+from polars_lgbin.model.frame_model import check_frame
 from polars_lgbin.runtime.arrays import BLOCK_ROWS
 
 State = TypeVar("State")
@@ -37,6 +38,9 @@ class Source(Protocol):
     def partitions(self) -> int: ...
     def scan(self, probe: Probe[Batch, State], columns: list[str]) -> State:
         """One pass over `columns` of every row."""
+
+
+Rows: TypeAlias = pl.DataFrame | pl.LazyFrame | Source
 
 
 def batches(frame: pl.LazyFrame) -> Iterator[pl.DataFrame]:
@@ -109,3 +113,9 @@ class LazySource:
                 if bar is not None:
                     bar.update(len(batch))
             self._rows = None if bar is None else bar.n
+
+
+def schema_of(rows: Rows) -> pl.Schema:
+    if isinstance(rows, pl.DataFrame | pl.LazyFrame) or not isinstance(rows, Source):
+        return check_frame(rows).collect_schema()  # type: ignore[type-var]
+    return rows.schema

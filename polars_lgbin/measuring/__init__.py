@@ -1,0 +1,1 @@
+"""A model and rows to each bin's totals, and those to fewer bins."""

@@ -1,0 +1,189 @@
+"""Measure all columns of a frame or another source, in one pass."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin.columns.callbacks import IntoColumn
+from polars_lgbin.columns.names import Columns
+from polars_lgbin.measuring.measurement import Input, Measurement, Role, Tally
+from polars_lgbin.measuring.request import Request, Weights
+from polars_lgbin.measuring.results import results_of
+from polars_lgbin.model.column_model import ColumnModel
+from polars_lgbin.model.frame_model import FrameModel
+from polars_lgbin.model.layout import Layout
+from polars_lgbin.runtime.arrays import Ints
+from polars_lgbin.streaming.sources import Batch, LazySource, Rows, schema_of
+
+_BATCH_ROWS = 1 << 19
+
+
+class Measured(NamedTuple):
+    model: FrameModel
+    """Each column has its totals. Unseen segments that have no bins are a last group."""
+    schema: dict[str, pl.DataType]
+    keys: Sequence[pl.Series] = ()
+    """Of the parts."""
+    target: Input | None = None
+    targets: frozenset[float] = frozenset()
+    """Up to three of its values."""
+
+    @property
+    def parts(self) -> int:
+        return len(self.keys[0]) if self.keys else 1
+
+    @property
+    def groups(self) -> int:
+        return next(iter(self.model.columns.values())).layout.groups
+
+    def locate(self, wholes: Ints) -> tuple[Ints, Ints, Ints]:
+        """The column, the part and the group of some wholes, which are numbered in that order."""
+        rest, groups = np.divmod(wholes.astype(np.int64), self.groups)
+        return *np.divmod(rest, max(1, self.parts)), groups
+
+
+def measure(
+    model: FrameModel,
+    rows: Rows,
+    target: IntoColumn | None = None,
+    weights: Weights = None,
+    by: Columns | None = None,
+    *,
+    role: Role = "table",
+    only_features: bool = False,
+) -> Measured:
+    """`only_features` leaves out the columns that the target and the weights are made from."""
+    schema = schema_of(rows)
+    request = Request.of(model, schema, target, weights, by)
+    if only_features:
+        model = _without(model, request.sources_of(request.target, *request.weights.values()))
+    model.check(schema, rows if isinstance(rows, pl.DataFrame | pl.LazyFrame) else None)
+    model, needed = with_unseen_group(model), [*model.columns, *model.by]
+    probe = _Pass(_measurements(model, request, role), {})
+    if isinstance(rows, pl.DataFrame):
+        frame = rows.select(*needed, **request.derived) if request.derived else rows[needed]
+        starts = range(0, max(1, len(frame)), _BATCH_ROWS)
+        batches = (Batch(frame.slice(start, _BATCH_ROWS), 0) for start in starts)
+        tallies = reduce(probe.add, batches, probe.start())
+    elif isinstance(rows, pl.LazyFrame):
+        source = LazySource(rows.select(*needed, **request.derived), None)
+        tallies = source.scan(probe, [*needed, *request.derived])
+    else:
+        request.check_row_wise(schema)
+        read = request.sources_of(request.target, *request.weights.values())
+        tallies = rows.scan(
+            replace(probe, derived=request.derived), list(dict.fromkeys([*needed, *sorted(read)]))
+        )
+    return _gathered(model, schema, request, probe.measurements, tallies)
+
+
+def remembered(measured: Measured) -> FrameModel:
+    """The model that a Binner keeps. Rows that would get no bin are left out of it."""
+    model = measured.model
+    for column in model.columns.values():
+        assert column.totals is not None
+        if not column.totals.sums[1].any():
+            lacking = " with a target" if measured.target else ""
+            raise ValueError(
+                f"there is nothing to measure, as no row{lacking} has a bin and a weight"
+            )
+    if model.segments is None or model.segments.unseen != "null":
+        return model
+    seen = np.arange(len(model.segments))
+    return replace(model, columns={name: each.take(seen) for name, each in model.columns.items()})
+
+
+def with_unseen_group(model: FrameModel) -> FrameModel:
+    """Where unseen segments get null, a last group of one bin takes their rows."""
+    segments = model.segments
+    if segments is None or segments.unseen != "null":
+        return model
+    columns = {}
+    for name, column in model.columns.items():
+        if column.layout.groups == len(segments):
+            own, first = column.take(np.zeros(1, np.int64)), column.layout
+            bins = np.zeros(first.offsets[1], np.int64), np.zeros_like(first.extra_bins[:1])
+            layout = Layout(own.layout.offsets, *bins, np.ones(1, np.bool_))
+            totals = own.totals and own.totals.emptied()
+            own = replace(
+                own, layout=layout, names=pl.Series(["unseen segment"]), totals=totals, values={}
+            )
+            column = ColumnModel.concat([column, own])
+        columns[name] = column
+    return replace(model, columns=columns)
+
+
+def _without(model: FrameModel, names: set[str]) -> FrameModel:
+    columns = {name: column for name, column in model.columns.items() if name not in names}
+    if not columns:
+        raise ValueError(
+            f"the Binner has only {list(model.columns)}, which the target or the weights are made"
+            " from; fit the features too"
+        )
+    return replace(model, columns=columns)
+
+
+def _measurements(model: FrameModel, request: Request, role: Role) -> list[Measurement]:
+    """The overall bins of a reference are measured on all its rows, as they were fitted."""
+    alike: dict[Input | None, dict[str, ColumnModel]] = defaultdict(dict)
+    for name, column in model.columns.items():
+        alike[request.weights[name]][name] = column
+    segments = model.segments
+    found = [
+        Measurement(columns, segments, request.target, weights, list(request.by), role)
+        for weights, columns in alike.items()
+    ]
+    if role == "reference" and segments and segments.unseen == "overall":
+        last = np.array([len(segments)])
+        for each in found[:]:
+            overall = {name: column.take(last) for name, column in each.columns.items()}
+            found.append(replace(each, columns=overall, segments=None))
+    return found
+
+
+def _gathered(
+    model: FrameModel,
+    schema: pl.Schema,
+    request: Request,
+    measurements: list[Measurement],
+    tallies: list[Tally],
+) -> Measured:
+    keys, orders = [], [np.zeros(1, np.int64)] * len(tallies)
+    if request.by:
+        found = pl.concat([tally.keys for tally in tallies if tally.keys is not None])
+        found = found.unique().sort(pl.all(), nulls_last=True)
+        keys = [key.alias(request.by[key.name]) for key in found]
+        orders = [tally.part_ids(found).astype(np.int64) for tally in tallies]
+    columns = dict(model.columns)
+    for measurement, tally, order in zip(measurements, tallies, orders, strict=True):
+        for name, column in results_of(measurement, tally, order).items():
+            if model.segments and not measurement.segments:
+                seen = columns[name].take(np.arange(len(model.segments)))
+                column = ColumnModel.concat([seen, column])
+            columns[name] = column
+    model = replace(model, columns=columns)
+    return Measured(model, dict(schema), keys, request.target, frozenset(tallies[0].targets))
+
+
+@dataclass(frozen=True, eq=False)
+class _Pass:
+    measurements: list[Measurement]
+    derived: dict[str, pl.Expr]
+    """The columns that each batch still lacks."""
+
+    def start(self) -> list[Tally]:
+        return [Tally() for _ in self.measurements]
+
+    def add(self, tallies: list[Tally], batch: Batch) -> list[Tally]:
+        frame = batch.frame.with_columns(**self.derived) if self.derived else batch.frame
+        return [
+            each.add(tally, frame) for each, tally in zip(self.measurements, tallies, strict=True)
+        ]
+
+    def merge(self, tallies: list[Tally], others: list[Tally]) -> list[Tally]:
+        return list(map(Measurement.merge, self.measurements, tallies, others))

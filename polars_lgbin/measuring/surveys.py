@@ -1,0 +1,112 @@
+"""What the bins cannot tell: a column's extremes, and the categories within its rare bin.
+
+A pass over a reference notes them, and one over current rows finds those that lie outside.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin.columns.floats import to_floats, with_one_zero
+from polars_lgbin.columns.kinds import is_text
+from polars_lgbin.columns.lookup import Lookup
+from polars_lgbin.counts.exact_sums import Digits, ExactSums, some_digits
+from polars_lgbin.model.column_model import ColumnModel
+from polars_lgbin.model.precision import narrowed
+from polars_lgbin.model.totals import Wholes
+from polars_lgbin.runtime.arrays import NO_INTS, Floats, Indices, Ints
+
+_FREQUENT = 0.01 * (1 - 1e-12)  # Exactly 1% counts, whatever the rounding.
+
+
+class Placed(NamedTuple):
+    """A batch of one column, with each row's cell and group."""
+
+    model: ColumnModel
+    column: pl.Series
+    cells: Indices
+    group_ids: Indices | None
+
+
+def extremes(rows: Placed) -> Floats:
+    """The lowest value in each group's ranges, and the highest one negated."""
+    model, column, cells, group_ids = rows
+    found = np.full((2, model.layout.groups), np.inf)
+    if group_ids is None and model.layout.extra_bins.shape[1] == 1:
+        ends = to_floats(_ends(column)) * [1, -1]
+        return np.fmin(found, ends[:, None])
+    values = np.where(model.layout.is_entry.take(cells), to_floats(column), np.inf)
+    groups = np.zeros(len(values), np.intp) if group_ids is None else group_ids
+    np.minimum.at(found[0], groups, values)
+    np.minimum.at(found[1], groups, np.where(model.layout.is_entry.take(cells), -values, np.inf))
+    return found
+
+
+def beyond_the_reference(rows: Placed) -> Ints:
+    """The rows below or above all the measured ones. Floats meet at the narrower width."""
+    model, column, cells, group_ids = rows
+    assert model.totals is not None
+    reference = Wholes(*model.totals.wholes[:, 0])
+    lowest, highest = (
+        narrowed(narrowed(each, column.dtype), model.dtype)
+        for each in (reference.lowest, reference.highest)
+    )
+    least, most = to_floats(_ends(column))
+    if least >= lowest.max() and most <= highest.min():
+        return NO_INTS
+    if group_ids is not None:
+        lowest, highest = lowest.take(group_ids), highest.take(group_ids)
+    values = narrowed(to_floats(column), model.dtype)
+    found = np.flatnonzero((values < lowest) | (values > highest))
+    return found[model.layout.is_entry[cells[found]]]
+
+
+def _ends(column: pl.Series) -> pl.Series:
+    """The least and the greatest value, NaN aside."""
+    if column.dtype.is_temporal():  # Python's own types would lose digits, or overflow.
+        return _ends(column.to_physical()).cast(column.dtype)
+    return pl.Series([column.min(), column.max()], dtype=column.dtype)
+
+
+def rare_cells(model: ColumnModel) -> Ints:
+    return model.layout.cell_offsets[1:] - 2
+
+
+def tally_rare(rows: Placed, whole_ids: Indices, weights: Digits) -> pl.DataFrame:
+    """The digits of each rare category's weight, in each whole."""
+    model, column, cells, group_ids = rows
+    own = rare_cells(model)
+    at = np.flatnonzero(cells == (int(own[0]) if group_ids is None else own.take(group_ids)))
+    digits: dict[str, Any] = {
+        str(place): each if len(each) else np.ones(len(at), np.int64)
+        for place, each in some_digits(weights, at).items()
+    }
+    found = pl.DataFrame({"whole": whole_ids[at], "category": column.gather(at), **digits})
+    found = _added_up([found])
+    return found.cast({"category": pl.String}) if is_text(column.dtype) else found
+
+
+def joined_tallies(tallies: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    """They are added up only once they have doubled, so that the time stays linear."""
+    return [_added_up(tallies)] if sum(map(len, tallies[1:])) > len(tallies[0]) else tallies
+
+
+def frequent_categories(tallies: list[pl.DataFrame], whole_weights: Floats) -> pl.DataFrame:
+    """The `whole`, `category` and `weight` of those that hold 1% of their whole."""
+    tally = _added_up(tallies)
+    places = {int(each.name): each.to_numpy() for each in tally.drop("whole", "category")}
+    weights = ExactSums(1, places).floats(len(tally)).ravel()
+    frequent = weights >= _FREQUENT * whole_weights[tally["whole"].to_numpy()]
+    tally = tally.select("whole", "category", weight=weights).filter(frequent)
+    return tally.with_columns(with_one_zero(tally["category"])).sort("whole", "category")
+
+
+def newcomers(frequent: pl.DataFrame, familiar: pl.Series | None) -> pl.DataFrame:
+    if familiar is None:
+        return frequent
+    return frequent.filter(Lookup(familiar).positions(frequent["category"]) >= len(familiar))
+
+
+def _added_up(tallies: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(tallies, how="diagonal_relaxed").group_by("whole", "category").sum()

@@ -1,0 +1,127 @@
+"""The ways to apply a Binner: to frames, as expressions and in SQL."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import polars as pl
+
+from polars_lgbin.apply.frame_applier import FrameApplier
+from polars_lgbin.methods.base import Base
+from polars_lgbin.model.frame_model import Frame, check_frame
+from polars_lgbin.options import FrameOutput, IndexType
+
+
+class Applying(Base):
+    def transform(
+        self,
+        frame: Frame,
+        output: FrameOutput = "index",
+        suffix: str | None = None,
+        *,
+        dtype: IndexType = pl.UInt32,
+    ) -> Frame:
+        """Bin the fitted columns.
+
+        Parameters
+        ----------
+        frame
+            It must hold the fitted columns and keys.
+        output
+            `"index"`, `"label"`, `"interval"`; `"one_hot"` for a UInt8 column for each bin;
+            `"value"` for a value that lies in the bin; `"woe"` or `"mean"` of the measured rows;
+            or a name given to `with_values`.
+        suffix
+            Keep the columns, and add their bins under names with this suffix.
+        dtype
+            The integer type of the bins.
+
+        Returns
+        -------
+        DataFrame or LazyFrame
+            As `frame` is. A LazyFrame stays lazy and streams.
+
+        Examples
+        --------
+        >>> binner = Binner.from_bounds({"age": [18, 65]})
+        >>> binner.transform(pl.DataFrame({"age": [40, None]})).rows()
+        [(1,), (None,)]
+        """
+        applier = self._applier(output, suffix, dtype)
+        if isinstance(frame, pl.LazyFrame):
+            return applier.lazily(frame)
+        return applier.eagerly(check_frame(frame))
+
+    def exprs(
+        self,
+        native: bool = False,
+        *,
+        output: FrameOutput = "index",
+        suffix: str | None = None,
+        dtype: IndexType = pl.UInt32,
+    ) -> list[pl.Expr]:
+        """Write the transform as expressions.
+
+        Parameters
+        ----------
+        native
+            Use only Polars' own functions. They are slower, but run without this package.
+        output, suffix, dtype
+            As in `transform`.
+
+        Returns
+        -------
+        list of Expr
+            One for each result column.
+
+        Examples
+        --------
+        >>> pl.DataFrame({"age": [40]}).select(Binner.from_bounds({"age": [18]}).exprs()).item()
+        1
+        """
+        from polars_lgbin.export.native import native_exprs
+
+        applier = self._applier(output, suffix, dtype)
+        return native_exprs(applier) if native else applier.exprs()
+
+    def to_sql(
+        self,
+        table: str | Sequence[str],
+        dialect: Literal["duckdb", "postgres", "postgresql", "sqlite"] = "duckdb",
+        *,
+        output: FrameOutput = "index",
+        suffix: str | None = None,
+        keep: Sequence[str] = (),
+    ) -> str:
+        """Write the transform as SQL. It needs the `sql` extra.
+
+        Parameters
+        ----------
+        table
+            A name, or the parts of one such as `("schema", "table")`.
+        dialect
+            The engine that will run it.
+        output
+            As in `transform`, but not `"one_hot"` or `"interval"`.
+        suffix
+            Select all of the table's columns, and add the bins under names with this suffix.
+        keep
+            Without a suffix, other columns to select before the keys and the bins.
+
+        Returns
+        -------
+        str
+            One SELECT. It gives the bins of `transform` on the table as Polars reads it, or fails.
+
+        Examples
+        --------
+        >>> query = Binner.from_bounds({"age": [18]}).to_sql("people", "sqlite", keep=["id"])
+        """
+        from polars_lgbin.export.sql import select_bins
+
+        return select_bins(self._applier(output, suffix, pl.UInt32), table, dialect, keep)
+
+    def _applier(self, output: FrameOutput, suffix: str | None, dtype: IndexType) -> FrameApplier:
+        key = repr(output), repr(suffix), repr(dtype)
+        if key not in self._appliers:
+            self._appliers[key] = FrameApplier(self._model, output, suffix, dtype)
+        return self._appliers[key]

@@ -1,0 +1,164 @@
+"""What the rows in each cell add up to, and the figures that follow from that."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_lgbin.columns.kinds import is_text
+from polars_lgbin.columns.typed import concat_exactly
+from polars_lgbin.counts.divergence import divergence
+from polars_lgbin.model.layout import Layout
+from polars_lgbin.runtime.arrays import (
+    Floats,
+    Ints,
+    items_of,
+    joined_offsets,
+    offsets_of,
+    reduce_groups,
+    sizes_of,
+    sum_by,
+)
+
+TargetKind: TypeAlias = Literal["none", "binary", "number"]
+
+
+class Wholes(NamedTuple):
+    """Figures of each group as a whole. NaN where one does not apply.
+
+    Rows are *known* where their target is not missing. An *effective* number of rows is the square
+    of their summed weights over their summed squares.
+    """
+
+    row_weight: Floats
+    """The weight that stands for one row: 1, or the average where that is less."""
+    known_row_weight: Floats
+    effective_rows: Floats
+    effective_known: Floats
+    effective_events: Floats
+    effective_non_events: Floats
+    variation: Floats
+    """The target's summed squared distances from its mean."""
+    lowest: Floats
+    """Of the values in the ranges. It is inf, and `highest` -inf, if there were none."""
+    highest: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    """A report that splits its rows `by` keys has a *part* for each. A Binner keeps one part."""
+
+    sums: Floats
+    """Of shape (3, parts, cells): weights, known weights, and weights times the target.
+
+    The cells lie as `Layout.cell_offsets` says.
+    """
+    wholes: Floats
+    """Of shape (fields of `Wholes`, parts, groups)."""
+    target: TargetKind
+    weighted: bool
+    familiar: pl.Series | None = None
+    """The categories of the rare bin that were frequent even so. They are no sign of drift."""
+
+    @classmethod
+    def concat(cls, parts: list[Self]) -> Self:
+        familiar = [part.familiar for part in parts if part.familiar is not None]
+        return replace(
+            parts[0],
+            sums=np.concatenate([part.sums for part in parts], axis=-1),
+            wholes=np.concatenate([part.wholes for part in parts], axis=-1),
+            familiar=_united(familiar),
+        )
+
+    def take(self, groups: Ints, layout: Layout) -> Self:
+        cells = items_of(groups, layout.cell_offsets)[0]
+        return replace(self, sums=self.sums[..., cells], wholes=self.wholes[..., groups])
+
+    def familiar_with(self, categories: pl.Series) -> Self:
+        known = [] if self.familiar is None else [self.familiar]
+        return replace(self, familiar=_united([*known, categories]))
+
+    def emptied(self) -> Self:
+        return replace(
+            self, sums=np.zeros_like(self.sums), wholes=np.full_like(self.wholes, np.nan)
+        )
+
+    def repeated(self, parts: int) -> Self:
+        return replace(self, sums=self.sums.repeat(parts, 1), wholes=self.wholes.repeat(parts, 1))
+
+    @property
+    def parts(self) -> int:
+        return self.sums.shape[1]
+
+    def by_bin(self, layout: Layout, order: Ints | None = None) -> "Histogram":
+        """The totals of the layout's rows, in the given order, for one part after another."""
+        sums = sum_by(self.sums, layout.grouped_cell_rows, layout.row_offsets[-1])
+        count, known, total = (sums if order is None else sums[..., order]).reshape(3, -1)
+        offsets = offsets_of(np.tile(layout.row_counts, self.parts))
+        wholes = Wholes(*self.wholes.reshape(len(Wholes._fields), -1))
+        return Histogram(count, known, total, offsets, wholes)
+
+
+class Histogram(NamedTuple):
+    """The totals of some bins. Each group of `offsets` is a whole, and NaN stands for no figure."""
+
+    count: Floats  # type: ignore[assignment]
+    known: Floats
+    total: Floats
+    offsets: Ints
+    wholes: Wholes
+
+    @classmethod
+    def concat(cls, parts: list["Histogram"]) -> "Histogram":
+        count, known, total = np.concatenate([part[:3] for part in parts], axis=1)
+        wholes = Wholes(*np.concatenate([part.wholes for part in parts], axis=1))
+        return cls(count, known, total, joined_offsets([part.offsets for part in parts]), wholes)
+
+    def sum(self, of_bins: Floats) -> Floats:
+        return reduce_groups(np.add, of_bins, self.offsets)
+
+    def spread(self, of_wholes: NDArray[Any]) -> NDArray[Any]:
+        return of_wholes.repeat(sizes_of(self.offsets))
+
+    @property
+    def non_events(self) -> Floats:
+        return np.maximum(self.known - self.total, 0)
+
+    def shares(self) -> Floats:
+        return quotient(self.count, self.spread(self.sum(self.count)))
+
+    def means(self) -> Floats:
+        return quotient(self.total, self.known)
+
+    def whole_means(self) -> Floats:
+        return quotient(self.sum(self.total), self.sum(self.known))
+
+    def evidence(self) -> tuple[Floats, Floats]:
+        """Each bin's weight of evidence and information value."""
+        row = self.wholes.known_row_weight
+        return self.compare(self.non_events, self.total, row, row)
+
+    def compare(
+        self, first: Floats, second: Floats, first_row: Floats, second_row: Floats
+    ) -> tuple[Floats, Floats]:
+        """The `divergence` of two counts: 0 in an empty bin, and NaN where a whole is empty."""
+        wholes = self.sum(first), self.sum(second)
+        with np.errstate(all="ignore"):
+            found = divergence(first, second, *map(self.spread, (*wholes, first_row, second_row)))
+        is_defined = self.spread((wholes[0] > 0) & (wholes[1] > 0))
+        ratio, part = np.where(is_defined, np.where(first + second > 0, found, 0.0), np.nan)
+        return ratio, np.abs(part)
+
+
+def quotient(top: Floats, bottom: Floats) -> Floats:
+    """NaN where `bottom` is not above 0."""
+    return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)
+
+
+def _united(categories: list[pl.Series]) -> pl.Series | None:
+    parts = [
+        each.cast(pl.String) if is_text(each.dtype) else each for each in categories if len(each)
+    ]
+    return concat_exactly(parts, "categories").unique().sort() if parts else None

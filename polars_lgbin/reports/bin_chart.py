@@ -1,0 +1,200 @@
+"""One column's bins as an Altair chart."""
+
+import math
+from typing import Any, NamedTuple
+
+import altair as alt
+import numpy as np
+import polars as pl
+
+from polars_lgbin.columns.callbacks import IntoColumn
+from polars_lgbin.measuring.measure import Measured, measure, with_unseen_group
+from polars_lgbin.measuring.request import Weights
+from polars_lgbin.model.column_model import ColumnModel
+from polars_lgbin.model.frame_model import FrameModel
+from polars_lgbin.model.intervals import Intervals
+from polars_lgbin.reports.bin_rows import IS_RANGE
+from polars_lgbin.reports.marks import MARK, MOST_MARKS, UNMARKED, Chart, segment_titles
+from polars_lgbin.reports.table import bin_figures
+from polars_lgbin.reports.wholes import WHOLE, for_each_bin, measured_or_saved, pooled, totals_of
+from polars_lgbin.streaming.sources import Rows
+
+_MOST_SEGMENTS = 60
+_BAR_COLOURS = ["#7ea6cf", "#f0b26b"]
+_MEAN_COLOURS = ["#1f4e79", "#b5560c"]
+_FRAMES = ["reference", "current"]
+_KINDS = {"events": "#f0b26b", "non-events": "#7ea6cf", "no target": "#cccccc"}
+_PIXELS_FOR_A_LABEL = 18
+
+
+class _Look(NamedTuple):
+    column: str
+    has_ranges: bool
+    mean_title: str | None
+    is_binary: bool
+    compares: bool
+    is_weighted: bool
+
+
+def bin_chart(
+    model: FrameModel,
+    frame: Rows | None,
+    target: IntoColumn | None,
+    compare: Rows | None,
+    weights: Weights,
+    pool: bool,
+) -> Chart:
+    if frame is None and compare is not None:  # The arguments are for the only frame that there is.
+        found = [measured_or_saved(with_unseen_group(model), None, None, None, None)]
+    else:
+        found = [measured_or_saved(model, frame, target, weights, None)]
+    if compare is not None:
+        found.append(measure(model, compare, target, weights))
+    if pool:
+        found = pooled(*found, labelled=True)
+    ((name, column),) = found[0].model.columns.items()
+    totals, named = totals_of(column), found[-1].target
+    of_what = named.name if named and named.shown != "target" else "the target"
+    look = _Look(
+        name,
+        isinstance(column.matcher, Intervals),
+        {"binary": f"event rate (mean of {of_what})", "number": f"mean of {of_what}"}.get(totals.target),
+        totals.target == "binary",
+        compare is not None,
+        totals.weighted,
+    )
+    table = _aggregates(found, by_mean=not look.has_ranges and not column.is_enum)
+    bars = int(
+        table.group_by(WHOLE).agg(pl.col("label").n_unique())["label"].to_numpy().max(initial=1)
+    )
+    width = min(max(260, 40 * bars), 420 if model.segments else 900)
+    base = alt.Chart().encode(x=_x_axis(table, look, math.ceil(bars * _PIXELS_FOR_A_LABEL / width)))
+    tooltip: list[Any] = ["label:N", "count:Q", alt.Tooltip("share:Q", format=".2%")]
+    base = base.encode(tooltip=tooltip + ["mean:Q"] * bool(look.mean_title))
+    if look.compares:
+        base = base.encode(xOffset=alt.XOffset("frame:N", sort=_FRAMES))
+    layers = [_bars(base, table, look)]
+    if look.mean_title:
+        layers.append(_means(base, table, look, is_crowded=bars * _PIXELS_FOR_A_LABEL > width))
+    data: Any = {"values": table.drop(WHOLE, "place").to_dicts()}
+    chart = alt.layer(*layers, data=data).resolve_scale(y="independent", color="independent")
+    chart = chart.properties(width=width, height=220)
+    if not model.segments:
+        title = table["panel"][0][len(MARK) :] if len(table) else ""
+        return chart.properties(title=title) if title else chart
+    facet = alt.Facet("panel:N", sort=None, title=", ".join(model.by)).header(labelExpr=UNMARKED)
+    return chart.facet(facet, columns=3).resolve_scale(x="independent", y="independent")
+
+
+def _x_axis(table: pl.DataFrame, look: _Look, every: int) -> alt.X:
+    """Where labels would overlap, only some are shown, but always those that stand apart."""
+    axis: dict[str, Any] = {"labelExpr": UNMARKED, "labelAngle": -40, "labelOverlap": False}
+    axis["labelLimit"] = 600 if look.has_ranges else 260
+    if every > 1:
+        place = pl.col("place")
+        stands_apart = ~pl.col("is_ordinary")
+        has_room = place.filter(stands_apart).min().over(WHOLE).fill_null(np.inf) - place >= every
+        shown = table.filter(stands_apart | ((place % every == 0) & has_room))
+        axis["values"] = shown["bar"].unique(maintain_order=True).to_list()
+    return alt.X("bar:N", sort=None, title=look.column).axis(**axis)
+
+
+def _bars(base: alt.Chart, table: pl.DataFrame, look: _Look) -> alt.Chart:
+    """The limits of the axes are fixed, as that alone makes panels with two axes share them."""
+    field = "share" if look.compares else "count"
+    scale = alt.Scale(domain=[0, table[field].to_numpy().max(initial=0).item() or 1], nice=True)
+    title = "weight" if look.is_weighted else "rows"
+    if look.compares:
+        bars = base.mark_bar().encode(
+            y=alt.Y("share:Q", title=f"share of {title}", scale=scale).axis(format="%"),
+            color=alt.Color("frame:N", title=None).scale(domain=_FRAMES, range=_BAR_COLOURS),
+        )
+    elif look.is_binary:
+        kinds = [kind for kind in _KINDS if kind != "no target" or (table[kind] > 0).any()]
+        colours = alt.Scale(domain=kinds, range=[_KINDS[kind] for kind in kinds])
+        bars = (
+            base.mark_bar()
+            .transform_fold(kinds, as_=["kind", "rows"])
+            .encode(
+                y=alt.Y("rows:Q", title=title, scale=scale),
+                color=alt.Color("kind:N", title=None, scale=colours),
+                order="depth:Q",
+            )
+            .transform_calculate(depth=f"indexof({kinds}, datum.kind)")
+        )
+    else:
+        bars = base.mark_bar(color=_BAR_COLOURS[0]).encode(
+            y=alt.Y("count:Q", title=title, scale=scale)
+        )
+    return bars.encode(opacity=alt.condition("datum.is_ordinary", alt.value(1), alt.value(0.55)))
+
+
+def _means(base: alt.Chart, table: pl.DataFrame, look: _Look, is_crowded: bool) -> Any:
+    known = table["mean"].drop_nulls()
+    limits: Any = [0 if look.is_binary else known.min(), known.max()] if len(known) else [0, 1]
+    y = alt.Y("mean:Q", title=look.mean_title).scale(domain=limits, nice=True, zero=False)
+    means = base.encode(
+        y=y.axis(format="%") if look.is_binary else y,
+        color=alt.Color("frame:N", legend=None).scale(domain=_FRAMES, range=_MEAN_COLOURS),
+    )
+    # A line would suggest an order that categories, special values and missing ones lack.
+    line = means.mark_line().transform_filter("datum.is_range")
+    return alt.layer(line, means.mark_circle(size=8 if is_crowded else 45, opacity=1))
+
+
+def _aggregates(found: list[Measured], by_mean: bool) -> pl.DataFrame:
+    """The bins to draw: all ranges and kept categories, and any others that have rows."""
+    count, tables = pl.col("count"), []
+    for name, measured in zip(_FRAMES, found, strict=False):
+        table = (
+            bin_figures(measured)
+            .with_row_index("place")
+            .with_columns(
+                frame=pl.lit(name),
+                is_ordinary=pl.Series(for_each_bin(measured, ColumnModel.ordinary_rows)),
+                is_listed=pl.Series(np.isfinite(for_each_bin(measured, ColumnModel.places))),
+            )
+        )
+        tables.append(table.drop("left", "right"))
+    table = pl.concat(tables, how="diagonal_relaxed").filter(
+        count.sum().over(WHOLE) > 0, pl.col("is_listed") | (count.sum().over("place") > 0)
+    )
+    if table[WHOLE].n_unique() > _MOST_SEGMENTS or len(table) > MOST_MARKS:
+        raise ValueError(
+            f"a chart shows at most {_MOST_SEGMENTS} segments and {MOST_MARKS:,} bars, not"
+            f" {table[WHOLE].n_unique():,} and {len(table):,}; filter the frame or use fewer bins"
+        )
+    order: list[Any] = [WHOLE, "place"]
+    if by_mean and "mean" in table:
+        order[1:1] = [~pl.col("is_ordinary"), pl.col("mean").first().over("place")]
+    table = table.sort(order, nulls_last=True, maintain_order=True)
+
+    panel, figures = pl.lit(segment_titles(found[0]).gather(table[WHOLE])), {}
+    if "mean" in table:
+        figures["mean"] = pl.col("mean")
+    if "iv" in table:
+        events, others = pl.col("events"), pl.col("non_events")
+        untold = count - events - others
+        figures |= {
+            "events": events,
+            "non-events": others,
+            "no target": pl.when(untold > 1e-9 * count).then(untold).otherwise(0),
+        }
+        iv = pl.col("iv").filter(frame=_FRAMES[0])
+        shown = pl.when(iv.count() > 0).then("IV " + iv.sum().round(3).cast(pl.String)).over(WHOLE)
+        panel = pl.concat_str(
+            pl.when(panel != "").then(panel), shown, separator=": ", ignore_nulls=True
+        )
+    return table.select(
+        WHOLE,
+        "frame",
+        "label",
+        "count",
+        "share",
+        "is_ordinary",
+        **figures,
+        place=(pl.col("place").is_first_distinct().cum_sum() - 1).over(WHOLE).cast(pl.Int64),
+        is_range=IS_RANGE,
+        bar=MARK + pl.col("label"),
+        panel=MARK + panel,
+    )

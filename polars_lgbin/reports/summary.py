@@ -1,0 +1,103 @@
+"""A row for every column: how it is spread, and how much it tells of the target."""
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin.columns.floats import null_unless
+from polars_lgbin.measuring.measure import Measured
+from polars_lgbin.model.category_map import CategoryMap
+from polars_lgbin.model.column_model import ColumnModel
+from polars_lgbin.model.totals import Histogram, quotient
+from polars_lgbin.reports.wholes import (
+    WHOLE,
+    figure,
+    for_each_bin,
+    has_target,
+    histogram,
+    totals_of,
+    with_keys,
+)
+from polars_lgbin.runtime.arrays import Flags, Floats, group_ids_of, offsets_after, reduce_groups
+
+_SAME_MEAN = 1e-12
+_TRENDS = ["flat", "ascending", "descending", "peak", "valley", "none"]
+
+
+def summary_table(measured: Measured) -> pl.DataFrame:
+    bins, columns = histogram(measured), measured.model.columns.values()
+    weight, ordinary = bins.sum(bins.count), for_each_bin(measured, ColumnModel.ordinary_rows)
+    # An empty rare bin is only a place for new categories, so its share says nothing.
+    counted = ordinary & (
+        (bins.count > 0) | np.isfinite(for_each_bin(measured, ColumnModel.places))
+    )
+    smallest = reduce_groups(np.minimum, np.where(counted, bins.shares(), np.inf), bins.offsets)
+    missing = [totals_of(each).sums[0][:, each.layout.cell_offsets[1:] - 1] for each in columns]
+    found = {
+        WHOLE: pl.Series(np.arange(len(weight))),
+        "bins": pl.Series(
+            np.concatenate([np.tile(each.layout.bin_counts, measured.parts) for each in columns])
+        ),
+        "smallest_share": figure(smallest, smallest < np.inf),
+        "missing_share": figure(quotient(np.concatenate(missing, axis=None), weight)),
+    }
+    is_binary, is_number = has_target(measured, "binary"), has_target(measured, "number")
+    kinds = {totals_of(each).target for each in columns}
+    wholes, freedom = bins.wholes, bins.sum((bins.known > 0).astype(float)) - 1
+    if "binary" in kinds:
+        found["iv"] = figure(bins.sum(bins.evidence()[1]), is_binary)
+    if "number" in kinds:
+        found["explained"] = figure(_explained(bins))
+    if kinds != {"none"}:
+        of_iv = quotient(freedom, wholes.effective_events) + quotient(
+            freedom, wholes.effective_non_events
+        )
+        found["noise"] = figure(
+            np.where(is_number, quotient(freedom, wholes.effective_known - 1), of_iv)
+        )
+    if "binary" in kinds:
+        gini, ks = _separation(bins)
+        found |= {"gini": figure(gini, is_binary), "ks": figure(ks, is_binary)}
+    if kinds != {"none"}:
+        in_order = ordinary & for_each_bin(measured, _has_an_order) & (bins.known > 0)
+        found["trend"] = _trends(bins, in_order & bins.spread(is_binary | is_number))
+    return with_keys(pl.DataFrame(found), measured)
+
+
+def _explained(bins: Histogram) -> Floats:
+    distances = np.nan_to_num(bins.means() - bins.spread(bins.whole_means()))
+    return np.minimum(quotient(bins.sum(bins.known * distances**2), bins.wholes.variation), 1)
+
+
+def _separation(bins: Histogram) -> tuple[Floats, Floats]:
+    """Gini and Kolmogorov-Smirnov, where each row's score is the event rate of its bin."""
+    order = np.lexsort((bins.means(), group_ids_of(bins.offsets)))
+    events, others = (
+        np.nan_to_num(quotient(each, bins.spread(bins.sum(each))))[order]
+        for each in (bins.total, bins.non_events)
+    )
+    gaps = (others - events).cumsum()
+    gaps -= bins.spread(np.append(0, gaps)[bins.offsets[:-1]])
+    is_defined = (bins.sum(events) > 0) & (bins.sum(others) > 0)
+    gini = bins.sum(events * (2 * gaps - others + events))
+    ks = reduce_groups(np.maximum, gaps, bins.offsets)
+    gini, ks = np.where(is_defined, np.clip([gini, ks], 0, 1), np.nan)
+    return gini, ks
+
+
+def _has_an_order(model: ColumnModel) -> Flags:
+    is_ordered = not isinstance(model.matcher, CategoryMap) or model.is_enum
+    return np.isfinite(model.places()) & is_ordered
+
+
+def _trends(bins: Histogram, counted: Flags) -> pl.Series:
+    means, offsets = bins.means()[counted], offsets_after(counted, bins.offsets)
+    steps = np.diff(means, prepend=0)
+    moves = np.abs(steps) > _SAME_MEAN * np.abs(means)
+    moves[offsets[:-1][offsets[:-1] < len(moves)]] = False
+    falls, starts = steps[moves] < 0, offsets_after(moves, offsets)
+    is_first = np.zeros(len(falls), np.bool_)
+    is_first[starts[:-1][starts[:-1] < len(falls)]] = True
+    runs = reduce_groups(np.add, (is_first | (falls != np.roll(falls, 1))).astype(np.int64), starts)
+    falls_first = reduce_groups(np.logical_or, is_first & falls, starts)
+    shapes = np.clip(2 * runs - 1 + falls_first, 0, len(_TRENDS) - 1)
+    return null_unless(pl.Series(_TRENDS).gather(shapes), pl.Series(offsets[1:] > offsets[:-1]))

@@ -1,0 +1,133 @@
+"""What all reports share. A *whole* is one segment of one part of one column, numbered in turn."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_lgbin.columns.callbacks import IntoColumn
+from polars_lgbin.columns.floats import null_unless
+from polars_lgbin.columns.kinds import errors_about
+from polars_lgbin.columns.lists import frame_of
+from polars_lgbin.columns.names import Columns
+from polars_lgbin.measuring.measure import Measured, measure
+from polars_lgbin.measuring.request import Weights
+from polars_lgbin.measuring.search import pooled_bins
+from polars_lgbin.model.column_model import ColumnModel
+from polars_lgbin.model.frame_model import FrameModel
+from polars_lgbin.model.joins import join_bins, joined_layout
+from polars_lgbin.model.outputs import measured_totals
+from polars_lgbin.model.totals import Histogram, Totals
+from polars_lgbin.runtime.arrays import Flags, Floats
+from polars_lgbin.runtime.threads import parallel_map
+from polars_lgbin.streaming.sources import Rows
+
+WHOLE = "lgbin:whole"
+
+
+def measured_or_saved(
+    model: FrameModel,
+    frame: Rows | None,
+    target: IntoColumn | None,
+    weights: Weights,
+    by: Columns | None,
+    only_features: bool = False,
+) -> Measured:
+    if frame is not None:
+        return measure(model, frame, target, weights, by, only_features=only_features)
+    for argument, given in (("target", target), ("weights", weights), ("by", by)):
+        if given is not None:
+            raise ValueError(
+                f"`{argument}` needs a frame; the measured totals are as they were taken"
+            )
+    return saved(model, "a report without a frame")
+
+
+def saved(model: FrameModel, purpose: str) -> Measured:
+    for name, column in model.columns.items():
+        with errors_about(name):
+            measured_totals(column, purpose)
+    return Measured(model, {name: column.dtype for name, column in model.columns.items()})
+
+
+def totals_of(column: ColumnModel) -> Totals:
+    assert column.totals is not None
+    return column.totals
+
+
+def pooled(reference: Measured, *others: Measured, labelled: bool) -> list[Measured]:
+    """All of them in the reference's pooled bins. Unless `labelled`, only the layouts change."""
+
+    def pool(name: str) -> list[ColumnModel]:
+        columns = [each.model.columns[name] for each in (reference, *others)]
+        if (numbers := pooled_bins(columns[0])) is None:
+            return columns
+        old = columns[0].layout
+        if labelled:
+            return [join_bins(column, numbers, old.null_missing) for column in columns]
+        layout = joined_layout(old, numbers, old.null_missing)[0]
+        return [replace(column, layout=layout, names=None, values={}) for column in columns]
+
+    names = list(reference.model.columns)
+    results = zip(*parallel_map(pool, names), strict=True)
+    return [
+        each._replace(model=replace(each.model, columns=dict(zip(names, columns, strict=True))))
+        for each, columns in zip((reference, *others), results, strict=True)
+    ]
+
+
+def histogram(measured: Measured) -> Histogram:
+    """Of all wholes, with their bins in the order that reports show."""
+    columns = measured.model.columns.values()
+    return Histogram.concat(
+        [totals_of(each).by_bin(each.layout, each.shown_order) for each in columns]
+    )
+
+
+def for_each_bin(
+    measured: Measured, of_rows: Callable[[ColumnModel], NDArray[Any]]
+) -> NDArray[Any]:
+    """Something that each column has for the rows of its layout, in the order of `histogram`."""
+    columns = measured.model.columns.values()
+    return np.concatenate(
+        [np.tile(of_rows(each)[each.shown_order], measured.parts) for each in columns]
+    )
+
+
+def has_target(measured: Measured, *kinds: str) -> Flags:
+    """For each whole, whether its target is of one of these kinds. `|` can mix them."""
+    found = [totals_of(column).target in kinds for column in measured.model.columns.values()]
+    return np.repeat(found, measured.parts * measured.groups)
+
+
+def figure(values: Floats, applies: Flags | bool = True) -> pl.Series:
+    return null_unless(pl.Series(values), pl.Series(applies & ~np.isnan(values)))
+
+
+def count(measured: Measured, values: Floats, applies: Flags | bool = True) -> pl.Series:
+    """Whole numbers, unless rows were weighted."""
+    is_weighted = any(totals_of(column).weighted for column in measured.model.columns.values())
+    return figure(values, applies).cast(pl.Float64 if is_weighted else pl.Int64, strict=False)
+
+
+def with_keys(table: pl.DataFrame, measured: Measured) -> pl.DataFrame:
+    """Put the column's name and all keys in place of `WHOLE`. Unseen segments share their rows."""
+    segments = measured.model.segments
+    columns, parts, groups = measured.locate(table[WHOLE].to_numpy())
+    keys, flags = [key.gather(parts) for key in measured.keys], []
+    if segments:
+        seen = pl.Series(groups < len(segments))
+        keys += [key.gather(null_unless(pl.Series(groups), seen)) for key in segments.keys]
+        flags = [] if segments.unseen == "error" else [(~seen).alias("unseen")]
+    taken, wanted = {"column", "unseen", *table.columns}, {key.name for key in keys}
+    for at, key in enumerate(keys):
+        name = key.name
+        while name in taken or (name != key.name and name in wanted):
+            name += "_key"
+        taken.add(name)
+        keys[at] = key.alias(name)
+    names = pl.Series("column", list(measured.model.columns)).gather(columns)
+    return frame_of([names, *keys, *flags, *table.drop(WHOLE)])
