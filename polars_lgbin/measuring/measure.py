@@ -20,7 +20,7 @@ from polars_lgbin.model.layout import Layout
 from polars_lgbin.runtime.arrays import Ints
 from polars_lgbin.streaming.sources import Batch, LazySource, Rows, schema_of
 
-_BATCH_ROWS = 1 << 19
+_BATCH_ROWS = 1 << 20
 
 
 class Measured(NamedTuple):
@@ -75,7 +75,7 @@ def measure(
         tallies = source.scan(probe, [*needed, *request.derived])
     else:
         request.check_row_wise(schema)
-        read = request.sources_of(request.target, *request.weights.values())
+        read = {name for expr in request.derived.values() for name in expr.meta.root_names()}
         tallies = rows.scan(
             replace(probe, derived=request.derived), list(dict.fromkeys([*needed, *sorted(read)]))
         )
@@ -153,12 +153,18 @@ def _gathered(
     measurements: list[Measurement],
     tallies: list[Tally],
 ) -> Measured:
-    keys, orders = [], [np.zeros(1, np.int64)] * len(tallies)
+    keys, orders = [], [np.zeros(1, np.uint32)] * len(tallies)
     if request.by:
-        found = pl.concat([tally.keys for tally in tallies if tally.keys is not None])
-        found = found.unique().sort(pl.all(), nulls_last=True)
+        known = [tally.keys for tally in tallies if tally.keys is not None]
+        if len(known) > 1:  # Zero weights can hide a part from some of them.
+            known = [pl.concat(known).unique()]
+        order = (
+            known[0].with_row_index().sort(list(request.by), nulls_last=True)["index"].to_numpy()
+        )
+        found, orders = known[0][order], [order]
         keys = [key.alias(request.by[key.name]) for key in found]
-        orders = [tally.part_ids(found).astype(np.int64) for tally in tallies]
+        if len(tallies) > 1:
+            orders = [tally.part_ids(found) for tally in tallies]
     columns = dict(model.columns)
     for measurement, tally, order in zip(measurements, tallies, orders, strict=True):
         for name, column in results_of(measurement, tally, order).items():

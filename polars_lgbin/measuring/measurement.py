@@ -58,13 +58,14 @@ class Tally:
     def add(self, column: str | None, width: int, cells: Indices, terms: list[Term]) -> None:
         for name, digits, rows in terms:
             sums = self.sums.setdefault((column, name), ExactSums(width))
-            sums.add(cells if rows is None else cells[rows], digits, self.parts)
+            sums.add(cells if rows is None else cells.take(rows), digits, self.parts)
 
     def widen(self, column: str, extremes: Floats) -> None:
         self.extremes[column] = np.minimum(self.extremes.get(column, np.inf), extremes)
 
     def add_rare(self, column: str, tallies: list[pl.DataFrame]) -> None:
-        self.rare[column] = surveys.joined_tallies(self.rare[column] + tallies)
+        if tallies:
+            self.rare[column] = surveys.joined_tallies(self.rare[column] + tallies)
 
     def add_targets(self, values: set[float]) -> None:
         self.targets = set(sorted(self.targets | values)[:3])
@@ -91,6 +92,8 @@ class _Rows(NamedTuple):
     whole_ids: Indices
     weights: Digits
     terms: Terms
+    starts: dict[int, Indices]
+    """The first cell of each row's part, for the columns with some number of cells."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +132,7 @@ class Measurement:
             terms = terms_of(target, weights)
             tally.add_targets(terms.targets)
             digits = ONES if weights is None or self.role == "table" else digits_of(weights)
-            rows = _Rows(frame, group_ids, part_ids, whole_ids, digits, terms)
+            rows = _Rows(frame, group_ids, part_ids, whole_ids, digits, terms, {})
             parallel_map(partial(self._add_column, tally, rows), [*self.columns, None])
         return tally
 
@@ -172,11 +175,13 @@ class Measurement:
         placed = surveys.Placed(model, column, cells, rows.group_ids)
         if self.role != "table" and column.null_count() < len(column):
             if not isinstance(model.matcher, Intervals):
-                tally.add_rare(name, [surveys.tally_rare(placed, rows.whole_ids, rows.weights)])
+                tally.add_rare(name, surveys.tally_rare(placed, rows.whole_ids, rows.weights))
             elif self.role == "reference":
                 tally.widen(name, surveys.extremes(placed))
             elif len(outside := surveys.beyond_the_reference(placed)):
                 terms = [*terms, Term("total", some_digits(rows.weights, outside), outside)]
         if rows.part_ids is not None:
-            cells += rows.part_ids * np.uint32(width)
+            if width not in rows.starts:
+                rows.starts[width] = rows.part_ids * np.uint32(width)
+            cells += rows.starts[width]
         tally.add(name, width, cells, terms)

@@ -12,7 +12,7 @@ from polars_lgbin.columns.kinds import describe, errors_about
 from polars_lgbin.columns.names import hint
 from polars_lgbin.measuring.measure import measure, remembered
 from polars_lgbin.measuring.request import Weights
-from polars_lgbin.measuring.search import best_bins
+from polars_lgbin.measuring.search import Task, best_bins
 from polars_lgbin.model.category_map import CategoryMap
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.frame_model import FrameModel
@@ -21,7 +21,6 @@ from polars_lgbin.model.layout import Layout
 from polars_lgbin.model.totals import Histogram
 from polars_lgbin.options import MergeRule
 from polars_lgbin.runtime.arrays import Flags, Floats, group_ids_of, ranks_of
-from polars_lgbin.runtime.threads import parallel_map
 from polars_lgbin.streaming.sources import Rows
 
 
@@ -48,11 +47,15 @@ def merge(
             f" 0 and 1; say which rows are the events, as in `{measured.target.shown} == {high}`"
         )
     model = remembered(measured)
-    merged = parallel_map(
-        lambda name: _merged(model.columns[name], rules[name], name in in_order),
-        list(model.columns),
+    columns = model.columns
+    numbers = best_bins(
+        {name: _task(columns[name], rules[name], name in in_order) for name in columns}
     )
-    return replace(model, columns=dict(zip(model.columns, merged, strict=True)))
+    merged = {
+        name: join_bins(each, numbers[name], each.layout.null_missing)
+        for name, each in columns.items()
+    }
+    return replace(model, columns=merged)
 
 
 def _rules(
@@ -107,7 +110,7 @@ def _with_every_category(model: ColumnModel) -> ColumnModel:
     )
 
 
-def _merged(model: ColumnModel, rule: MergeRule, in_order: bool) -> ColumnModel:
+def _task(model: ColumnModel, rule: MergeRule, in_order: bool) -> Task:
     assert model.totals is not None
     layout, target = model.layout, model.totals.target
     bins, ordinary, places = model.totals.by_bin(layout), model.ordinary_rows(), model.places()
@@ -121,7 +124,7 @@ def _merged(model: ColumnModel, rule: MergeRule, in_order: bool) -> ColumnModel:
         places = np.where(unplaced, _place_beside(bins, ordinary & ~unplaced, places), places)
         keys = ~unplaced, np.where(ordinary, places, 0), ~ordinary
         ranked = np.lexsort((*keys, group_ids_of(layout.row_offsets)))
-    return join_bins(model, best_bins(bins, ranked, ordinary, target, rule), layout.null_missing)
+    return Task(bins, ranked, ordinary, target, rule)
 
 
 def _place_beside(bins: Histogram, placed: Flags, places: Floats) -> Floats:

@@ -9,10 +9,10 @@ from polars_lgbin.measuring import surveys
 from polars_lgbin.measuring.measurement import Measurement, Tally
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.totals import TargetKind, Totals, Wholes, quotient
-from polars_lgbin.runtime.arrays import Floats, Ints
+from polars_lgbin.runtime.arrays import Floats, Indices
 
 
-def results_of(measurement: Measurement, tally: Tally, order: Ints) -> dict[str, ColumnModel]:
+def results_of(measurement: Measurement, tally: Tally, order: Indices) -> dict[str, ColumnModel]:
     """`order` puts the parts in the order of their keys."""
     kind: TargetKind = "binary" if tally.targets <= {0, 1} else "number"
     kind = kind if measurement.target else "none"

@@ -1,5 +1,8 @@
 """Put a histogram to the search for its best few bins."""
 
+from collections import defaultdict
+from typing import Any, NamedTuple
+
 import numpy as np
 
 from polars_lgbin.fitting.from_counts import greedy_find_bin
@@ -15,12 +18,14 @@ from polars_lgbin.runtime.arrays import (
     Ints,
     group_ids_of,
     offsets_after,
+    offsets_of,
     reduce_groups,
     sizes_of,
     sum_by,
 )
 
 _MOST_TO_SEARCH = 512
+_BINS_IN_A_BATCH = 1 << 16
 _MOST_UNPOOLED = 20
 _POOLING = MergeRule(max_bin=10, min_share=0, min_events=0, trend="any")
 _OBJECTIVES = {"none": EVENNESS, "binary": INFORMATION, "number": SQUARES}
@@ -29,10 +34,38 @@ _OF_A_WEIGHT = 1e-13
 _OF_A_MEAN = 1e-14
 
 
-def best_bins(
-    bins: Histogram, ranked: Ints, free: Flags, target: TargetKind, rule: MergeRule
-) -> Ints:
-    """The new number of each bin. Those that are `free` may join their neighbours in `ranked`."""
+class Task(NamedTuple):
+    """One column's bins. Those that are `free` may join their neighbours in `ranked`."""
+
+    bins: Histogram
+    ranked: Ints
+    free: Flags
+    target: TargetKind
+    rule: MergeRule
+
+
+def best_bins(tasks: dict[str, Task]) -> dict[str, Ints]:
+    """The new number of each bin. Small tasks that are alike go together, which spares calls."""
+    batches: dict[tuple[Any, ...], list[str]] = defaultdict(list)
+    sizes = offsets_of(np.array([len(task.free) for task in tasks.values()]))
+    for (name, task), before in zip(tasks.items(), sizes, strict=False):
+        batches[task.target, task.rule, before // _BINS_IN_A_BATCH].append(name)
+    numbers: dict[str, Ints] = {}
+    for names in batches.values():
+        alike = [tasks[name] for name in names]
+        starts = offsets_of(np.array([len(task.free) for task in alike]))
+        joint = alike[0]._replace(
+            bins=Histogram.concat([task.bins for task in alike]),
+            ranked=np.concatenate(
+                [task.ranked + at for task, at in zip(alike, starts, strict=False)]
+            ),
+            free=np.concatenate([task.free for task in alike]),
+        )
+        numbers.update(zip(names, np.split(_solve(*joint), starts[1:-1]), strict=True))
+    return numbers
+
+
+def _solve(bins: Histogram, ranked: Ints, free: Flags, target: TargetKind, rule: MergeRule) -> Ints:
     free, begins = free[ranked], np.ones(len(ranked), np.bool_)
     offsets = offsets_after(free, bins.offsets)
     # In rows, so that weights of any scale meet `min_events` alike.
@@ -58,8 +91,8 @@ def best_bins(
     return numbers
 
 
-def pooled_bins(model: ColumnModel) -> Ints | None:
-    """The new number of each bin where many ranges become ten even ones, or None if none do."""
+def pooling(model: ColumnModel) -> Task | None:
+    """The task of making ten even ranges out of many, if any group has many."""
     if not isinstance(model.matcher, Intervals):
         return None
     layout, free = model.layout, model.ordinary_rows()
@@ -71,7 +104,7 @@ def pooled_bins(model: ColumnModel) -> Ints | None:
     wholes = Wholes(*np.ones((len(Wholes._fields), layout.groups)))
     bins = Histogram(weights, weights, np.zeros(len(free)), layout.row_offsets, wholes)
     ranked = np.lexsort((model.places(), group_ids_of(layout.row_offsets)))
-    return best_bins(bins, ranked, free & bins.spread(is_fine), "none", _POOLING)
+    return Task(bins, ranked, free & bins.spread(is_fine), "none", _POOLING)
 
 
 def _limits(known: Floats, events: Floats, target: TargetKind, rule: MergeRule) -> Floats:

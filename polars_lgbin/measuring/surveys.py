@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.floats import to_floats, with_one_zero
+from polars_lgbin.columns.floats import to_floats, viewed_as_floats, with_one_zero
 from polars_lgbin.columns.kinds import is_text
 from polars_lgbin.columns.lookup import Lookup
 from polars_lgbin.counts.exact_sums import Digits, ExactSums, some_digits
@@ -34,7 +34,7 @@ def extremes(rows: Placed) -> Floats:
     model, column, cells, group_ids = rows
     found = np.full((2, model.layout.groups), np.inf)
     if group_ids is None and model.layout.extra_bins.shape[1] == 1:
-        ends = to_floats(_ends(column)) * [1, -1]
+        ends = _ends(column) * [1, -1]
         return np.fmin(found, ends[:, None])
     values = np.where(model.layout.is_entry.take(cells), to_floats(column), np.inf)
     groups = np.zeros(len(values), np.intp) if group_ids is None else group_ids
@@ -52,7 +52,7 @@ def beyond_the_reference(rows: Placed) -> Ints:
         narrowed(narrowed(each, column.dtype), model.dtype)
         for each in (reference.lowest, reference.highest)
     )
-    least, most = to_floats(_ends(column))
+    least, most = _ends(column)
     if least >= lowest.max() and most <= highest.min():
         return NO_INTS
     if group_ids is not None:
@@ -62,29 +62,35 @@ def beyond_the_reference(rows: Placed) -> Ints:
     return found[model.layout.is_entry[cells[found]]]
 
 
-def _ends(column: pl.Series) -> pl.Series:
+def _ends(column: pl.Series) -> Floats:
     """The least and the greatest value, NaN aside."""
-    if column.dtype.is_temporal():  # Python's own types would lose digits, or overflow.
-        return _ends(column.to_physical()).cast(column.dtype)
-    return pl.Series([column.min(), column.max()], dtype=column.dtype)
+    if (floats := viewed_as_floats(column)) is not None:  # NumPy is several times as fast.
+        return np.array([np.fmin.reduce(floats), np.fmax.reduce(floats)])
+    # Python's own times would lose digits, or overflow.
+    stored = column.cast(pl.Int64) if column.dtype.is_temporal() else column
+    return to_floats(pl.Series([stored.min(), stored.max()], dtype=stored.dtype).cast(column.dtype))
 
 
 def rare_cells(model: ColumnModel) -> Ints:
     return model.layout.cell_offsets[1:] - 2
 
 
-def tally_rare(rows: Placed, whole_ids: Indices, weights: Digits) -> pl.DataFrame:
+def tally_rare(rows: Placed, whole_ids: Indices, weights: Digits) -> list[pl.DataFrame]:
     """The digits of each rare category's weight, in each whole."""
     model, column, cells, group_ids = rows
     own = rare_cells(model)
     at = np.flatnonzero(cells == (int(own[0]) if group_ids is None else own.take(group_ids)))
+    if not len(at):
+        return []
     digits: dict[str, Any] = {
         str(place): each if len(each) else np.ones(len(at), np.int64)
         for place, each in some_digits(weights, at).items()
     }
     found = pl.DataFrame({"whole": whole_ids[at], "category": column.gather(at), **digits})
     found = _added_up([found])
-    return found.cast({"category": pl.String}) if is_text(column.dtype) else found
+    return [
+        found.with_columns(found["category"].cast(pl.String)) if is_text(column.dtype) else found
+    ]
 
 
 def joined_tallies(tallies: list[pl.DataFrame]) -> list[pl.DataFrame]:
@@ -94,12 +100,13 @@ def joined_tallies(tallies: list[pl.DataFrame]) -> list[pl.DataFrame]:
 
 def frequent_categories(tallies: list[pl.DataFrame], whole_weights: Floats) -> pl.DataFrame:
     """The `whole`, `category` and `weight` of those that hold 1% of their whole."""
-    tally = _added_up(tallies)
+    tally = tallies[0] if len(tallies) == 1 else _added_up(tallies)
     places = {int(each.name): each.to_numpy() for each in tally.drop("whole", "category")}
     weights = ExactSums(1, places).floats(len(tally)).ravel()
-    frequent = weights >= _FREQUENT * whole_weights[tally["whole"].to_numpy()]
-    tally = tally.select("whole", "category", weight=weights).filter(frequent)
-    return tally.with_columns(with_one_zero(tally["category"])).sort("whole", "category")
+    at = np.flatnonzero(weights >= _FREQUENT * whole_weights[tally["whole"].to_numpy()])
+    at = at[weights[at].argsort()]  # So that their sums do not depend on the order of the rows.
+    found = {"whole": tally["whole"][at], "category": with_one_zero(tally["category"][at])}
+    return pl.DataFrame(found | {"weight": pl.Series(weights[at])})
 
 
 def newcomers(frequent: pl.DataFrame, familiar: pl.Series | None) -> pl.DataFrame:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.inputs import is_binary, read_target, read_weights
+from polars_lgbin.columns.floats import to_floats
+from polars_lgbin.columns.inputs import read_target, read_weights
 from polars_lgbin.columns.kinds import describe, is_text
 from polars_lgbin.counts.exact_sums import ONES, Digits, digits_of, exact_product
 from polars_lgbin.runtime.arrays import Floats, Ints
@@ -45,59 +46,56 @@ def target_of(column: pl.Series, shown: str) -> Floats:
             f"`target` ({describe(column.name)}) must be numbers or Booleans, not text;"
             f" say which rows are the events, as in `{shown} == {rarest!r}`"
         )
-    values = read_target(column, allow_missing=True)
-    if not column.dtype.is_float():
-        return values
-    return _within_limit(values, f"`target` ({describe(column.name)})")
+    if column.dtype == pl.Boolean or column.dtype.is_integer():
+        return to_floats(column)
+    return _within_limit(
+        read_target(column, allow_missing=True), f"`target` ({describe(column.name)})"
+    )
 
 
 def terms_of(target: Floats | None, weights: Floats | None) -> Terms:
     """The rows without a target are *lacking*, and the others *known*."""
-    of_cells, of_wholes, known = [], [], weights
-    if target is not None and len(rows := np.flatnonzero(np.isnan(target))):
-        own = None if weights is None else weights[rows]
-        of_cells.append(Term("lacking", ONES if own is None else digits_of(own), rows))
-        if own is not None:
-            of_wholes += [
-                Term("lacking_rows", ONES, rows),
-                Term("lacking_squares", digits_of(own**2), rows),
-            ]
-        known = np.ones(len(target)) if weights is None else weights.copy()
-        target = target.copy()
-        known[rows] = target[rows] = 0
-    of_cells.append(Term("known", ONES if known is None else digits_of(known)))
-    if weights is not None and known is not None:
-        of_wholes += [
-            Term("known_rows", ONES if known is weights else {0: (known > 0).astype(np.int64)}),
-            Term("known_squares", digits_of(known**2)),
-        ]
-    if target is None:
-        return Terms(of_cells, of_wholes, set())
+    terms = Terms([], [], set())
 
-    if is_binary(target):
-        total = {0: target.astype(np.int64)} if weights is None else digits_of(weights * target)
-        squares = [total]
-        if weights is not None and known is not None:
-            events = weights * target
-            of_wholes += [
-                Term("event_squares", digits_of(events**2)),
-                Term("non_event_squares", digits_of((known - events) ** 2)),
-            ]
-    else:
-        # A variance is a small difference of large sums, so no digit of the squares may be lost.
-        weighed, lost = (target, None) if weights is None else exact_product(weights, target)
-        total, squares = digits_of(weighed), list(map(digits_of, exact_product(weighed, target)))
-        if lost is not None:
-            squares.append(digits_of(-lost * target))
-    of_cells.append(Term("total", total))
-    of_wholes += [Term("target_squares", digits) for digits in squares]
-    seen = target if known is None or known is weights else target[known > 0]
-    return Terms(of_cells, of_wholes, _some_values(seen))
+    def count(name: str, rows: Ints | None, of_cells: str | None) -> None:
+        own = weights if weights is None or rows is None else weights[rows]
+        if of_cells:
+            terms.of_cells.append(Term(of_cells, ONES if own is None else digits_of(own), rows))
+        if own is not None:
+            terms.of_wholes.append(Term(f"{name}_rows", ONES, rows))
+            terms.of_wholes.append(Term(f"{name}_squares", digits_of(own**2), rows))
+
+    known = None
+    if target is not None and (is_lacking := np.isnan(target)).any():
+        known = np.flatnonzero(~is_lacking)
+        count("lacking", np.flatnonzero(is_lacking), "lacking")
+    count("known", known, "known")
+    if target is None:
+        return terms
+
+    values = target if known is None else target[known]
+    events = np.flatnonzero(target == 1)
+    if len(events) + np.count_nonzero(values == 0) == len(values):
+        count("event", events, "total")
+        terms.of_wholes.append(terms.of_cells[-1]._replace(name="target_squares"))
+        if weights is not None:
+            count("non_event", np.flatnonzero(target == 0), None)
+        terms.targets.update([1.0] * bool(len(events)), [0.0] * (len(events) < len(values)))
+        return terms
+
+    # A variance is a small difference of large sums, so no digit of the squares may be lost.
+    weighed, squares = values, []
+    if weights is not None:
+        weighed, lost = exact_product(weights if known is None else weights[known], values)
+        squares.append(-lost * values)
+    terms.of_cells.append(Term("total", digits_of(weighed), known))
+    for part in (*exact_product(weighed, values), *squares):
+        terms.of_wholes.append(Term("target_squares", digits_of(part), known))
+    terms.targets.update(_some_values(values))
+    return terms
 
 
 def _some_values(values: Floats) -> set[float]:
-    if not len(values):
-        return set()
     lowest, highest = values.min(), values.max()
     between = values[((values > lowest) & (values < highest)).argmax()]
     return {float(lowest), float(between), float(highest)}

@@ -92,7 +92,7 @@ class Reporting(Base):
         """
         check_flag("pool", pool)
         measured = measured_or_saved(self._model, frame, target, weights, by, only_features=True)
-        return summary_table(pooled(measured, labelled=False)[0] if pool else measured)
+        return summary_table(pooled(measured) if pool else measured)
 
     def drift(
         self,
@@ -136,8 +136,8 @@ class Reporting(Base):
             reference, current = None, reference
         if current is None:
             raise TypeError("`drift` needs the current rows")
-        before, after = compare(self._model, reference, current, by, weights)
-        return with_keys(drift_figures(before, after, pool, detail), after)
+        before, after = compare(self._model, reference, current, by, weights, pool)
+        return with_keys(drift_figures(before, after, detail), after)
 
     def plot(
         self,
@@ -210,6 +210,5 @@ class Reporting(Base):
         from polars_lgbin.reports.drift_chart import drift_chart
 
         model = self._model if columns is None else self._model.select([columns], "columns")
-        return drift_chart(
-            *compare(model, reference, current, by, weights), check_flag("pool", pool)
-        )
+        pool = check_flag("pool", pool)
+        return drift_chart(*compare(model, reference, current, by, weights, pool))

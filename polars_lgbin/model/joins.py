@@ -21,8 +21,8 @@ from polars_lgbin.runtime.arrays import (
 )
 
 
-def joined_layout(old: Layout, numbers: Ints, null_missing: Flags) -> tuple[Layout, Ints]:
-    """Give each row a new bin, and close the gaps in `numbers`. Also gives each one's new row."""
+def _joined_layout(old: Layout, numbers: Ints, null_missing: Flags) -> tuple[Layout, Ints]:
+    """Gaps in `numbers` are closed. Also gives the new row of each old one."""
     numbers = numbers.copy()
     numbers[old.missing_rows[null_missing]] = old.row_counts[null_missing]  # It must come last.
     starts = offsets_of(old.row_counts + 1)
@@ -36,9 +36,9 @@ def joined_layout(old: Layout, numbers: Ints, null_missing: Flags) -> tuple[Layo
 
 
 def join_bins(model: ColumnModel, numbers: Ints, null_missing: Flags) -> ColumnModel:
-    """The model of `joined_layout`, without the bounds that no longer part two bins."""
+    """Give each row of the layout a new bin. Bounds that then part no two bins are dropped."""
     old, matcher = model.layout, model.matcher
-    layout, destinations = joined_layout(old, numbers, null_missing)
+    layout, destinations = _joined_layout(old, numbers, null_missing)
     entry_bins = layout.entry_bins
     if isinstance(matcher, Intervals):
         kept = entry_bins != np.roll(entry_bins, -1)

@@ -48,17 +48,19 @@ def bin_chart(
         found = [measured_or_saved(with_unseen_group(model), None, None, None, None)]
     else:
         found = [measured_or_saved(model, frame, target, weights, None)]
-    if compare is not None:
-        found.append(measure(model, compare, target, weights))
     if pool:
-        found = pooled(*found, labelled=True)
+        found = [pooled(found[0])]
+    if compare is not None:
+        found.append(measure(found[0].model, compare, target, weights))
     ((name, column),) = found[0].model.columns.items()
     totals, named = totals_of(column), found[-1].target
     of_what = named.name if named and named.shown != "target" else "the target"
     look = _Look(
         name,
         isinstance(column.matcher, Intervals),
-        {"binary": f"event rate (mean of {of_what})", "number": f"mean of {of_what}"}.get(totals.target),
+        {"binary": f"event rate (mean of {of_what})", "number": f"mean of {of_what}"}.get(
+            totals.target
+        ),
         totals.target == "binary",
         compare is not None,
         totals.weighted,

@@ -27,19 +27,23 @@ from polars_lgbin.streaming.sources import Rows
 
 
 def compare(
-    model: FrameModel, reference: Rows | None, current: Rows, by: Columns | None, weights: Weights
+    model: FrameModel,
+    reference: Rows | None,
+    current: Rows,
+    by: Columns | None,
+    weights: Weights,
+    pool: bool,
 ) -> tuple[Measured, Measured]:
     if reference is None:
         before = saved(with_unseen_group(model), "drift from the measured rows")
     else:
         before = measure(model, reference, None, weights, role="reference")
+    before = pooled(before) if pool else before
     return before, measure(before.model, current, None, weights, by, role="current")
 
 
-def drift_figures(before: Measured, after: Measured, pool: bool, detail: bool) -> pl.DataFrame:
+def drift_figures(before: Measured, after: Measured, detail: bool) -> pl.DataFrame:
     """The report, with a `WHOLE` number in place of the column's name and the keys."""
-    if pool:
-        before, after = pooled(before, after, labelled=detail)
     columns = before.model.columns.items()
     repeated = {
         name: replace(each, totals=totals_of(each).repeated(after.parts)) for name, each in columns

@@ -17,12 +17,12 @@ _COLOURS = ["#eef3f8", "#d3e1ee", "#a9c4df", "#f6c177", "#dd6b3d", "#8f1d1d"]
 _TIMES_THE_NOISE = 2
 
 
-def drift_chart(before: Measured, after: Measured, pool: bool) -> Chart:
+def drift_chart(before: Measured, after: Measured) -> Chart:
     if not after.keys:
         raise ValueError(
             "`by` must name what splits the rows, such as a week, other than the segments"
         )
-    table = drift_figures(before, after, pool, detail=False).drop_nulls("psi")
+    table = drift_figures(before, after, detail=False).drop_nulls("psi")
     if len(table) > MOST_MARKS:
         raise ValueError(
             f"a chart shows at most {MOST_MARKS:,} cells, not {len(table):,};"

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import polars as pl
@@ -15,17 +16,18 @@ from polars_lgbin.columns.lists import frame_of
 from polars_lgbin.columns.names import Columns
 from polars_lgbin.measuring.measure import Measured, measure
 from polars_lgbin.measuring.request import Weights
-from polars_lgbin.measuring.search import pooled_bins
+from polars_lgbin.measuring.search import best_bins, pooling
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.frame_model import FrameModel
-from polars_lgbin.model.joins import join_bins, joined_layout
+from polars_lgbin.model.joins import join_bins
 from polars_lgbin.model.outputs import measured_totals
 from polars_lgbin.model.totals import Histogram, Totals
 from polars_lgbin.runtime.arrays import Flags, Floats
-from polars_lgbin.runtime.threads import parallel_map
 from polars_lgbin.streaming.sources import Rows
 
 WHOLE = "lgbin:whole"
+
+_pooled: WeakKeyDictionary[ColumnModel, ColumnModel] = WeakKeyDictionary()
 
 
 def measured_or_saved(
@@ -58,25 +60,16 @@ def totals_of(column: ColumnModel) -> Totals:
     return column.totals
 
 
-def pooled(reference: Measured, *others: Measured, labelled: bool) -> list[Measured]:
-    """All of them in the reference's pooled bins. Unless `labelled`, only the layouts change."""
-
-    def pool(name: str) -> list[ColumnModel]:
-        columns = [each.model.columns[name] for each in (reference, *others)]
-        if (numbers := pooled_bins(columns[0])) is None:
-            return columns
-        old = columns[0].layout
-        if labelled:
-            return [join_bins(column, numbers, old.null_missing) for column in columns]
-        layout = joined_layout(old, numbers, old.null_missing)[0]
-        return [replace(column, layout=layout, names=None, values={}) for column in columns]
-
-    names = list(reference.model.columns)
-    results = zip(*parallel_map(pool, names), strict=True)
-    return [
-        each._replace(model=replace(each.model, columns=dict(zip(names, columns, strict=True))))
-        for each, columns in zip((reference, *others), results, strict=True)
-    ]
+def pooled(measured: Measured) -> Measured:
+    """With ten even ranges in place of many. That is kept for as long as its column lives."""
+    columns = measured.model.columns
+    tasks = {name: pooling(column) for name, column in columns.items() if column not in _pooled}
+    for name, numbers in best_bins({name: task for name, task in tasks.items() if task}).items():
+        _pooled[columns[name]] = join_bins(
+            columns[name], numbers, columns[name].layout.null_missing
+        )
+    columns = {name: _pooled.get(column, column) for name, column in columns.items()}
+    return measured._replace(model=replace(measured.model, columns=columns))
 
 
 def histogram(measured: Measured) -> Histogram:

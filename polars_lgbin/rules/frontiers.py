@@ -15,9 +15,11 @@ import numpy as np
 
 from polars_lgbin.counts.divergence import divergence
 from polars_lgbin.runtime.arrays import FloatsOut, IntsOut
-from polars_lgbin.runtime.jit import helper, routine
+from polars_lgbin.runtime.jit import helper, routine, signed
 
 EVENNESS, INFORMATION, SQUARES = range(3)
+
+_ONE = np.uint64(1)  # Unsigned positions spare Numba a test for negative ones.
 
 
 class Goal(NamedTuple):
@@ -47,6 +49,8 @@ class Room(NamedTuple):
     """The running sum at each cut: of non-events for `INFORMATION`, and else of weights."""
     seconds: FloatsOut
     """The same of events, or of the target."""
+    ends: IntsOut
+    """Of the bins that begin at one cut, in the order of their `means`."""
     means: FloatsOut
     starts: IntsOut
     """The entries of a frontier are `starts[at]:stops[at]`, where `at` is `2 * cut + lane`."""
@@ -55,7 +59,8 @@ class Room(NamedTuple):
     """Of each entry. They fall within a frontier."""
     gains: FloatsOut
     """For each entry, `slots` of them. Each is the best of all entries up to it."""
-    offer: FloatsOut
+    answers: IntsOut
+    """For each frontier, the entry that was last found in it."""
 
 
 @helper
@@ -114,74 +119,88 @@ def _begin(goal: Goal, room: Room, size: int) -> None:
 @routine
 def build_frontiers(goal: Goal, limits: Limits, room: Room, size: int) -> None:
     _begin(goal, room, size)
-    firsts, seconds, means, slots = room.firsts, room.seconds, room.means, goal.slots
-    free = 2
+    firsts, seconds, free, listed = room.firsts, room.seconds, 2, 0
     for cut in range(size - 1, -1, -1):
-        nearest = size + 1
-        if cut == 0 or is_allowed(goal, limits, firsts[cut], seconds[cut]):
-            nearest = cut + 1
-        while nearest <= size and not is_allowed(
-            goal, limits, firsts[nearest] - firsts[cut], seconds[nearest] - seconds[cut]
+        # A bin that meets the limits still does when it begins earlier.
+        while listed < size - cut and is_allowed(
+            goal, limits, firsts[size - listed] - firsts[cut], seconds[size - listed] - seconds[cut]
         ):
-            nearest += 1
-        for end in range(nearest, size + 1):
-            second = seconds[end] - seconds[cut]
-            means[end] = second / weight_of(goal, firsts[end] - firsts[cut], second)
+            room.ends[listed] = size - listed
+            listed += 1
+        count = listed if cut == 0 or is_allowed(goal, limits, firsts[cut], seconds[cut]) else 0
+        if goal.sign:
+            _sort_by_mean(goal, room, cut, count)
         for lane in range(goal.lanes):
-            sign, start, floor = sign_of(goal, lane), free, -np.inf
-            if cut and _has_one_way(goal, lane):
-                floor = sign * seconds[cut] / weight_of(goal, firsts[cut], seconds[cut])
-            # Longer bins tend to have higher keys, so in this order most entries go at the end.
-            for end in range(size, nearest - 1, -1):
-                key = sign * means[end]
-                if not key > floor:
-                    continue
-                onward = entry_after(room, end, lane, key) * slots
-                turned = entry_after(room, end, 0, -key) * slots if lane and goal.turns else 0
-                if onward or turned:
-                    first, second = firsts[end] - firsts[cut], seconds[end] - seconds[cut]
-                    gain = gain_of(goal, limits, first, second)
-                    for slot in range(1, slots):
-                        rest = max(room.gains[onward + slot - 1], room.gains[turned + slot - 1])
-                        room.offer[slot] = gain + rest
-                    free = _insert(room, slots, start, free, key if sign else np.inf)
-            room.starts[2 * cut + lane], room.stops[2 * cut + lane] = start, free
+            room.starts[2 * cut + lane] = free
+            free = _sweep(goal, limits, room, cut, lane, count, free)
+            room.stops[2 * cut + lane] = free
 
 
 @helper
-def _insert(room: Room, slots: int, start: int, stop: int, key: float) -> int:
-    """Put the offer into the frontier `start:stop` if it betters that, and return the new stop."""
-    keys, gains, offer = room.keys, room.gains, room.offer
-    at = stop
-    while at > start and keys[at - 1] < key:
-        at -= 1
-    above = (at - 1) * slots if at > start else 0
-    is_better = False
-    for slot in range(1, slots):
-        is_better |= offer[slot] > gains[above + slot]
-    if not is_better:
-        return stop
-    offer[0] = -np.inf
-    for slot in range(1, slots):
-        offer[slot] = max(offer[slot], gains[above + slot])
-    kept, at = at, at - (at > start and keys[at - 1] == key)
-    # The entries after it take over its gains, and those that add nothing to them go.
-    for entry in range(kept, stop):
-        adds = False
-        for slot in range(1, slots):
-            adds |= gains[entry * slots + slot] > offer[slot]
-            gains[entry * slots + slot] = max(gains[entry * slots + slot], offer[slot])
-        kept += not adds
-    shift = at + 1 - kept
-    for step in range(stop - kept if shift else 0):
-        entry = stop - 1 - step if shift > 0 else kept + step
-        keys[entry + shift] = keys[entry]
-        for slot in range(slots):
-            gains[(entry + shift) * slots + slot] = gains[entry * slots + slot]
-    keys[at] = key
-    for slot in range(slots):
-        gains[at * slots + slot] = offer[slot]
-    return stop + shift
+def _sort_by_mean(goal: Goal, room: Room, cut: int, count: int) -> None:
+    """By insertion, as the order is nearly that of the cut before."""
+    ends, means = room.ends, room.means
+    for i in range(count):
+        end = np.uint64(ends[i])
+        second = room.seconds[end] - room.seconds[cut]
+        means[i] = second / weight_of(goal, room.firsts[end] - room.firsts[cut], second)
+    for i in range(1, count):
+        own, mean, at = ends[i], means[i], np.uint64(i)
+        while at and means[at - _ONE] > mean:
+            ends[at], means[at] = ends[at - _ONE], means[at - _ONE]
+            at -= _ONE
+        ends[at], means[at] = own, mean
+
+
+@helper
+def _sweep(
+    goal: Goal, limits: Limits, room: Room, cut: int, lane: int, count: int, free: int
+) -> int:
+    """Try the bins from `cut` by falling key, and keep each that betters those before it."""
+    sign, floor, slots = sign_of(goal, lane), -np.inf, np.uint64(goal.slots)
+    if cut and _has_one_way(goal, lane):
+        floor = sign * room.seconds[cut] / weight_of(goal, room.firsts[cut], room.seconds[cut])
+    gains, start = room.gains, free
+    for step in range(count):
+        i = np.uint64(count - 1 - step if sign > 0 else step)
+        end, key = room.ends[i], sign * room.means[i] if sign else 0.0
+        if not key > floor:
+            break
+        onward = _entry_near(room, 2 * end + lane, key)
+        turned = entry_after(room, end, 0, -key) if lane and goal.turns else onward
+        if onward == 0 and turned == 0:
+            continue
+        first, second = room.firsts[end] - room.firsts[cut], room.seconds[end] - room.seconds[cut]
+        gain, is_better = gain_of(goal, limits, first, second), False
+        above = np.uint64(free - 1 if free > start else 0) * slots
+        own = np.uint64(free if sign else start) * slots
+        gains[own] = -np.inf
+        for slot in range(_ONE, slots):
+            rest = max(
+                gains[np.uint64(onward) * slots + slot - _ONE],
+                gains[np.uint64(turned) * slots + slot - _ONE],
+            )
+            is_better |= gain + rest > gains[above + slot]
+            gains[own + slot] = max(gain + rest, gains[above + slot])
+        room.keys[free if sign else start] = key if sign else np.inf
+        free = free + is_better if sign else start + 1
+    return free
+
+
+@helper
+def _entry_near(room: Room, at: int, key: float) -> int:
+    """As `entry_after`, by a walk from the answer for the cut before, which is seldom far."""
+    frontier = np.uint64(at)
+    low, high = np.uint64(room.starts[frontier]), np.uint64(room.stops[frontier])
+    if low == high or not room.keys[low] > key:
+        return 0
+    entry = min(max(np.uint64(room.answers[frontier]), low), high - _ONE)
+    while entry + _ONE < high and room.keys[entry + _ONE] > key:
+        entry += _ONE
+    while not room.keys[entry] > key:
+        entry -= _ONE
+    room.answers[frontier] = entry
+    return signed(entry)
 
 
 def build_frontiers_in_numpy(goal: Goal, limits: Limits, room: Room, size: int) -> None:

@@ -27,7 +27,7 @@ from polars_lgbin.runtime.threads import run_workers
 
 # Gains that differ by less than this share count as equal, as rounding alone can part them.
 _TIE = 1e-12
-_BINS_FOR_A_THREAD = 4096
+_BINS_AT_ONCE = 512
 _LANES: dict[str, tuple[int, float, bool]] = {
     "ascending": (1, 1.0, False),
     "descending": (1, -1.0, False),
@@ -73,7 +73,7 @@ def best_joins(problem: Problem, max_bin: int, trend: Trend) -> Flags:
                     build_frontiers_in_numpy(goal, own_limits, room, size)
                     _trace(goal, own_limits, limits[group, -1], room, begins[bins])
 
-    size = max(1, _BINS_FOR_A_THREAD // widest) if compiled else len(limits)
+    size = max(1, _BINS_AT_ONCE // widest) if compiled else len(limits)
     run_workers(work, blocks(len(limits), size))
     return begins
 
@@ -82,9 +82,9 @@ def _room(goal: Goal, size: int) -> Room:
     """Frontiers are seldom long, so most of this memory is never touched."""
     entries = 3 + (goal.lanes * size * (size + 1) // 2 if goal.sign else size)
     firsts, seconds, means = np.empty((3, size + 1))
-    starts, stops = np.zeros((2, 2 * size + 2), np.int64)
+    ends, starts, stops, answers = np.zeros((4, 2 * size + 2), np.int64)
     keys, gains = sparse_empty(entries, float), sparse_empty(entries * goal.slots, float)
-    return Room(firsts, seconds, means, starts, stops, keys, gains, np.empty(goal.slots))
+    return Room(firsts, seconds, ends, means, starts, stops, keys, gains, answers)
 
 
 @Kernel
