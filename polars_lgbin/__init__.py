@@ -3,6 +3,7 @@
 from polars_lgbin import namespaces as namespaces
 from polars_lgbin.api import bin, fit, transform
 from polars_lgbin.binner import Binner
+from polars_lgbin.boosters.booster_bins import booster_splits
 from polars_lgbin.column_bins import CategoryBins, NumberBins
 from polars_lgbin.expressions.category_exprs import cat_bins, cat_dicts, cat_splits, encode
 from polars_lgbin.expressions.number_exprs import bucketize, fit_bounds
@@ -17,6 +18,7 @@ __all__ = [
     "LightGBM",
     "NumberBins",
     "bin",
+    "booster_splits",
     "bucketize",
     "cat_bins",
     "cat_dicts",

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from polars_lgbin.boosters.booster_bins import booster_model
 from polars_lgbin.column_bins import CategoryBins, NumberBins
 from polars_lgbin.columns.kinds import describe, kind_of
 from polars_lgbin.columns.lists import frame_of
@@ -32,7 +33,7 @@ from polars_lgbin.runtime.files import write_whole
 class Binner(Editing, Measuring, Applying, Reporting):
     """The fitted bins of a frame's columns. It never changes, so threads may share it.
 
-    Get one from `fit`, `Binner.load` or `Binner.from_bounds`. `binner[column]` gives a column's
+    Get one from `fit`, `load`, `from_bounds` or `from_booster`. `binner[column]` gives a column's
     `NumberBins` or `CategoryBins`, and `binner | other` the columns of both; the right one wins.
 
     Examples
@@ -90,6 +91,38 @@ class Binner(Editing, Measuring, Applying, Reporting):
         for kind in specials.keys() - {kind_of(column.dtype) for column in columns.values()}:
             raise ValueError(f"`special_values` are for {kind}, but no column's bounds are")
         return cls(FrameModel(columns))
+
+    @classmethod
+    def from_booster(
+        cls,
+        model: Any,
+        *,
+        features: Sequence[str] | None = None,
+        categorical: Columns | None = None,
+    ) -> Self:
+        """Make the fewest bins that a trained LightGBM model can tell apart. It needs no rows.
+
+        Parameters
+        ----------
+        model
+            A Booster, a fitted LGBMModel or a model file's path. Linear trees are refused.
+        features
+            A name for each feature. By default the model's, in which a space became `_`.
+        categorical
+            The names of all pandas `category` columns, for a model that leaves them in doubt.
+
+        Returns
+        -------
+        Binner
+
+        Examples
+        --------
+        >>> import lightgbm
+        >>> rows = lightgbm.Dataset(pl.DataFrame({"x": [1, 2, 3, 4] * 10}), [0, 0, 1, 1] * 10)
+        >>> Binner.from_booster(lightgbm.train({"verbose": -1}, rows))["x"].bounds
+        [2.5000000000000004, inf]
+        """
+        return cls(booster_model(model, features, categorical))
 
     def select(self, *columns: Columns) -> Self:
         """Keep only some columns.

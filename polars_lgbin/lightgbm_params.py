@@ -14,7 +14,7 @@ from polars_lgbin.columns.kinds import is_text
 from polars_lgbin.columns.names import Columns, expand, listed
 from polars_lgbin.export.forced_bins import read_forced_bins
 from polars_lgbin.model.frame_model import check_frame
-from polars_lgbin.options import LightGBM
+from polars_lgbin.options import LightGBM, Missing
 from polars_lgbin.rules.sample import data_seed_from
 
 # LightGBM prefers the main name, then the shortest alias, then the first in the alphabet.
@@ -38,12 +38,15 @@ def fit_like_lightgbm(
     frame: pl.DataFrame | pl.LazyFrame,
     params: Mapping[str, Any],
     categorical: Columns | int | Iterable[str | int] | None = None,
+    *,
+    missing: Missing = "auto",
 ) -> Binner:
     """The bins that `lightgbm.Dataset(frame, params=params)` makes.
 
     Every column is a feature, in order. Parameters that do not touch binning are ignored.
     `categorical` is the Dataset's `categorical_feature`: names or positions, which replace those in
-    `params` unless there are none.
+    `params` unless there are none. With `missing="null"`, missing values stay null, so that a
+    model trained on the bins can still send them either way.
 
     Examples
     --------
@@ -125,6 +128,7 @@ def fit_like_lightgbm(
         method=LightGBM(**method),
         categorical=categories,
         settings=settings,
+        missing=missing,
         **options,
     )
 

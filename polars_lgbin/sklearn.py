@@ -1,6 +1,7 @@
 """A scikit-learn transformer. It needs the `sklearn` extra."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -90,6 +91,34 @@ class LGBinDiscretizer(TransformerMixin, FrameReader):  # type: ignore[misc]
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
         return self._transform(self._read(X, reset=False))
+
+    def inverse_transform(self, X: Any) -> NDArray[Any]:
+        """A value that lies in each bin: floats if all features are numbers, and else objects."""
+        check_is_fitted(self)
+        if self.encode in ("woe", "mean"):
+            raise ValueError(
+                f"`encode={self.encode!r}` cannot be undone, as bins can share a figure"
+            )
+        matrix = check_array(
+            X, accept_sparse="csc", dtype=np.float64, ensure_all_finite="allow-nan"
+        )
+        if matrix.shape[1] != (width := len(self.get_feature_names_out())):
+            raise ValueError(f"`X` must have {width} columns, not {matrix.shape[1]}")
+        if self.encode == "ordinal":
+            bins = list((matrix.toarray() if sparse.issparse(matrix) else matrix).T)
+        else:
+            starts = offsets_of(np.array(self._bin_counts()))
+            parts = (matrix[:, start:stop] for start, stop in pairwise(starts))
+            bins = [
+                np.where(np.ravel(part.sum(axis=1)), np.ravel(part.argmax(axis=1)), np.nan)
+                for part in parts
+            ]
+        values = self.binner_.inverse_transform(
+            pl.DataFrame(dict(zip(self.binner_, bins, strict=True)))
+        )
+        if all(dtype.is_numeric() or dtype == pl.Boolean for dtype in values.dtypes):
+            return _stacked(values.get_columns(), np.float64).T
+        return np.array([column.to_list() for column in values], object).T
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
         check_is_fitted(self)

@@ -240,3 +240,22 @@ def test_pandas_categories_of_numbers(client):
     assert lgbin.dask.fit(source, by="k") == frame.lgbin.fit(by="k", categorical="zip")
     assert lgbin.dask.fit(source, categorical="n") == frame.lgbin.fit(categorical=cs.all())
     assert lgbin.dask.fit(source[["zip", "n"]], client, "n") == frame.lgbin.fit("n")
+
+
+@pytest.mark.parametrize("target", ["flag", pl.col("small") * 1.1])
+@pytest.mark.parametrize("options", [{}, {"by": "g", "weights": "w", "unseen": "overall"}])
+def test_measure_and_merge(client, target, options):
+    frame = mixed().select("g", "flag", "x", "small", "n", "city", "time", "w")
+    binner = frame.lgbin.fit(max_bin=20, min_frequency=0.21, max_cat_to_onehot=0, **options)
+    parts = [part.lazy() for part in uneven(frame)]
+    assert lgbin.dask.measure(parts, binner, target) == binner.measure(frame, target)
+    merged = lgbin.dask.merge(parts[::-1], binner, target, max_bin=4, client=client)
+    assert merged == binner.merge(frame, target, max_bin=4)
+
+
+def test_merge_a_dask_frame(client):
+    frame = mixed().select("x", "g", y=pl.col("w") > 1)
+    source, binner = dd.from_pandas(frame.to_pandas(), npartitions=3), frame.lgbin.fit()
+    assert lgbin.dask.merge(source, binner, "y") == binner.merge(frame, "y")
+    with pytest.raises(ValueError, match="looks at other rows"):
+        lgbin.dask.measure(source, binner, pl.col("x") > pl.col("x").median())

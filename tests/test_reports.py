@@ -1,14 +1,15 @@
-"""`table`, `drift` and `plot`."""
+"""`table` and `summary`."""
 
-import json
 import math
 
+import numpy as np
 import polars as pl
 import pytest
-import vl_convert
 from frames import mixed
 from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
+from scipy.stats import ks_2samp
+from sklearn.metrics import r2_score, roc_auc_score
 
 from polars_lgbin import Binner
 
@@ -112,72 +113,139 @@ def test_a_target_that_is_not_numeric():
         mixed().lgbin.fit("x").table(mixed(), "g")
 
 
-def test_drift():
-    binner = Binner.from_bounds({"x": [0, 1]})
-    before, after = pl.DataFrame({"x": [0, 0, 0, 1]}), pl.LazyFrame({"x": [0, 1, 1, None]})
-    parts = [0.5 * math.log(3), 0.25 * math.log(2), 0, 0.125 * math.log(2)]
-    assert binner.drift(before, after, detail=True)["psi"].to_list() == approx(parts)
-    assert binner.drift(before, after).rows() == [("x", approx(sum(parts)), 2 * (1 / 4 + 1 / 4), 0)]
+@pytest.mark.parametrize("target", ["flag", "n"])
+@pytest.mark.parametrize("segments", [None, "g"])
+def test_a_weight_counts_as_that_many_rows(target, segments):
+    frame = mixed().with_columns(w=(pl.col("w") * 4).cast(int))
+    binner = frame.lgbin.fit(["x", "city", "day"], segments, weights="w")
+    repeated = frame[np.arange(len(frame)).repeat(frame["w"])]
+    for report in (binner.table, binner.summary):
+        found, expected = report(frame, target), report(repeated, target, weights=False)
+        same = pl.exclude("noise")
+        assert_frame_equal(found.select(same), expected.select(same), check_dtypes=False)
+    found, expected = (
+        binner.drift(frame, frame[:99]),
+        binner.drift(repeated, repeated[: frame["w"][:99].sum()], weights=False),
+    )
+    assert_frame_equal(found.drop("noise"), expected.drop("noise"))
+    with pytest.raises(pl.exceptions.ColumnNotFoundError, match=r"'w'.*`weights=False`"):
+        binner.table(frame.drop("w"))
 
 
-def test_drift_by_segment():
-    frame = mixed()
-    binner = frame.lgbin.fit(by="g", max_bin=5)
-    assert set(binner.drift(frame, pl.concat([frame, frame]))["psi"]) == {0}
-    moved = frame.drop_nulls("g").with_columns(pl.col("x") + 9 * (pl.col("g") == "north"))
-    drift = dict(binner.drift(frame, moved).filter(column="x").select("g", "psi").rows())
-    assert 1 < drift.pop("north") < math.inf
-    assert drift == {"south": 0, "it's": 0, None: None}
+@pytest.mark.parametrize("lazy", [False, True])
+@pytest.mark.parametrize("segments", [None, "g"])
+def test_by_splits_the_rows_and_keeps_the_bins(lazy, segments):
+    frame = mixed(900)
+    binner = frame.lgbin.fit(
+        ["x", "city", "grade"], segments, max_bin=8, settings={"x": {"weights": "w"}}
+    )
+    by = ["flag", (pl.col("n") // 6).alias("half")]
+    for report in (binner.table, binner.summary):
+        found = report(frame.lazy() if lazy else frame, "small", by=by)
+        assert found.columns[:3] == ["column", "flag", "half"]
+        for (flag, half), rows in frame.group_by(by):
+            own = found.filter(pl.col("flag").eq_missing(flag), pl.col("half").eq_missing(half))
+            assert_frame_equal(own.drop("flag", "half"), report(rows, "small"))
+    assert binner.table(frame.clear(), by="flag").is_empty()
 
 
-@pytest.mark.parametrize("by", [None, "g"])
-@pytest.mark.parametrize("column", ["x", "city", "day"])
-@pytest.mark.parametrize("compare", [None, mixed(seed=1).lazy()])
-def test_charts_render_and_hold_only_aggregates(by, column, compare):
-    frame = mixed(6000)
-    binner = frame.lgbin.fit(by=by, max_bin=5)
-    spec = binner.plot(frame, column, "flag", compare=compare).to_dict()
-    (rows,) = spec["datasets"].values()
-    assert len(rows) < 60
-    assert sum(row["count"] for row in rows) == 6000 + (0 if compare is None else 400)
-    assert "mean of flag" in vl_convert.vegalite_to_svg(json.dumps(spec))
+def test_a_key_with_too_many_values_is_refused():
+    frame = pl.DataFrame({"x": np.arange(300_000.0)})
+    with pytest.raises(ValueError, match="limit of 50,000,000"):
+        frame.lgbin.fit().table(frame, by="x")
 
 
-def test_a_chart_keeps_bin_order_and_text():
-    name = "a.b[0]:Q 'x'"
-    frame = pl.DataFrame({name: ["z<i>"] * 3 + ['datum."a"'] * 2, "n": [9, 10, 100, 1000, 2]})
-    binner = frame.lgbin.fit(min_data_in_bin=1)
-    svg = vl_convert.vegalite_to_svg(binner.plot(frame, name).to_json())
-    assert svg.index(">z&lt;i&gt;<") < svg.index('>datum."a"<')
-    assert f">{name}<" in svg
-    svg = vl_convert.vegalite_to_svg(binner.plot(frame, "n", "n").to_json())
-    places = [svg.index(f">{label}<") for label in binner["n"].labels]
-    assert places == sorted(places)
+@pytest.mark.parametrize("column", ["dep_delay", "air_time", "carrier", "dest"])
+def test_gini_and_ks_agree_with_scikit_learn_and_scipy(flights, column):
+    frame = (
+        flights.drop_nulls("arr_delay")
+        .gather_every(7)
+        .with_columns(
+            pl.when(pl.col("day") > 2).then(column),
+            late=pl.col("arr_delay") > 15,
+            w=pl.col("hour") / 7,
+        )
+    )
+    binner, late = frame.lgbin.fit(column, max_bin=30), frame["late"].to_numpy()
+    for weights in (False, "w"):
+        measured = binner.measure(frame, "late", weights=weights)
+        found, scores = (
+            measured.summary(pool=False),
+            measured.transform(frame, "mean")[column].to_numpy(),
+        )
+        area = roc_auc_score(late, scores, sample_weight=frame["w"] if weights else None)
+        assert found["gini"].item() == approx(2 * area - 1)
+        assert found["iv"].item() == approx(measured.table()["iv"].sum())
+        if not weights:
+            assert found["ks"].item() == approx(ks_2samp(scores[late], scores[~late]).statistic)
 
 
-@pytest.mark.parametrize("by", [None, "g"])
-def test_a_chart_of_names_that_javascript_knows(by):
-    names = ["constructor", "__proto__", "toString"]
-    frame = pl.DataFrame({"c": names, "g": names})
-    svg = vl_convert.vegalite_to_svg(frame.lgbin.fit("c", by).plot(frame, "c").to_json())
-    assert [svg.count(f">{name}<") for name in names] == [2 if by else 1] * 3
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_the_explained_share_is_that_of_the_means(flights, offset):
+    frame = flights.drop_nulls("arr_delay").gather_every(7).with_columns(w=pl.col("hour") / 7)
+    binner = frame.lgbin.fit("dep_delay", max_bin=15, weights="w")
+    means = binner.measure(frame, "arr_delay").transform(frame, "mean")["dep_delay"]
+    found = binner.summary(frame, pl.col("arr_delay") + offset)
+    assert found.columns == [
+        "column",
+        "bins",
+        "smallest_share",
+        "missing_share",
+        "explained",
+        "noise",
+        "trend",
+    ]
+    assert found["explained"].item() == approx(
+        r2_score(frame["arr_delay"], means, sample_weight=frame["w"])
+    )
 
 
-def test_too_many_segments_for_a_chart():
-    frame = pl.DataFrame({"g": range(100), "x": 1})
-    with pytest.raises(ValueError, match="at most 60 segments"):
-        frame.lgbin.fit(by="g").plot(frame, "x")
+def test_a_random_column_does_not_outrank_a_real_one():
+    rng = np.random.default_rng(0)
+    grade = rng.integers(0, 5, 1000)
+    frame = pl.DataFrame(
+        {"grade": grade, "junk": rng.random(1000), "y": rng.random(1000) < 0.15 + 0.06 * grade}
+    )
+    binner = frame.lgbin.fit()
+    assert binner.summary(frame, "y", pool=False).sort("iv")["column"].to_list() == [
+        "grade",
+        "junk",
+    ]
+    assert binner.summary(frame, "y").sort("iv")["column"].to_list() == ["junk", "grade"]
 
 
-def test_an_empty_side_never_counts_as_the_larger():
-    binner = Binner.from_bounds({"x": [3]})
-    rare_events = pl.DataFrame({"x": [1] * 1000 + [5] * 20, "y": [1] * 5 + [0] * 1015})
-    assert binner.table(rare_events, "y")["woe"][1] == 0
-    reference = pl.DataFrame({"x": [1] * 99_999 + [5]})
-    assert binner.drift(reference, reference.head(10))["psi"][0] < 1e-6
+@pytest.mark.parametrize("weights", [False, "w"])
+@pytest.mark.parametrize(("target", "figure"), [("event", "iv"), ("amount", "explained")])
+def test_noise_is_what_chance_gives(weights, target, figure):
+    rng, rows = np.random.default_rng(1), 300 * 2000
+    frame = pl.DataFrame(
+        {"trial": np.arange(rows) % 300, "x": rng.random(rows), "w": rng.exponential(size=rows)}
+        | {"event": rng.random(rows) < 0.3, "amount": rng.normal(size=rows)}
+    )
+    found = frame.lgbin.fit("x").summary(frame, target, by="trial", weights=weights)
+    assert found[figure].mean() == approx(found["noise"].mean(), rel=0.12)
 
 
-def test_segments_that_read_alike_get_a_panel_each():
-    frame = pl.DataFrame({"a": ["p, q", "p"], "b": ["r", "q, r"], "x": 1})
-    (rows,) = frame.lgbin.fit(by=["a", "b"]).plot(frame, "x").to_dict()["datasets"].values()
-    assert len({row["segment"] for row in rows}) == 2
+@pytest.mark.parametrize(
+    ("means", "trend"),
+    [
+        ([1, 2, 2, 3], "ascending"),
+        ([3, None, 2, 1], "descending"),
+        ([1, 3, 2, 0], "peak"),
+        ([3, 1, 2, 4], "valley"),
+        ([1, 3, 2, 4], "none"),
+        ([3, 1, 4, 2], "none"),
+        ([2, 2, 2, 2], "flat"),
+    ],
+)
+def test_trends(means, trend):
+    order = pl.Enum(list("dcba"))
+    frame = pl.DataFrame(
+        {"x": range(4), "e": pl.Series(list("dcba"), dtype=order), "c": list("dcba"), "y": means}
+    )
+    frame = pl.concat([frame, frame.tail(1)]).vstack(
+        frame.clear(1).with_columns(y=pl.lit(9, pl.Int64))
+    )
+    found = frame.lgbin.fit(min_data_in_bin=1).summary(frame, "y")
+    assert found.select("column", "trend").rows() == [("x", trend), ("e", trend), ("c", None)]
+    assert found["missing_share"].to_list() == found["smallest_share"].to_list() == [1 / 6] * 3

@@ -20,7 +20,13 @@ from polars_lgbin.sklearn import LGBinDiscretizer
 
 CHECKS = [
     pytest.param(estimator, check, id=f"{each.encode}-{check.func.__name__}")
-    for each in (LGBinDiscretizer(), LGBinDiscretizer(4, encode="onehot-dense"))
+    for each in (
+        LGBinDiscretizer(),
+        LGBinDiscretizer(4, encode="onehot-dense"),
+        LGBinDiscretizer(4, encode="onehot", dtype=np.float32),
+        LGBinDiscretizer(merge=True, encode="woe"),
+        LGBinDiscretizer(merge={"max_bin": 4, "trend": "any"}, encode="mean"),
+    )
     for estimator, check in estimator_checks_generator(each)
 ]
 
@@ -137,3 +143,54 @@ def test_a_pandas_category_that_mixes_text_and_numbers():
 def test_objects_that_cannot_be_binned():
     with pytest.raises(TypeError, match="column 'x1'"):
         LGBinDiscretizer().fit(np.array([[1, {"a": 1}], [2, {"a": 2}]], object))
+
+
+@pytest.mark.parametrize("classes", [[0, 1], [1, 2], ["benign", "malign"], [False, True]])
+def test_weight_of_evidence(classes):
+    frame = mixed().drop_nulls("flag")
+    features, y = frame.select("x", "city", "day"), np.array(classes)[frame["flag"].cast(int)]
+    estimator = LGBinDiscretizer(merge={"trend": "any"}, encode="woe").set_output(
+        transform="polars"
+    )
+    binner = frame.lgbin.fit(features.columns, weights="w").merge(frame, "flag", trend="any")
+    found = estimator.fit_transform(features, y, sample_weight=frame["w"])
+    assert_frame_equal(found, binner.transform(features, "woe"))
+    assert len(estimator.binner_.table(features)) == len(binner.table())
+
+
+def test_a_scorecard_pipeline_generalises():
+    X, y = load_breast_cancer(return_X_y=True)
+    pipeline = make_pipeline(LGBinDiscretizer(merge=True, encode="woe"), LogisticRegression())
+    assert pipeline.fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.94
+
+
+@pytest.mark.parametrize(
+    ("options", "y", "message"),
+    [
+        ({"encode": "woe"}, [0, 1, 1], "leak.*`merge=True`"),
+        ({"encode": "mean", "merge": False}, [0, 1, 1], "leak.*`merge=True`"),
+        ({"encode": "woe", "merge": True}, [0, 1, 2], "two classes"),
+        ({"encode": "woe", "merge": True, "dtype": int}, [0, 1, 1], "`dtype` must be a float"),
+        ({"merge": {"weights": "x0"}}, [0, 1, 1], "`merge` takes max_bin"),
+        ({"merge": True}, [0, 1], "`y` must have 3 values"),
+        ({"dtype": np.uint8}, None, "'x0', which has missing values"),
+    ],
+)
+def test_what_makes_no_sense_is_refused(options, y, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        LGBinDiscretizer(**options).fit_transform([[1], [2], [np.nan]], y)
+
+
+@pytest.mark.parametrize("encode", ["ordinal", "onehot", "onehot-dense"])
+@pytest.mark.parametrize("columns", [["x", "n"], ["x", "g", "day"]])
+def test_back_to_values(encode, columns):
+    frame = mixed().select(columns)
+    estimator = LGBinDiscretizer(5, encode=encode, dtype=np.float32)
+    encoded = estimator.fit_transform(frame)
+    assert encoded.dtype == np.float32
+    if encode != "ordinal":
+        dense = encoded.toarray() if encode == "onehot" else encoded
+        assert np.array_equal(dense, estimator.binner_.transform(frame, "one_hot").to_numpy())
+    values = estimator.binner_.transform(frame, "value")
+    expected = values.to_numpy() if len(columns) == 2 else np.array(values.rows(), object)
+    np.testing.assert_array_equal(estimator.inverse_transform(encoded), expected)

@@ -30,6 +30,33 @@ def test_every_kind_of_column(engine, options, output):
     load_and_compare(engine, binner, frame, output=output)
 
 
+@pytest.mark.parametrize("by", [None, "g"])
+@pytest.mark.parametrize("output", ["woe", "mean", "points"])
+def test_figures(engine, by, output):
+    frame = mixed().drop("list").cast({"wait": pl.Duration("us")})
+    fitted = frame.filter(pl.col("g").ne_missing("north"))
+    binner = fitted.lgbin.fit(by=by, unseen="null", max_bin=12).merge(fitted, "flag", trend="any")
+    points = {name: rows["woe"] * 7 for (name,), rows in binner.table().group_by("column")}
+    load_and_compare(engine, binner.with_values("points", points), frame, output=output)
+
+
+def test_values_in_their_own_types(engine):
+    frame = mixed(200).drop("list").cast({"wait": pl.Duration("us")}).with_row_index("id")
+    frame = frame.cast({"id": pl.Int64}).with_columns(big=pl.col("n") * 2**55)
+    binner = frame.lgbin.fit(pl.exclude("id"), max_bin=6, special_values=[3])
+    engine.load(binner.transform(frame, "value"), "expected")
+    engine.load(frame)
+    query = binner.to_sql("t", engine.dialect, output="value", keep=["id"])
+    for name in binner:
+        column = f'"{name}"'
+        if engine.dialect == "sqlite" and name == "time":
+            column = f"julianday({column})"
+        wanted, found = (
+            f"SELECT id, {column} FROM {rows}" for rows in ("expected", f"({query}) q")
+        )
+        assert engine.rows(f"{wanted} EXCEPT {found}") == [], name
+
+
 def test_bounds_of_every_size(engine):
     rng = np.random.default_rng(0)
     bounds = np.unique([*EDGES, *(rng.normal(size=600) * 10.0 ** rng.integers(-320, 300, 600))])

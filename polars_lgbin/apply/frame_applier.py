@@ -91,7 +91,7 @@ class FrameApplier:
 
     def lazily(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         schema = frame.collect_schema()
-        self._check(frame, schema)
+        self.check(frame, schema)
         prefix, group_ids = unused_prefix(schema), None
         if self.model.segments:  # Found once, for all columns.
             frame, group_ids = frame.with_columns(self._group_ids().alias(prefix)), pl.col(prefix)
@@ -124,7 +124,7 @@ class FrameApplier:
         columns |= {new: binned[name].alias(new) for name, (new,) in self.names.items()}
         return frame_of(columns.values())
 
-    def _check(self, frame: pl.DataFrame | pl.LazyFrame, schema: pl.Schema) -> None:
+    def check(self, frame: pl.DataFrame | pl.LazyFrame, schema: pl.Schema) -> None:
         self.model.check(schema, frame)
         check_new_names(schema, self.names, self.suffix)
 
@@ -133,7 +133,7 @@ class FrameApplier:
         for plan in self._plans[:]:
             if plan.names == names and plan.dtypes == dtypes:
                 return plan
-        self._check(frame, frame.schema)
+        self.check(frame, frame.schema)
         plan = _Plan(self, names, dtypes)
         self._plans[:] = [plan]
         return plan

@@ -116,8 +116,10 @@ def typed_series(values: list[Any], subject: str) -> pl.Series:
             raise TypeError(f"{subject} must be a flat sequence, not one of {python_type.__name__}")
         elif any(getattr(v, "nanosecond", 0) or getattr(v, "nanoseconds", 0) for v in alike):
             parts.append(_with_nanoseconds(alike))
+        elif python_type is int:
+            parts.append(pl.Series(alike, dtype=pl.Int128 if max(alike) < 2**127 else pl.UInt128))
         else:
-            parts.append(pl.Series(alike, dtype=pl.Int128 if python_type is int else None))
+            parts.append(pl.Series(alike))
     column = concat_exactly(parts or [pl.Series(dtype=pl.Null)], subject)
     if column.dtype == pl.Int128 and column.is_between(-(2**63), 2**63 - 1).all():
         return column.cast(pl.Int64)

@@ -52,7 +52,7 @@ def _temporal(values: pl.Series, has_nanoseconds: bool) -> tuple[pl.Series, str]
     if is_fine and not (has_nanoseconds and is_naive):
         raise ValueError("some of its values need nanoseconds, which this SQL type cannot hold")
     if isinstance(dtype, pl.Duration):
-        micros = values.to_physical().cast(pl.Int128) * 10**6 // per_second
+        micros = values.dt.total_microseconds()
         return micros.cast(pl.String) + " microseconds", "INTERVAL"
     if dtype == pl.Time:
         return value_text(values), "TIME"

@@ -1,17 +1,27 @@
 """The ways to apply a Binner: to frames, as expressions and in SQL."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
 from polars_lgbin.apply.frame_applier import FrameApplier
+from polars_lgbin.apply.inverse import inverse
 from polars_lgbin.methods.base import Base
-from polars_lgbin.model.frame_model import Frame, check_frame
+from polars_lgbin.model.frame_model import Frame, FrameModel, check_frame
 from polars_lgbin.options import FrameOutput, IndexType
+
+if TYPE_CHECKING:
+    from polars_lgbin.export.one_row import RowApplier
 
 
 class Applying(Base):
+    def __init__(self, model: FrameModel) -> None:
+        super().__init__(model)
+        self._appliers: dict[tuple[Any, ...], FrameApplier] = {}
+        self._row_appliers: dict[FrameApplier, RowApplier] = {}
+        self._row_functions: dict[str, Callable[[Mapping[str, Any]], dict[str, Any]]] = {}
+
     def transform(
         self,
         frame: Frame,
@@ -49,7 +59,59 @@ class Applying(Base):
         applier = self._applier(output, suffix, dtype)
         if isinstance(frame, pl.LazyFrame):
             return applier.lazily(frame)
-        return applier.eagerly(check_frame(frame))
+        if len(check_frame(frame)) == 1 and (rows := self._for_rows(applier)).suits_frames:
+            return rows.to_frame(frame)
+        return applier.eagerly(frame)
+
+    def transform_row(
+        self, row: Mapping[str, Any], output: FrameOutput = "index"
+    ) -> dict[str, Any]:
+        """Bin one row in plain Python, as a server would for each request.
+
+        Parameters
+        ----------
+        row
+            A value for each fitted column and key. None and NaN are missing.
+        output
+            As in `transform`, but not `"one_hot"` or `"interval"`.
+
+        Returns
+        -------
+        dict
+            A copy of the row, with the fitted columns binned.
+
+        Examples
+        --------
+        >>> Binner.from_bounds({"age": [18, 65]}).transform_row({"id": 7, "age": 40}, "label")
+        {'id': 7, 'age': '(18, 65]'}
+        """
+        try:
+            apply = self._row_functions[output]
+        except (KeyError, TypeError):
+            apply = self._for_rows(self._applier(output, None, pl.UInt32)).to_dict
+            self._row_functions[output] = apply
+        return apply(row)
+
+    def inverse_transform(self, binned: Frame) -> Frame:
+        """Turn bin numbers into a value that lies in each bin, as the output `"value"` does.
+
+        Parameters
+        ----------
+        binned
+            A result of `transform`, with the keys of any segments.
+
+        Returns
+        -------
+        DataFrame or LazyFrame
+            As `binned` is, in the fitted types. Missing rows and the rare bin give null.
+
+        Examples
+        --------
+        >>> binner = Binner.from_bounds({"age": [18, 66]})
+        >>> binner.inverse_transform(pl.DataFrame({"age": [1]})).item()
+        42.0
+        """
+        return inverse(self._applier("value", None, pl.UInt32), binned)
 
     def exprs(
         self,
@@ -125,3 +187,10 @@ class Applying(Base):
         if key not in self._appliers:
             self._appliers[key] = FrameApplier(self._model, output, suffix, dtype)
         return self._appliers[key]
+
+    def _for_rows(self, applier: FrameApplier) -> "RowApplier":
+        if applier not in self._row_appliers:
+            from polars_lgbin.export.one_row import RowApplier
+
+            self._row_appliers[applier] = RowApplier(applier)
+        return self._row_appliers[applier]

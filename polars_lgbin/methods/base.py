@@ -1,8 +1,5 @@
 """What all methods of a Binner share."""
 
-from typing import Any
-
-from polars_lgbin.apply.frame_applier import FrameApplier
 from polars_lgbin.model.frame_model import FrameModel
 
 
@@ -11,4 +8,3 @@ class Base:
         if not isinstance(model, FrameModel):
             raise TypeError("get a Binner from `fit`, `Binner.load` or `Binner.from_bounds`")
         self._model = model
-        self._appliers: dict[tuple[Any, ...], FrameApplier] = {}

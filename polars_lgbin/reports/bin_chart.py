@@ -82,9 +82,9 @@ def bin_chart(
     chart = alt.layer(*layers, data=data).resolve_scale(y="independent", color="independent")
     chart = chart.properties(width=width, height=220)
     if not model.segments:
-        title = table["panel"][0][len(MARK) :] if len(table) else ""
+        title = table["segment"][0][len(MARK) :] if len(table) else ""
         return chart.properties(title=title) if title else chart
-    facet = alt.Facet("panel:N", sort=None, title=", ".join(model.by)).header(labelExpr=UNMARKED)
+    facet = alt.Facet("segment:N", sort=None, title=", ".join(model.by)).header(labelExpr=UNMARKED)
     return chart.facet(facet, columns=3).resolve_scale(x="independent", y="independent")
 
 
@@ -109,7 +109,9 @@ def _bars(base: alt.Chart, table: pl.DataFrame, look: _Look) -> alt.Chart:
     if look.compares:
         bars = base.mark_bar().encode(
             y=alt.Y("share:Q", title=f"share of {title}", scale=scale).axis(format="%"),
-            color=alt.Color("frame:N", title=None).scale(domain=_FRAMES, range=_BAR_COLOURS),
+            color=alt.Color("frame:N", title=None)
+            .legend(orient="top")
+            .scale(domain=_FRAMES, range=_BAR_COLOURS),
         )
     elif look.is_binary:
         kinds = [kind for kind in _KINDS if kind != "no target" or (table[kind] > 0).any()]
@@ -119,7 +121,7 @@ def _bars(base: alt.Chart, table: pl.DataFrame, look: _Look) -> alt.Chart:
             .transform_fold(kinds, as_=["kind", "rows"])
             .encode(
                 y=alt.Y("rows:Q", title=title, scale=scale),
-                color=alt.Color("kind:N", title=None, scale=colours),
+                color=alt.Color("kind:N", title=None, scale=colours).legend(orient="top"),
                 order="depth:Q",
             )
             .transform_calculate(depth=f"indexof({kinds}, datum.kind)")
@@ -198,5 +200,5 @@ def _aggregates(found: list[Measured], by_mean: bool) -> pl.DataFrame:
         place=(pl.col("place").is_first_distinct().cum_sum() - 1).over(WHOLE).cast(pl.Int64),
         is_range=IS_RANGE,
         bar=MARK + pl.col("label"),
-        panel=MARK + panel,
+        segment=MARK + panel,
     )

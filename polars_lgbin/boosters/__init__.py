@@ -1,0 +1,1 @@
+"""A trained LightGBM model to the bins that it can tell apart."""

@@ -1,0 +1,112 @@
+"""The transform of one row, as a dict or as a DataFrame."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import polars as pl
+
+from polars_lgbin.apply.frame_applier import FrameApplier
+from polars_lgbin.columns.floats import nulls
+from polars_lgbin.columns.lists import frame_of
+from polars_lgbin.export.column_search import ColumnSearch
+from polars_lgbin.export.one_value import PythonFinders, column_of, stored_finder
+from polars_lgbin.runtime.caching import cached
+
+Step: TypeAlias = Callable[[pl.Series, int], pl.Series]
+"""From a column of one row, and its group, to its result."""
+
+_KEYS_TO_REMEMBER = 1 << 16
+_MOST_BINS = 100_000
+"""With more, listing them in Python would cost a script more than it saves."""
+
+
+class RowApplier:
+    def __init__(self, applier: FrameApplier) -> None:
+        self._applier, self._model = applier, applier.model
+        self._searches = {
+            name: ColumnSearch.of_bins(name, each) for name, each in applier.model.columns.items()
+        }
+        self._by = applier.model.by
+        self._group_of = lru_cache(_KEYS_TO_REMEMBER, typed=True)(self._find_group)
+        self._latest: tuple[Any, list[tuple[int, Step]]] = None, []
+
+    def to_dict(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        if type(row) is not dict and not isinstance(row, Mapping):
+            raise TypeError(f"`row` must be a dict, not {type(row).__name__}")
+        result = dict(row)
+        try:
+            group = self._group_of(*[result[key] for key in self._by]) if self._by else 0
+            for name, finders in self._finders:
+                value = result[name]
+                result[name] = None if group is None else finders[type(value)](value, group)
+        except KeyError:
+            self._model.check(pl.Schema(dict.fromkeys(map(str, row), pl.Null)), None)
+            raise
+        return result
+
+    @cached
+    def suits_frames(self) -> bool:
+        bins = sum(int(each.layout.cell_offsets[-1]) for each in self._model.columns.values())
+        return self._applier.output != "one_hot" and bins <= _MOST_BINS
+
+    def to_frame(self, row: pl.DataFrame) -> pl.DataFrame:
+        columns, schema, (known, steps) = row.get_columns(), (row.columns, row.dtypes), self._latest
+        if schema != known:
+            self._applier.check(row, row.schema)
+            places = {name: at for at, name in enumerate(schema[0])}
+            steps = [
+                (places[name], self._step(name, schema[1][places[name]])) for name in self._searches
+            ]
+            self._latest = schema, steps
+        group = 0
+        if segments := self._model.segments:
+            group = int(segments.group_ids([row[key] for key in self._by])[0])
+        for at, step in steps:
+            if self._applier.suffix is None:
+                columns[at] = step(columns[at], group)
+            else:
+                columns.append(step(columns[at], group))
+        return frame_of(columns)
+
+    @cached
+    def _finders(self) -> list[tuple[str, PythonFinders]]:
+        if self._applier.output in ("one_hot", "interval"):
+            raise ValueError(
+                f"`transform_row` gives one plain value for each column, so `output` cannot be"
+                f" {self._applier.output!r}; use `transform`"
+            )
+        appliers = self._applier.appliers
+        return [
+            (name, PythonFinders(search, appliers[name])) for name, search in self._searches.items()
+        ]
+
+    def _find_group(self, *key: Any) -> int | None:
+        """None for a segment that has no bins."""
+        segments = self._model.segments
+        assert segments is not None
+        group = int(segments.group_ids(list(map(column_of, self._by, key)))[0])
+        return group if group < segments.groups else None
+
+    def _step(self, name: str, dtype: pl.DataType) -> Step:
+        search, applier = self._searches[name], self._applier.appliers[name]
+        table = applier.table(dtype).alias(self._applier.names[name][0])
+        size, groups, missing = len(table), search.model.layout.groups, search.nan_rows.tolist()
+        table = table.append(nulls(table.dtype))  # The last row is for a segment with no bins.
+        find = lru_cache(1)(lambda: stored_finder(search, dtype, range(size)))
+        is_temporal, is_decimal = dtype.is_temporal(), dtype.is_decimal()
+
+        def step(column: pl.Series, group: int) -> pl.Series:
+            if column.has_nulls():
+                return table.slice(missing[group] if group < groups else size, 1)
+            stored = (
+                column.cast(pl.Int64)
+                if is_temporal
+                else column.to_physical()
+                if is_decimal
+                else column
+            )
+            row = find()(stored.item(), min(group, groups - 1))
+            return table.slice(row if group < groups else size, 1)
+
+        return step

@@ -1,0 +1,183 @@
+"""Find the bin of a single value in plain Python, as a call to Polars would take far longer."""
+
+import struct
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Sequence
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin.apply.column_applier import ColumnApplier
+from polars_lgbin.columns.kinds import errors_about, is_text
+from polars_lgbin.columns.typed import read_values
+from polars_lgbin.export.column_search import NANOSECONDS, ColumnSearch
+from polars_lgbin.model.category_map import CategoryMap
+from polars_lgbin.model.precision import stores_units, unit_range, units_per_one
+
+Find: TypeAlias = Callable[[Any, int], Any]
+"""From a value and its group to its result."""
+
+_MICROSECOND = timedelta(microseconds=1)
+_EPOCH = datetime(1970, 1, 1)
+_FLOAT_FORMATS: dict[Any, str] = {pl.Float32: "f", pl.Float16: "e"}
+
+
+def stored_finder(
+    search: ColumnSearch, dtype: pl.DataType, results: Sequence[Any], per_unit: int = 0
+) -> Find:
+    """For the text, floats or units that a column of `dtype` stores. `results` are by row.
+
+    A temporal type's units can be replaced by others, of `per_unit` nanoseconds each.
+    """
+    search.model.check(search.name, dtype)
+    if is_text(dtype):
+        return _text_finder(search, results)
+    scale = None
+    if dtype.is_temporal():
+        per_unit = per_unit or int(units_per_one(NANOSECONDS) / units_per_one(dtype))
+        steps = search.steps(NANOSECONDS, pl.Int128())
+        found = [([edge // per_unit for edge in edges], rows) for edges, rows in steps.by_group()]
+    elif stores_units(dtype) and (
+        isinstance(search.model.matcher, CategoryMap) or search.needs_units(dtype)
+    ):
+        found = list(search.steps(dtype, dtype if dtype.is_integer() else pl.Int128()).by_group())
+    else:
+        found = list(search.float_steps(dtype).by_group())
+        scale = int(units_per_one(dtype)) if stores_units(dtype) else None
+    edges = [own for own, _ in found]
+    outputs = [[results[row] for row in rows] for _, rows in found]
+    missing = [results[row] for row in search.nan_rows.tolist()]
+
+    def find(value: Any, group: int) -> Any:
+        return (
+            outputs[group][bisect_left(edges[group], value)] if value == value else missing[group]
+        )
+
+    def find_as_float(units: int, group: int) -> Any:
+        return outputs[group][bisect_left(edges[group], units / (scale or 1))]
+
+    return find if scale is None else find_as_float
+
+
+def _text_finder(search: ColumnSearch, results: Sequence[Any]) -> Find:
+    texts, known, others = search.texts.to_list(), [], []
+    for codes, rows in search.steps(pl.String(), pl.Int64()).by_group():
+        pairs = zip(codes, rows, strict=False)
+        known.append({texts[code // 2]: results[row] for code, row in pairs if code % 2})
+        others.append(results[rows[-1]])
+    return lambda text, group: known[group].get(text, others[group])
+
+
+class PythonFinders(dict[type, Find]):
+    """One column's finder for each type of Python value, made when that type first comes.
+
+    A value is read in the fitted type where that holds it, and else as Polars would read it.
+    """
+
+    def __init__(self, search: ColumnSearch, applier: ColumnApplier) -> None:
+        self._search, self._applier, self._fitted = search, applier, search.model.dtype
+
+    def __missing__(self, kind: type) -> Find:
+        try:
+            self[kind] = self._finder(kind)
+        except TypeError:  # The column would be refused, and `transform` says why.
+            self[kind] = self._as_a_column
+        return self[kind]
+
+    def _finder(self, kind: type) -> Find:
+        fitted = self._fitted
+        if kind is type(None):
+            missing = self._applier.table(pl.Null()).gather(self._search.nan_rows).to_list()
+            return lambda _, group: missing[group]
+        if kind is float:
+            return self._for_floats()
+        if kind is int:
+            return self._for_integers(fitted if fitted.is_integer() else pl.Int64())
+        if kind is str or kind is bool:
+            return self._stored(pl.String() if kind is str else pl.Boolean())
+        if kind is Decimal and isinstance(fitted, pl.Decimal):
+            return self._for_decimals(fitted)
+        if kind in (date, datetime, timedelta, time) and kind is fitted.to_python():
+            return self._for_times(kind)
+        if issubclass(kind, np.generic) and (np.dtype(kind).kind in "iubU" or kind is np.float64):
+            return lambda value, group: self[type(plain := value.item())](plain, group)
+        return self._as_a_column
+
+    def _stored(self, dtype: pl.DataType, per_unit: int = 0) -> Find:
+        return stored_finder(self._search, dtype, self._applier.table(dtype).to_list(), per_unit)
+
+    def _for_floats(self) -> Find:
+        wide = self._stored(pl.Float64())
+        if type(self._fitted) not in _FLOAT_FORMATS:
+            return wide
+        narrow, packer = (
+            self._stored(self._fitted),
+            struct.Struct("<" + _FLOAT_FORMATS[type(self._fitted)]),
+        )
+
+        def find(value: float, group: int) -> Any:
+            try:
+                is_held = packer.unpack(packer.pack(value))[0] == value
+            except OverflowError:
+                is_held = False
+            return (narrow if is_held else wide)(value, group)
+
+        return find
+
+    def _for_integers(self, dtype: pl.DataType) -> Find:
+        find, (lowest, highest) = self._stored(dtype), unit_range(dtype)
+        return lambda value, group: (find if lowest <= value <= highest else self._as_a_column)(
+            value, group
+        )
+
+    def _for_decimals(self, dtype: pl.Decimal) -> Find:
+        find_units, scale, limit = (
+            self._stored(dtype),
+            10**dtype.scale,
+            10 ** (dtype.precision or 38),
+        )
+
+        def find(value: Decimal, group: int) -> Any:
+            if value.is_finite() and abs(value.adjusted()) < 40:
+                top, bottom = value.as_integer_ratio()
+                units, rest = divmod(top * scale, bottom)
+                if not rest and abs(units) < limit:
+                    return find_units(units, group)
+            return self._as_a_column(value, group)
+
+        return find
+
+    def _for_times(self, kind: type) -> Find:
+        if kind is date:
+            find, origin = self._stored(self._fitted), _EPOCH.toordinal()
+            return lambda day, group: find(day.toordinal() - origin, group)
+        find = self._stored(self._fitted, per_unit=1000)
+        if kind is timedelta:
+            return lambda span, group: find(span // _MICROSECOND, group)
+        is_naive = getattr(self._fitted, "time_zone", None) is None
+        epoch = _EPOCH if is_naive else _EPOCH.replace(tzinfo=UTC)
+
+        def find_moment(moment: datetime, group: int) -> Any:
+            if (moment.tzinfo is None) != is_naive:
+                return self._as_a_column(moment, group)
+            return find((moment - epoch) // _MICROSECOND, group)
+
+        if kind is datetime:
+            return find_moment
+        on_a_day = partial(datetime.combine, epoch, tzinfo=None)
+        return lambda clock, group: find_moment(on_a_day(clock), group)
+
+    def _as_a_column(self, value: Any, group: int) -> Any:
+        column = column_of(self._search.name, value)
+        return self._applier(column, group_ids=np.array([group], np.uint32)).item()
+
+
+def column_of(name: str, value: Any) -> pl.Series:
+    with errors_about(name):
+        if isinstance(value, Collection) and not isinstance(value, str):
+            raise TypeError(f"a single value is needed, not {type(value).__name__}")
+        return read_values([value], "row").alias(name)

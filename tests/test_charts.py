@@ -1,0 +1,103 @@
+"""`plot` and `plot_drift`, as Vega draws them."""
+
+import json
+import re
+
+import polars as pl
+import pytest
+import vl_convert
+from frames import mixed
+
+approx = pytest.approx
+
+
+@pytest.mark.parametrize("by", [None, "g"])
+@pytest.mark.parametrize("column", ["x", "city", "day"])
+@pytest.mark.parametrize("compare", [None, mixed(seed=1).lazy()])
+def test_charts_render_and_hold_only_aggregates(by, column, compare):
+    frame = mixed(6000)
+    binner = frame.lgbin.fit(by=by, max_bin=5)
+    spec = binner.plot(frame, column, "flag", compare=compare).to_dict()
+    (rows,) = spec["datasets"].values()
+    assert len(rows) < 60
+    assert sum(row["count"] for row in rows) == 6000 + (0 if compare is None else 400)
+    assert "mean of flag" in vl_convert.vegalite_to_svg(json.dumps(spec))
+
+
+def test_a_chart_keeps_bin_order_and_text():
+    name = "a.b[0]:Q 'x'"
+    frame = pl.DataFrame({name: ["z<i>"] * 3 + ['datum."a"'] * 2, "n": [9, 10, 100, 1000, 2]})
+    binner = frame.lgbin.fit(min_data_in_bin=1)
+    svg = vl_convert.vegalite_to_svg(binner.plot(frame, name).to_json())
+    assert svg.index(">z&lt;i&gt;<") < svg.index('>datum."a"<')
+    assert f">{name}<" in svg
+    svg = vl_convert.vegalite_to_svg(binner.plot(frame, "n", "n").to_json())
+    places = [svg.index(f">{label}<") for label in binner["n"].labels]
+    assert places == sorted(places)
+
+
+@pytest.mark.parametrize("by", [None, "g"])
+def test_a_chart_of_names_that_javascript_knows(by):
+    names = ["constructor", "__proto__", "toString"]
+    frame = pl.DataFrame({"c": names, "g": names})
+    svg = vl_convert.vegalite_to_svg(frame.lgbin.fit("c", by).plot(frame, "c").to_json())
+    assert [svg.count(f">{name}<") for name in names] == [2 if by else 1] * 3
+
+
+def test_too_many_segments_for_a_chart():
+    frame = pl.DataFrame({"g": range(100), "x": 1})
+    with pytest.raises(ValueError, match="at most 60 segments"):
+        frame.lgbin.fit(by="g").plot(frame, "x")
+
+
+def test_segments_that_read_alike_get_a_panel_each():
+    frame = pl.DataFrame({"a": ["p, q", "p"], "b": ["r", "q, r"], "x": 1})
+    (rows,) = frame.lgbin.fit(by=["a", "b"]).plot(frame, "x").to_dict()["datasets"].values()
+    assert len({row["segment"] for row in rows}) == 2
+
+
+def texts(chart):
+    svg = vl_convert.vegalite_to_svg(chart.to_json())
+    return re.findall(r'<text(?![^>]*opacity="0")[^>]*>([^<]+)<', svg)
+
+
+def test_a_default_chart_is_readable(flights):
+    frame = flights.with_columns(
+        pl.when(pl.col("day") > 1).then("time_hour"), late=pl.col("arr_delay") > 15
+    )
+    binner = frame.lgbin.fit("time_hour")
+    shown = texts(binner.plot(frame, "time_hour", "late"))
+    labels = binner.merge(frame, min_share=0)["time_hour"].labels
+    assert len(labels) == 10
+    assert {*labels, "missing", "events", "non-events"} <= set(shown)
+    assert f"IV {binner.summary(frame, 'late')['iv'].item():.3f}" in shown
+    crowded = texts(binner.plot(frame, "time_hour", pool=False))
+    assert "missing" in crowded
+    assert len(crowded) < 80
+
+
+def test_categories_run_by_their_mean_or_an_enums_order():
+    frame = pl.DataFrame({"c": list("aaabbc"), "y": [2, 2, 2, 9, 9, 0]})
+    frame = frame.with_columns(e=pl.col("c").cast(pl.Enum(["b", "c", "a"])))
+    binner = frame.lgbin.fit().measure(frame, "y")
+    for column, order in (("c", list("cab")), ("e", list("bca"))):
+        assert [text for text in texts(binner.plot(None, column)) if text in order][:3] == order
+
+
+def test_panels_share_their_axes():
+    frame = pl.DataFrame({"g": [0] * 1000 + [1] * 10, "x": 1, "w": 2})
+    shown = texts(frame.lgbin.fit("x", "g", weights="w").plot(frame, "x"))
+    assert shown.count("2,000") == 2
+
+
+@pytest.mark.parametrize("by", [None, "origin"])
+def test_drift_over_time(flights, by):
+    binner = flights.lgbin.fit(["dep_delay", "dest", "hour"], by).measure(flights)
+    month = pl.col("time_hour").dt.date().dt.truncate("1mo").alias("month")
+    chart = binner.plot_drift(flights, month, ["dest", "dep_delay"])
+    (rows,) = chart.to_dict()["datasets"].values()
+    expected = binner.select("dest", "dep_delay").drift(flights, by=month)["psi"].drop_nulls()
+    assert [row["psi"] for row in rows] == expected.to_list()
+    shown = texts(chart)
+    assert shown.index("2013-02-01") < shown.index("2013-11-01")
+    assert ("dest: JFK" if by else "dest") in shown

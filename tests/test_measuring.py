@@ -1,0 +1,160 @@
+"""Totals: the same by every route, and kept through edits and files."""
+
+import json
+import math
+import pickle
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from frames import EXPORTED_FITS, mixed
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+from polars_lgbin import Binner
+from polars_lgbin.measuring import measure
+
+sizes = st.floats(-1e12, 1e12) | st.floats(-1, 1) | st.sampled_from([0, 1, 5e-324, 1e-40, 1e40])
+
+
+@pytest.mark.usefixtures("kernels")
+@settings(max_examples=60)
+@given(st.lists(st.tuples(st.integers(0, 2), st.none() | sizes, sizes), max_size=30), st.randoms())
+def test_totals_do_not_depend_on_order_or_batches(rows, random):
+    rows = [(0, 1.0, 1.0), *((x, y, abs(w)) for x, y, w in rows)]
+    frames = [
+        pl.DataFrame(each, {"x": int, "y": float, "w": float}, orient="row")
+        for each in (rows, random.sample(rows, len(rows)))
+    ]
+    binner = Binner.from_bounds({"x": [0, 1]})
+    expected = binner.measure(frames[0], "y", weights="w")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(measure, "_BATCH_ROWS", random.randint(1, 7))
+        assert binner.measure(frames[1], "y", weights="w") == expected
+    exact = [math.fsum(w for x, _, w in rows if x == bin) for bin in range(3)]
+    assert expected.table()["count"][:3].to_list() == pytest.approx(
+        exact, 1e-15, 1e-30 * max(exact)
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"by": "origin", "weights": "w", "unseen": "overall"}])
+@pytest.mark.parametrize("target", [pl.col("arr_delay") > 15, pl.col("arr_delay") / 7])
+def test_a_streamed_file_gives_the_same(flights, tmp_path, options, target):
+    frame = flights.with_columns(w=pl.col("distance") / 999)
+    frame.sample(fraction=1, shuffle=True, seed=0).write_parquet(tmp_path / "rows.parquet")
+    binner = frame.lgbin.fit(["dep_delay", "dest", "time_hour"], **options)
+    assert binner.measure(pl.scan_parquet(tmp_path / "rows.parquet"), target) == binner.measure(
+        frame, target
+    )
+
+
+@pytest.mark.parametrize("options", EXPORTED_FITS[:3])
+@pytest.mark.parametrize(
+    "target",
+    [None, pl.col("list").list.len() * pl.int_range(pl.len()) % 2, pl.int_range(pl.len()) / 3],
+)
+def test_saved_totals_give_the_table(options, target):
+    frame = mixed()
+    binner = frame.lgbin.fit(weights="w", **options)
+    measured = binner.measure(frame, target)
+    for loaded in (Binner.from_json(measured.to_json()), pickle.loads(pickle.dumps(measured))):
+        assert loaded == measured != binner
+        assert_frame_equal(loaded.table(), binner.table(frame, target), check_exact=True)
+        assert_frame_equal(loaded.table(frame), binner.table(frame), check_exact=True)
+        assert_frame_equal(loaded.summary(), binner.summary(frame, target), check_exact=True)
+
+
+@pytest.fixture
+def measured():
+    frame = mixed().select("g", "n", "city", "flag")
+    return frame, frame.lgbin.fit(by="g", min_data_in_bin=1, special_values=[3]).measure(
+        frame, "flag"
+    )
+
+
+@pytest.mark.parametrize("segment", [..., "north"])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda binner, at: binner.with_merged("n", [1, 2, None], segment=at),
+        lambda binner, at: binner.with_merged("n", [0, None]).with_merged(
+            "n", [4, None], segment=at
+        ),
+        lambda binner, at: binner.with_bounds("n", [0.5, 7.5], segment=at),
+        lambda binner, at: binner.with_merged("city", [0, 2], segment=at),
+        lambda binner, at: binner.with_groups("city", [["Oslo", ""], ["Łódź"]], segment=at),
+        lambda binner, at: binner.with_labels("city", list("abcde"), segment=at),
+    ],
+)
+def test_an_edit_that_joins_adds_up_the_totals(measured, edit, segment):
+    frame, binner = measured
+    edited = edit(binner, segment)
+    assert_frame_equal(edited.table(), edited.table(frame, "flag"))
+
+
+@pytest.mark.parametrize("segment", [..., "north"])
+def test_an_edit_that_splits_drops_totals_and_values(measured, segment):
+    frame, binner = measured
+    binner = binner.with_values(
+        "points", {name: rows["count"] for (name,), rows in binner.table().group_by("column")}
+    )
+    for name, edited in {
+        "n": binner.with_bounds("n", [0.5, 7.25], segment=segment),
+        "city": binner.with_groups("city", [["Oslo", "Rome"]], segment=segment),
+    }.items():
+        for output in ("woe", "points"):
+            with pytest.raises(ValueError, match=f"'{name}'.*measure`? again"):
+                edited.transform(frame, output)
+            assert len(edited.select(pl.exclude(name)).transform(frame, output)) == len(frame)
+        assert len(edited.measure(frame, "flag").transform(frame, "woe")) == len(frame)
+
+
+def test_columns_with_different_targets_share_a_table():
+    frame = mixed()
+    both = frame.lgbin.fit("x").measure(frame, "flag") | frame.lgbin.fit("g").measure(frame, "n")
+    assert both.summary().select(pl.col("iv", "explained").is_null()).rows() == [
+        (False, True),
+        (True, False),
+    ]
+    assert both.table().filter(column="g")["woe"].is_null().all()
+
+
+FIXTURE = Path(__file__).parent / "data" / "binner_v2_measured.json"
+
+
+def test_a_saved_file_with_totals_and_values_opens():
+    binner = Binner.load(FIXTURE)
+    new = pl.DataFrame({"age": [20, 40, None], "city": ["a", "z", "c"], "w": 1})
+    assert binner.transform(new, "points").drop("w").rows() == [(10, 2), (25, 1), (0, 1)]
+    assert binner.transform(new, "mean")["age"].to_list() == [0.75, 0.25, 0.5]
+    assert binner.drift(new).select("column", "outside").rows() == [("age", 0), ("city", 1 / 3)]
+    assert binner.table(new.with_columns(w=2))["count"].sum() == 12
+    assert json.loads(binner.to_json()) == json.loads(FIXTURE.read_text())
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "message"),
+    [
+        (["totals", "count"], [[1, 2]], "a number for each cell"),
+        (["totals", "known"], [[99, 0, 0]], "from 0 to `count`"),
+        (["totals", "target"], "text", "`target` must be one of"),
+        (["totals", "lowest"], [1, 2], "must hold 1 number"),
+        (["totals", "median"], [1], "'median' is not known"),
+        (["values", "points"], [[1]], "a number for each bin"),
+        (["values", "woe"], [[1, 2, 3]], "choose another name"),
+        (["weights"], 5, "must be a string"),
+    ],
+)
+def test_damaged_totals_are_refused(path, value, message):
+    saved = json.loads(FIXTURE.read_text())
+    column = saved["columns"][0]
+    (column[path[0]] if len(path) > 1 else column)[path[-1]] = value
+    with pytest.raises(ValueError, match=f"damaged in column 'age'.*{message}"):
+        Binner.from_json(json.dumps(saved))
+
+
+def test_an_empty_frame_has_nothing_to_measure():
+    with pytest.raises(ValueError, match="nothing to measure"):
+        Binner.from_bounds({"x": [0]}).measure(pl.DataFrame({"x": np.empty(0)}))
