@@ -6,7 +6,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 import polars_lgbin as lgbin
-from benches import features, numeric, resources, sweep
+from benches import features, numeric, resources, sweep, targets
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 TABLES = {
@@ -23,6 +23,10 @@ TABLES = {
         features.categories,
         features.frames,
         features.corners,
+        targets.merging,
+        targets.merge_scaling,
+        targets.reports,
+        targets.one_row,
         resources.first_call,
         resources.memory,
         resources.larger_than_memory,

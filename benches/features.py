@@ -70,23 +70,6 @@ def frames():
     ours = partial(LGBinDiscretizer().fit_transform, matrix)
     yield duel("`LGBinDiscretizer`, 1M x 20", ours, "`KBinsDiscretizer`", peers.kbins(frame), 5)
 
-    binner, frame = frame.lgbin.fit(), frame.with_columns(y=pl.col("x0") > 0)
-
-    def by_hand():
-        binned = binner.transform(frame)
-        return [binned.group_by(name).agg(pl.len(), pl.col("y").mean()) for name in binner]
-
-    assert sorted(binner.table(frame).filter(column="x1")["count"])[1:] == sorted(
-        by_hand()[1]["len"]
-    )
-    yield duel(
-        "`table`, 1M x 20",
-        partial(binner.table, frame, "y"),
-        "`transform` and `group_by`",
-        by_hand,
-        1 / 1.5,
-    )
-
 
 def corners():
     wide, segmented = frame_of(10**4, 2000), with_groups(5 * 10**6, 100_000)

@@ -34,8 +34,8 @@ def ratio(value, target=None):
     return f"**{text}**" if target and value < target else text
 
 
-def limit(value, most, unit="x"):
-    text = f"{value:.2f}x" if unit == "x" else f"{value:,.0f}{unit}"
+def limit(value, most, unit="x", digits=0):
+    text = f"{value:.2f}x" if unit == "x" else f"{value:,.{digits}f}{unit}"
     return f"**{text}**" if value > most else text
 
 

@@ -1,6 +1,6 @@
-"""Fit on the first half of 2013, save, load, and watch the second half through those bins.
+"""Save the bins of January's flights, and watch the whole year from that file alone.
 
-The Binner and a chart go to the folder given as an argument, or else to a temporary one.
+The Binner and two charts go to the folder given as an argument, or else to a temporary one.
 """
 
 import sys
@@ -13,20 +13,28 @@ import polars as pl
 import polars_lgbin as lgbin
 
 folder = Path(sys.argv[1] if len(sys.argv) > 1 else mkdtemp())
-flights = nyc.flights().with_columns(late=pl.col("arr_delay") > 15)
-first_half, second_half = flights.filter(pl.col("month") <= 6), flights.filter(pl.col("month") > 6)
+january = nyc.flights().filter(month=1)
+features = ["dep_delay", "air_time", "distance", "hour", "carrier", "dest"]
+january.lgbin.fit(features).measure(january).save(folder / "bins.json")
 
-features = ["dep_delay", "distance", "hour", "carrier"]
-lgbin.fit(first_half, features, max_bin=8).save(folder / "bins.json")
+# The monitor needs no row of January. It reads the year once, and would stream it from files too.
+binner, year = lgbin.Binner.load(folder / "bins.json"), nyc.flights().lazy()
+week = pl.date("year", "month", "day").dt.truncate("1w").alias("week")
+drift = binner.drift(year, by=week)
+print(
+    drift.group_by("column", maintain_order=True).agg(
+        weeks_over_a_tenth=(pl.col("psi") > 0.1).sum(),
+        worst_week=pl.col("week").get(pl.col("psi").arg_max()),
+        worst_psi=pl.col("psi").max().round(2),
+        noise=pl.col("noise").median().round(3),
+    )
+)
 
-binner = lgbin.Binner.load(folder / "bins.json")
-print(binner)
-print(binner.transform(second_half.lazy(), output="label").select(features).head().collect())
+worst = drift.sort("psi").row(-1, named=True)
+rows = year.filter(week == worst["week"])
+print(f"{worst['column']} in the week of {worst['week']}:")
+print(binner.select(worst["column"]).drift(rows, detail=True).select("label", "^.*_share$", "psi"))
 
-table = binner.table(second_half, target="late")
-print(table.filter(column="hour").select("label", "count", "mean", "woe"))
-print(table.group_by("column").agg(pl.col("iv").sum()).sort("iv", descending=True))
-print(binner.drift(first_half, second_half))
-
-binner.plot(first_half, "hour", target="late", compare=second_half).save(folder / "hour.html")
-print("The chart is", folder / "hour.html")
+binner.plot_drift(year, by=week).save(folder / "drift.html")
+binner.plot(None, worst["column"], compare=rows).save(folder / "worst.html")
+print("The charts are", folder / "drift.html", "and", folder / "worst.html")

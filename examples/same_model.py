@@ -1,4 +1,4 @@
-"""A LightGBM model trained on our bins predicts exactly what one trained on the raw data does."""
+"""Train the same LightGBM model on bins as on raw data, and read a trained model's own bins."""
 
 import lightgbm
 import numpy as np
@@ -18,15 +18,25 @@ params = {
 }
 
 # Missing values stay missing, so that the trees can still send them either way.
-bins = lgbin.fit_like_lightgbm(raw, params).transform(raw)
-binned = raw.select(pl.when(pl.col(name).is_not_null()).then(bins[name]) for name in raw.columns)
+binned = lgbin.fit_like_lightgbm(raw, params, missing="null").transform(raw)
 
 
-def predict(features, params):
-    model = lightgbm.train(params, lightgbm.Dataset(features, flights["late"]), num_boost_round=20)
-    return model.predict(features)
+def train(features, params):
+    return lightgbm.train(params, lightgbm.Dataset(features, flights["late"]), num_boost_round=20)
 
 
-one_bin_each = params | {"min_data_in_bin": 1, "max_bin": 255}
-same = np.array_equal(predict(raw, params), predict(binned, one_bin_each))
-print(f"The same predictions on all {len(raw):,} flights: {same}")
+model = train(raw, params)
+on_bins = train(binned, params | {"min_data_in_bin": 1})
+expected = model.predict(raw)
+print(f"Trained on the bins, the same on all {len(raw):,} flights:", end=" ")
+print(np.allclose(on_bins.predict(binned), expected, rtol=0, atol=1e-12))
+
+binner = lgbin.Binner.from_booster(model)
+print(binner)
+print(lgbin.booster_splits(model).top_k(3, by="gain"))
+small = binner.transform(raw, dtype=pl.UInt8)
+print(
+    f"{raw.estimated_size('mb'):.1f} MB as {small.estimated_size('mb'):.1f} MB predicts the same:",
+    end=" ",
+)
+print(np.array_equal(model.predict(binner.inverse_transform(small)), expected))

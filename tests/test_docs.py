@@ -64,9 +64,10 @@ def test_the_reference_names_everything_public():
             r"all +\| \(-inf, -5.5\] +\| 69588.*lgbin.bin fills 10\n(  bin_quantiles fills 1\n)?$",
         ),
         ("categories", "", "32 destinations kept, led by ORD; 20%.*79 destinations.* 1% "),
-        ("same_model", "", "336,776 flights: True"),
-        ("monitoring", ".", "Binner of 4 columns.*woe.*psi.*hour.html"),
-        ("picture", "bins.png", ""),
+        ("same_model", "", "336,776 flights: True.*predicts the same: True"),
+        ("monitoring", ".", "worst_psi.*in the week of 2013.*drift.html"),
+        ("scorecard", "", r"scores: True\nHeld-out Gini: 0\.3.*optbinning's bins: 0\.3"),
+        ("picture", ".", "The pictures are in"),
     ],
 )
 def test_examples(script, argument, expected, tmp_path, monkeypatch, capsys):

@@ -76,7 +76,7 @@ def read_booster(model: Any) -> Booster:
 
 
 def _features(header: dict[str, str], trees: list[dict[str, str]], tail: str) -> list[Feature]:
-    names, infos = header["feature_names"].split(" "), header["feature_infos"].split()
+    names, infos = header["feature_names"].rstrip(" ").split(" "), header["feature_infos"].split()
     owners, thresholds, decisions, gains = (
         np.array(" ".join(tree[name] for tree in trees).split(), dtype)
         for name, dtype in _SPLIT_FIELDS.items()

@@ -173,8 +173,8 @@ def encode(
         For null and NaN. `"auto"` and `"null"`: null. `"bin"`: a bin after the last.
         `"lightgbm"`: bin 0.
     output
-        `"index"`; `"interval"`, a struct of `bin` and `category`; or `"label"`, which is an ordered
-        Enum for fixed bins and a String otherwise.
+        `"index"`; `"interval"`, a struct of `bin` and `category`; `"label"`, which is an ordered
+        Enum for fixed bins and a String otherwise; or `"value"`, the bin's first category.
     dtype
         The integer type of the bins.
 

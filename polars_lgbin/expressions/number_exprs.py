@@ -157,8 +157,8 @@ def bucketize(
         For null and NaN. `"auto"`: null, or the missing bin where the bounds end in NaN. `"bin"`:
         a bin after the last. `"null"`: always null. `"lightgbm"`: the missing bin, or else zero's.
     output
-        `"index"`; `"interval"`, a struct of `bin`, `left` and `right`; or `"label"`, which is an
-        ordered Enum for fixed bounds and a String otherwise.
+        `"index"`; `"interval"`, a struct of `bin`, `left` and `right`; `"label"`, which is an
+        ordered Enum for fixed bounds and a String otherwise; or a `"value"` that lies in the bin.
     dtype
         The integer type of the bins.
 
@@ -263,7 +263,7 @@ def bin(
     )
     check_output(missing, output, dtype)
     rule = recipe.rule
-    if output != "label":
+    if output in ("index", "interval"):
         extra = missing == "bin" and not (rule.lightgbm and rule.lightgbm.separates_missing)
         highest = rule.max_bin - 1 + len(recipe.specials) + extra
         check_index_type(dtype, highest, f"`max_bin={max_bin}`")
