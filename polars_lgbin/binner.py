@@ -105,7 +105,7 @@ class Binner(Editing, Measuring, Applying, Reporting):
         Parameters
         ----------
         model
-            A Booster, a fitted LGBMModel or a model file's path. Linear trees are refused.
+            A Booster, a fitted LGBMModel, or a model's file or text. Linear trees are refused.
         features
             A name for each feature. By default the model's, in which a space became `_`.
         categorical

@@ -35,7 +35,7 @@ if tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 9):
 
 Encode: TypeAlias = Literal["ordinal", "onehot", "onehot-dense", "woe", "mean"]
 
-_WEIGHTS = "sample_weight:"
+_WEIGHTS, _TARGET = "sample_weight:", "y:"
 _MERGE_OPTIONS = ("max_bin", "min_share", "min_events", "trend", "settings")
 
 
@@ -185,7 +185,7 @@ class LGBinDiscretizer(TransformerMixin, FrameReader):  # type: ignore[misc]
             )
         binner = fit(weighted, frame.columns, **options)
         if merging is not None:
-            target = None if y is None else self._read_target(y, len(frame))
+            target = None if y is None else self._read_target(y, len(frame)).alias(_TARGET)
             binner = binner.merge(weighted, target, **merging)
         self.binner_ = Binner(binner._model.without_weights())  # No frame has that column.
         return frame
@@ -209,6 +209,10 @@ class LGBinDiscretizer(TransformerMixin, FrameReader):  # type: ignore[misc]
                 f"`encode='woe'` needs two classes in `y`, not {len(classes)} class(es);"
                 " use `encode='mean'` for a numeric target"
             )
+        if not target.dtype.is_numeric() and target.dtype != pl.Boolean:
+            raise TypeError(
+                f"`y` must be numbers or two classes, not {len(classes)} of {target.dtype}"
+            )
         return target
 
     def _transform(self, frame: pl.DataFrame) -> Any:
@@ -216,12 +220,16 @@ class LGBinDiscretizer(TransformerMixin, FrameReader):  # type: ignore[misc]
         columns = self.binner_.transform(frame, "index" if is_index else self.encode).get_columns()
         if self.encode.startswith("onehot"):
             return self._one_hot(columns)
-        if (dtype := np.dtype(self.dtype)).kind != "f":
+        if is_index and (dtype := np.dtype(self.dtype)) != np.float64:
+            is_float = dtype.kind == "f"
+            highest = (
+                2 ** (np.finfo(dtype.name).nmant + 1) if is_float else np.iinfo(dtype.name).max
+            )
             for column, size in zip(columns, self._bin_counts(), strict=True):
                 problem = f"`dtype` {dtype} cannot hold {describe(column.name)}, which has"
-                if column.has_nulls():
+                if column.has_nulls() and not is_float:
                     raise ValueError(f"{problem} missing values; pass `missing='bin'`")
-                if size - 1 > np.iinfo(dtype.name).max:
+                if size - 1 > highest:
                     raise ValueError(f"{problem} {size} bins")
         return _stacked(columns, self.dtype).T
 

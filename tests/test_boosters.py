@@ -212,3 +212,23 @@ def test_a_model_trained_on_the_bins_is_the_same():
     on_bins = trained(binned, signal, OBJECTIVES[0] | {"min_data_in_bin": 1})
     expected = trained(frame, signal, params).predict(frame)
     assert on_bins.predict(binned) == pytest.approx(expected, abs=1e-12)
+
+
+def test_a_level_that_no_row_reached_is_no_ground_for_a_guess():
+    rng = np.random.default_rng(0)
+    day, stars = rng.integers(0, 5, 500), rng.integers(1, 5, 500)
+    frame = pd.DataFrame({"day": day, "stars": pd.Categorical(stars, range(1, 6), ordered=True)})
+    with pytest.raises(ValueError, match="name them all in `categorical`"):
+        Binner.from_booster(trained(frame, day + stars, OBJECTIVES[0]))
+
+
+def test_a_feature_that_is_split_both_ways_is_refused():
+    codes = np.random.default_rng(0).integers(0, 4, (500, 1))
+    signal = np.array([3, 0, 5, 1.0])[codes[:, 0]]
+    first = trained(codes, signal, OBJECTIVES[0], categorical_feature=[0]).model_to_string()
+    assert len(Binner.from_booster(first)["Column_0"].labels) == 4
+    model = lightgbm.train(
+        QUIET, lightgbm.Dataset(codes, signal), 3, init_model=lightgbm.Booster(model_str=first)
+    )
+    with pytest.raises(ValueError, match="'Column_0' both as numbers and as categories"):
+        Binner.from_booster(model)

@@ -96,8 +96,26 @@ def test_drift_over_time(flights, by):
     month = pl.col("time_hour").dt.date().dt.truncate("1mo").alias("month")
     chart = binner.plot_drift(flights, month, ["dest", "dep_delay"])
     (rows,) = chart.to_dict()["datasets"].values()
-    expected = binner.select("dest", "dep_delay").drift(flights, by=month)["psi"].drop_nulls()
+    expected = (
+        binner.select("dest", "dep_delay").drift(flights, by=month).drop_nulls("outside")["psi"]
+    )
     assert [row["psi"] for row in rows] == expected.to_list()
     shown = texts(chart)
     assert shown.index("2013-02-01") < shown.index("2013-11-01")
     assert ("dest: JFK" if by else "dest") in shown
+
+
+def test_panels_come_in_the_order_of_their_keys():
+    frame = pl.DataFrame({"g": [10, 2, 1] * 4, "x": 1, "y": [0, 1] * 6})
+    chart = frame.lgbin.fit("x", "g", unseen="overall").measure(frame, "y").plot(None, "x")
+    assert [text.split(":")[0] for text in texts(chart) if "IV" in text] == ["1", "2", "10"]
+
+
+def test_rows_outside_the_reference_are_marked_where_the_psi_is_blind():
+    frame = pl.DataFrame({"g": ["a", "b"] * 50, "x": range(100), "week": 1})
+    binner = frame.lgbin.fit("x", "g", unseen="null").measure(frame)
+    moved = frame.with_columns(pl.col("g").replace("b", "new"))
+    assert binner.drift(moved).filter("unseen").select("psi", "outside").row(0) == (None, 1)
+    shown = texts(binner.plot_drift(moved))
+    assert "x: (unseen)" in shown
+    assert "Ring: 10%" in vl_convert.vegalite_to_svg(binner.plot_drift(moved).to_json())

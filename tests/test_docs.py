@@ -70,6 +70,7 @@ def test_the_reference_names_everything_public():
         ("picture", ".", "The pictures are in"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:::optbinning")
 def test_examples(script, argument, expected, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [script, argument])

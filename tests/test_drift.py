@@ -146,3 +146,40 @@ def test_saved_totals_stand_for_the_reference(unseen, detail):
 def test_one_frame_needs_totals():
     with pytest.raises(ValueError, match=r"'x'.*`measure`"):
         mixed().lgbin.fit("x").drift(mixed())
+
+
+@pytest.mark.filterwarnings("ignore:most rows land")
+@pytest.mark.parametrize(("categories", "rows"), [(120, 500), (120, 2000), (400, 500), (2000, 500)])
+def test_categories_that_reach_a_hundredth_by_chance(categories, rows):
+    rng, trials = np.random.default_rng(0), 200
+    before = pl.DataFrame({"c": rng.integers(0, categories, 50_000)})
+    after = pl.DataFrame(
+        {
+            "c": rng.integers(0, categories, rows * trials),
+            "trial": np.arange(rows * trials) % trials,
+        }
+    )
+    binner = before.lgbin.fit(categorical="c").measure(before)
+    assert (binner.drift(after, by="trial")["psi"] > 0.1).mean() < 0.01
+    risen = after.with_columns(c=pl.when(pl.int_range(pl.len()) % 7 > 0).then("c").otherwise(3))
+    assert binner.drift(risen, by="trial")["psi"].min() > 0.25
+
+
+@pytest.mark.filterwarnings("ignore:most rows land")
+def test_a_frequent_rare_category_that_takes_over_one_segment():
+    before = pl.DataFrame({"g": [0, 1] * 1000, "c": [*["z", "y"] * 20, *map(str, range(1960))]})
+    binner = before.lgbin.fit(by="g", min_frequency=0.5).measure(before)
+    after = before.with_columns(c=pl.when(g=0).then("c").otherwise(pl.lit("y")))
+    found = Binner.from_json(binner.to_json()).drift(after)
+    assert found["outside"].to_list() == [0, 1]
+    assert (found["psi"] > 1).to_list() == [False, True]
+
+
+def test_current_rows_are_weighted_as_the_measured_ones():
+    frame = mixed().with_columns(w=pl.when(pl.col("n") > 5).then(10).otherwise(1))
+    for fitted, measured in ((None, "w"), ("w", False), ("w", None)):
+        binner = frame.lgbin.fit("n", weights=fitted).measure(frame, weights=measured)
+        assert Binner.from_json(binner.to_json()).drift(frame)["psi"].item() == 0
+    assert (
+        frame.lgbin.fit("n").measure(frame, weights="w").drift(frame.drop("w"))["psi"].item() > 0.5
+    )

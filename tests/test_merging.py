@@ -168,7 +168,7 @@ def test_unseen_categories_go_with_the_rare_or_else_the_most_average():
     assert special["c"].labels == ["b, (other)", "a", "(missing)"]
 
 
-@pytest.mark.parametrize("target", ["bad", pl.col("bad").cast(int) == 1])
+@pytest.mark.parametrize("target", ["bad", pl.col("bad").cast(int) == 1, pl.nth(3), pl.nth(3) > 0])
 def test_the_target_and_weights_leave_the_features(loans, target):
     binner = loans.lgbin.fit()
     assert binner.merge(loans, target, weights="w").columns == ["age", "grade"]
@@ -176,6 +176,21 @@ def test_the_target_and_weights_leave_the_features(loans, target):
     assert binner.merge(loans, target).transform(loans, "woe")["bad"].equals(loans["bad"])
     with pytest.raises(ValueError, match=r"only \['bad'\], which the target"):
         binner.select("bad").merge(loans, target)
+
+
+def test_a_series_is_known_by_its_name_and_weights_may_read_a_feature(loans):
+    binner, by_age = loans.lgbin.fit(), pl.when(pl.col("age") > 50).then(2).otherwise(1)
+    assert binner.merge(loans, loans["bad"], weights=loans["w"]).columns == ["age", "grade"]
+    assert binner.merge(loans, "bad", weights=by_age).columns == ["age", "grade", "w"]
+
+
+def test_an_enum_that_is_merged_out_of_its_order_has_no_trend():
+    frame = pl.DataFrame(
+        {"e": pl.Series(list("ABCD") * 9, dtype=pl.Enum(list("ABCD"))), "y": [9, 1, 9, 2] * 9}
+    )
+    merged = frame.lgbin.fit("e").merge(frame, "y", max_bin=2)
+    assert merged.summary()["trend"].item() is None
+    assert merged.table()["bin"].to_list() == [0, 1, None]
 
 
 def test_weights_count_as_rows_at_any_scale(loans):
@@ -203,7 +218,7 @@ def test_a_share_that_is_just_met():
 
 
 def test_a_target_far_from_zero_or_constant(loans):
-    binner, far = loans.lgbin.fit("age"), loans["age"] // 30 + 1e9
+    binner, far = loans.lgbin.fit("age"), (loans["age"] // 30 + 1e9).alias("far")
     assert binner.merge(loans, far)["age"].bounds[:-1] == [29.5, 59.5]
     assert binner.merge(loans, pl.lit(0.1), weights="w")["age"].bounds[:-1] == []
 
@@ -235,6 +250,7 @@ def test_lightgbms_missing_rows_stay_where_they_are(options):
         ("bda", {}, "`target` names 'bda'.*did you mean 'bad'"),
         (pl.lit(None), {}, "no row with a target"),
         (pl.col("bad", "w"), {}, "`target` must be one column"),
+        (pl.Series([0, 1]), {}, "`target` must have 5,000 values"),
         (pl.lit(1e200), {}, "must not exceed 1e"),
         ("bad", {"weights": -pl.col("w")}, "`weights` .* must not be negative"),
         ("bad", {"trend": "up"}, "`trend` must be one of"),

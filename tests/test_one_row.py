@@ -146,3 +146,26 @@ def test_what_a_row_cannot_be_or_give():
     with pytest.raises(pl.exceptions.ColumnNotFoundError, match="'x'"):
         binner.transform_row(defaultdict(int))
     assert (binner.transform_row(row), row) == ({"x": 1}, {"x": 1})
+
+
+@pytest.mark.parametrize("gap", [np.nan, pd.NaT, Decimal("NaN")])
+def test_any_gap_is_missing_in_any_column(gap):
+    binner = mixed().lgbin.fit(["x", "city", "day"])
+    assert binner.transform_row(dict.fromkeys(binner, gap)) == dict.fromkeys(binner)
+
+
+@pytest.mark.parametrize("value", [Decimal("Infinity"), 10**40])
+def test_numbers_that_no_column_holds(value):
+    with pytest.raises(ValueError, match="column 'x'"):
+        Binner.from_bounds({"x": [0]}).transform_row({"x": value})
+
+
+def test_segments_in_the_hour_that_comes_twice():
+    hours = pl.Series([1_604_206_800] * 2 + [1_604_210_400] * 2) * 10**6
+    frame = pl.DataFrame(
+        {"h": hours.cast(pl.Datetime("us", "America/New_York")), "x": [1, 2, 8, 9]}
+    )
+    binner = frame.lgbin.fit(by="h", min_data_in_bin=1)
+    assert [binner.transform_row(row)["x"] for row in frame.to_dicts()] == [0, 1, 0, 1]
+    with pytest.raises(TypeError, match="'h': a single value"):
+        binner.transform_row({"h": [1], "x": 1})

@@ -111,8 +111,8 @@ def test_a_value_lies_in_its_bin(case):
     bins, values = binner.transform(frame), binner.transform(frame, "value")
     has_value = values["x"].is_not_null()
     assert_frame_equal(binner.transform(values).filter(has_value), bins.filter(has_value))
-    if '"bounds"' in binner.to_json():
-        assert values.schema == frame.schema
+    if '"bounds"' in binner.to_json() and frame["x"].dtype == fitted["x"]:
+        assert values.schema["x"] == fitted["x"]
         is_present = frame["x"].is_not_null() & bins["x"].is_not_null()
         assert has_value.filter(
             is_present

@@ -102,6 +102,8 @@ class ColumnApplier:
         return bins
 
     def _shown_type(self, given: pl.DataType) -> pl.DataType:
+        if self._output == "value" and self._model.fitted and self._model.dtype != pl.Null:
+            return self._model.dtype
         if self._output == "value" and is_number(given) and given != pl.Null:
             with suppress(TypeError):  # The rows will be refused, unless they are all null.
                 self._model.check("", given)

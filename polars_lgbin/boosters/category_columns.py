@@ -50,12 +50,16 @@ def _likeliest_owners(booster: Booster) -> tuple[int, ...]:
 
 
 def _fit(feature: Feature, categories: list[Any]) -> int | None:
-    """How well a feature's values suit a list's codes, or None if they cannot be those."""
-    score = 2 * feature.is_categorical
+    """How well a feature's values suit a list's codes, or None if they cannot be those.
+
+    Reaching the last code is only a hint. It counts for text, as a column of numbers that is taken
+    for text is refused when it comes.
+    """
+    score, is_text = 2 * feature.is_categorical, all(isinstance(each, str) for each in categories)
     if feature.info == "none":
-        return score + (len(categories) <= 1)
+        return score + (is_text and len(categories) <= 1)
     seen = list(map(float, feature.info.strip("[]").split(":")))
     are_codes = all(
         code % 1 == 0 and -feature.is_categorical <= code < len(categories) for code in seen
     )
-    return score + (max(seen) == len(categories) - 1) if are_codes else None
+    return score + (is_text and max(seen) == len(categories) - 1) if are_codes else None

@@ -52,7 +52,9 @@ class Booster(NamedTuple):
 
 
 def read_booster(model: Any) -> Booster:
-    if isinstance(model, str | PathLike):
+    if isinstance(model, str) and model.startswith("tree\n"):
+        text, origin = model, "the text"
+    elif isinstance(model, str | PathLike):
         text, origin = Path(model).read_text("utf-8-sig", "replace"), str(model)
     else:
         booster = model.booster_ if hasattr(type(model), "booster_") else model
@@ -70,9 +72,18 @@ def read_booster(model: Any) -> Booster:
         raise ValueError(f"{origin} has linear trees, whose predictions vary within any bin")
     try:
         lists = re.search(r"^pandas_categorical:(.*)$", tail, re.MULTILINE)
-        return Booster(_features(header, bodies, tail), (lists and json.loads(lists[1])) or [])
+        found = Booster(_features(header, bodies, tail), (lists and json.loads(lists[1])) or [])
     except (KeyError, IndexError, ValueError) as error:
         raise ValueError(f"{origin} is a damaged LightGBM model: {error!r}") from None
+    for feature in found.features:
+        if 0 < len(feature.code_sets) < len(feature.thresholds):
+            raise ValueError(
+                f"{origin} splits column {feature.name!r} both as numbers and as categories, as"
+                " after more training with another `categorical_feature`"
+            )
+        if len(feature.thresholds):  # The header tells only of the latest training.
+            feature.is_categorical = bool(feature.code_sets)
+    return found
 
 
 def _features(header: dict[str, str], trees: list[dict[str, str]], tail: str) -> list[Feature]:

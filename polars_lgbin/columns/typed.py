@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from datetime import datetime
+from decimal import Decimal
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -116,6 +117,10 @@ def typed_series(values: list[Any], subject: str) -> pl.Series:
             raise TypeError(f"{subject} must be a flat sequence, not one of {python_type.__name__}")
         elif any(getattr(v, "nanosecond", 0) or getattr(v, "nanoseconds", 0) for v in alike):
             parts.append(_with_nanoseconds(alike))
+        elif python_type is Decimal and not all(value.is_finite() for value in alike):
+            raise ValueError(f"{subject} must not hold a Decimal that is NaN or infinite")
+        elif python_type is int and not -(2**127) <= min(alike) <= max(alike) < 2**128:
+            raise ValueError(f"{subject} must not hold an integer of over 128 bits")
         elif python_type is int:
             parts.append(pl.Series(alike, dtype=pl.Int128 if max(alike) < 2**127 else pl.UInt128))
         else:

@@ -100,7 +100,9 @@ def load_column(data: dict[str, Any], groups: int) -> ColumnModel:
     return replace(
         model,
         weights=data.get("weights"),
-        totals=load_totals(data["totals"], model.layout) if "totals" in data else None,
+        totals=load_totals(data["totals"], model.layout, "categories" in data)
+        if "totals" in data
+        else None,
         values=load_named_values(data.get("values", {}), model.layout),
     )
 

@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_lgbin.columns.floats import nan_to_null, to_floats
-from polars_lgbin.columns.kinds import describe, is_text, kind_of
+from polars_lgbin.columns.kinds import cast_or_null, describe, is_text, kind_of
 from polars_lgbin.columns.lookup import Lookup
 from polars_lgbin.export.steps import Spans, Steps, just_above, just_below
 from polars_lgbin.model.category_map import CategoryMap
@@ -183,7 +183,7 @@ class ColumnSearch:
             ratio = units_per_one(dtype) / units_per_one(values.dtype)
             scaled = _units(values) * ratio.numerator
             return self._entries(-(-scaled // ratio.denominator), scaled // ratio.denominator)
-        cast = values.cast(dtype, strict=False)
+        cast = cast_or_null(values, dtype)
         held = np.arange(len(values))[::-1]  # Of floats that narrow to one, the first wins.
         if not (dtype.is_float() and values.dtype.is_float()):
             lookup = Lookup(values.unique())

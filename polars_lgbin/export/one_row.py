@@ -28,7 +28,9 @@ class RowApplier:
             name: ColumnSearch.of_bins(name, each) for name, each in applier.model.columns.items()
         }
         self._by = applier.model.by
-        self._group_of = lru_cache(_KEYS_TO_REMEMBER, typed=True)(self._find_group)
+        keys = applier.model.segments.keys.dtypes if applier.model.segments else []
+        self._has_zones = any(getattr(dtype, "time_zone", None) for dtype in keys)
+        self._known_group = lru_cache(_KEYS_TO_REMEMBER, typed=True)(self._find_group)
         self._latest: tuple[Any, list[tuple[int, Step]]] = None, []
 
     def to_dict(self, row: Mapping[str, Any]) -> dict[str, Any]:
@@ -36,7 +38,7 @@ class RowApplier:
             raise TypeError(f"`row` must be a dict, not {type(row).__name__}")
         result = dict(row)
         try:
-            group = self._group_of(*[result[key] for key in self._by]) if self._by else 0
+            group = self._group([result[key] for key in self._by]) if self._by else 0
             for name, finders in self._finders:
                 value = result[name]
                 result[name] = None if group is None else finders[type(value)](value, group)
@@ -80,6 +82,15 @@ class RowApplier:
         return [
             (name, PythonFinders(search, appliers[name])) for name, search in self._searches.items()
         ]
+
+    def _group(self, key: list[Any]) -> int | None:
+        try:
+            # The two passes through the hour in which clocks go back compare as equal.
+            if not (self._has_zones and any(getattr(value, "fold", 0) for value in key)):
+                return self._known_group(*key)
+        except TypeError:  # If that is for a key that cannot be hashed, the search says more.
+            pass
+        return self._find_group(*key)
 
     def _find_group(self, *key: Any) -> int | None:
         """None for a segment that has no bins."""

@@ -172,6 +172,10 @@ class PythonFinders(dict[type, Find]):
         return lambda clock, group: find_moment(on_a_day(clock), group)
 
     def _as_a_column(self, value: Any, group: int) -> Any:
+        if isinstance(value, float | Decimal | datetime) and value != value:
+            return self[type(None)](
+                None, group
+            )  # pandas marks a gap in any column with NaN or NaT.
         column = column_of(self._search.name, value)
         return self._applier(column, group_ids=np.array([group], np.uint32)).item()
 

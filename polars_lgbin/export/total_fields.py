@@ -1,9 +1,11 @@
 """A column's totals and named values as fields of a saved Binner, and back."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from polars_lgbin.columns.names import check_name
 from polars_lgbin.export.types import (
     check_fields,
     dump_floats,
@@ -15,7 +17,9 @@ from polars_lgbin.export.types import (
     load_values,
     nest_lists,
 )
+from polars_lgbin.model.category_input import read_bins
 from polars_lgbin.model.layout import Layout
+from polars_lgbin.model.rare import RareCategories
 from polars_lgbin.model.totals import TargetKind, Totals, Wholes
 from polars_lgbin.options import check_choice, check_flag, check_values_name
 from polars_lgbin.runtime.arrays import Floats, Ints
@@ -32,16 +36,24 @@ def dump_totals(totals: Totals, layout: Layout) -> dict[str, Any]:
     for name, figures in zip(Wholes._fields, totals.wholes[:, 0], strict=True):
         if not np.isnan(figures).all():
             fields[name] = dump_floats(figures)
-    if (familiar := totals.familiar) is not None:
-        fields["familiar"] = {"dtype": dump_type(familiar.dtype), "values": dump_values(familiar)}
+    if totals.weights is not None:
+        fields["weights"] = totals.weights
+    if rare := totals.rare:
+        fields["rare"] = {"ceilings": rare.ceilings.tolist()}
+        if len(rare.values):
+            fields["rare"] |= {
+                "dtype": dump_type(rare.values.dtype),
+                "values": nest_lists(dump_values(rare.values), rare.offsets),
+                "shares": nest_lists(rare.shares.tolist(), rare.offsets),
+            }
     return fields
 
 
-def load_totals(data: dict[str, Any], layout: Layout) -> Totals:
+def load_totals(data: dict[str, Any], layout: Layout, has_rare_bin: bool) -> Totals:
     check_choice("target", data["target"], TargetKind)
     names = _sums_for(data["target"])
     needed = "target", "weighted", "row_weight", "effective_rows", *names
-    check_fields(data, *needed, optional=(*Wholes._fields, "familiar"))
+    check_fields(data, *needed, *["rare"] * has_rare_bin, optional=(*Wholes._fields, "weights"))
     sums = [_load_lists(data, name, layout.cell_offsets, "cell") for name in names]
     if len(sums) == 1:
         sums += [sums[0], np.zeros(len(sums[0]))]
@@ -50,13 +62,30 @@ def load_totals(data: dict[str, Any], layout: Layout) -> Totals:
     wholes = [load_floats(data.get(name, ["nan"] * layout.groups)) for name in Wholes._fields]
     if {len(figures) for figures in wholes} != {layout.groups}:
         raise ValueError(f"the figures in `totals` must hold {layout.groups} number(s) each")
-    familiar = None
-    if "familiar" in data:
-        check_fields(data["familiar"], "dtype", "values")
-        familiar = load_values(data["familiar"]["values"], load_type(data["familiar"]["dtype"]))
-    weighted = check_flag("weighted", data["weighted"])
+    if "weights" in data:
+        check_name(data["weights"])
     return Totals(
-        np.array(sums)[:, None], np.array(wholes)[:, None], data["target"], weighted, familiar
+        np.array(sums)[:, None],
+        np.array(wholes)[:, None],
+        data["target"],
+        check_flag("weighted", data["weighted"]),
+        data.get("weights"),
+        _load_rare(data["rare"], layout.groups) if has_rare_bin else None,
+    )
+
+
+def _load_rare(data: dict[str, Any], groups: int) -> RareCategories:
+    check_fields(data, "ceilings", optional=("dtype", "values", "shares"))
+    rare = replace(RareCategories.none(groups), ceilings=load_floats(data["ceilings"]))
+    if len(rare.ceilings) != groups:
+        raise ValueError(f"`ceilings` must hold {groups} number(s), one for each segment")
+    if "values" not in data:
+        return rare
+    listed, offsets = flatten_lists(data, "values", groups)
+    values = load_values(listed, load_type(data["dtype"]))
+    read_bins(values, offsets, "the `rare` values", "auto")
+    return RareCategories(
+        values, _load_lists(data, "shares", offsets, "value"), offsets, rare.ceilings
     )
 
 
@@ -81,5 +110,5 @@ def _sums_for(target: TargetKind) -> tuple[str, ...]:
 def _load_lists(data: dict[str, Any], field: str, offsets: Ints, each: str) -> Floats:
     listed, found = flatten_lists(data, field, len(offsets) - 1)
     if not np.array_equal(found, offsets):
-        raise ValueError(f"`{field}` must have a number for each {each}, the missing one too")
+        raise ValueError(f"`{field}` must have a number for each {each}")
     return load_floats(listed)

@@ -61,11 +61,14 @@ def measure(
     schema = schema_of(rows)
     request = Request.of(model, schema, target, weights, by)
     if only_features:
-        model = _without(model, request.sources_of(request.target, *request.weights.values()))
+        model = _without(model, request.not_features)
     model.check(schema, rows if isinstance(rows, pl.DataFrame | pl.LazyFrame) else None)
     model, needed = with_unseen_group(model), [*model.columns, *model.by]
     probe = _Pass(_measurements(model, request, role), {})
     if isinstance(rows, pl.DataFrame):
+        for argument, given in (("target", target), ("weights", weights), ("by", by)):
+            if isinstance(given, pl.Series) and len(given) != len(rows):
+                raise ValueError(f"`{argument}` must have {len(rows):,} values, not {len(given):,}")
         frame = rows.select(*needed, **request.derived) if request.derived else rows[needed]
         starts = range(0, max(1, len(frame)), _BATCH_ROWS)
         batches = (Batch(frame.slice(start, _BATCH_ROWS), 0) for start in starts)
@@ -75,10 +78,8 @@ def measure(
         tallies = source.scan(probe, [*needed, *request.derived])
     else:
         request.check_row_wise(schema)
-        read = {name for expr in request.derived.values() for name in expr.meta.root_names()}
-        tallies = rows.scan(
-            replace(probe, derived=request.derived), list(dict.fromkeys([*needed, *sorted(read)]))
-        )
+        read = list(dict.fromkeys([*request.columns_read(schema), *needed]))
+        tallies = rows.scan(replace(probe, derived=request.derived), read)
     return _gathered(model, schema, request, probe.measurements, tallies)
 
 

@@ -20,7 +20,11 @@ from polars_lgbin.runtime.caching import cached
 from polars_lgbin.runtime.threads import parallel_map
 
 Role: TypeAlias = Literal["table", "reference", "current"]
-"""The last two take `surveys`. Current rows count those outside the reference as their events."""
+"""The last two take `surveys`.
+
+Current rows have no target. In their totals, `total` is the weight outside the reference, and
+`known` the part of that which chance does not explain.
+"""
 
 _MOST_CELLS = 50_000_000
 
@@ -34,6 +38,8 @@ class Input(NamedTuple):
     """Its name for the user."""
     shown: str
     """As an expression."""
+    sources: frozenset[str]
+    """The frame's columns that it is made from."""
 
     def read(self, frame: pl.DataFrame) -> pl.Series:
         return frame[self.column].alias(self.name)

@@ -44,8 +44,16 @@ class Request:
             if len(result) != 1:
                 raise ValueError(f"`{argument}` must be one column, not {result.names()}")
             ((name, dtype),), derived[column] = result.items(), expr
+            if expr.meta.is_column_selection() and name in schema:
+                derived[column] = expr = pl.col(name)
+            # A Series or a selector names no root, but its result bears the column's name.
+            sources = frozenset(expr.meta.root_names())
+            if not sources or expr.meta.has_multiple_outputs():
+                sources |= {name}
+            if argument == "weights":  # A feature that only decides the weights is still a feature.
+                sources &= {name}
             shown = f"pl.col({name!r})" if expr.meta.is_column() else argument
-            return Input(column, name, shown), dtype
+            return Input(column, name, shown, sources), dtype
 
         own: Mapping[str, Input | None]
         if weights is None:
@@ -76,11 +84,17 @@ class Request:
                     keys[key.column] = key.name
         return cls(None if target is None else add(target, "target")[0], dict(own), keys, derived)
 
-    def sources_of(self, *inputs: Input | None) -> set[str]:
-        """The frame's columns that some inputs are made from."""
+    @property
+    def not_features(self) -> set[str]:
         return {
-            name for each in inputs if each for name in self.derived[each.column].meta.root_names()
+            name for each in (self.target, *self.weights.values()) if each for name in each.sources
         }
+
+    def columns_read(self, schema: pl.Schema) -> list[str]:
+        """A selector may go by position, and so needs them all."""
+        if any(expr.meta.has_multiple_outputs() for expr in self.derived.values()):
+            return schema.names()
+        return [name for expr in self.derived.values() for name in expr.meta.root_names()]
 
     def check_row_wise(self, schema: pl.Schema) -> None:
         """Partitions are read apart, so an expression must not look at other rows.

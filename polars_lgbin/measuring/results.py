@@ -8,6 +8,8 @@ from polars_lgbin.counts.exact_sums import ExactSums
 from polars_lgbin.measuring import surveys
 from polars_lgbin.measuring.measurement import Measurement, Tally
 from polars_lgbin.model.column_model import ColumnModel
+from polars_lgbin.model.intervals import Intervals
+from polars_lgbin.model.rare import RareCategories
 from polars_lgbin.model.totals import TargetKind, Totals, Wholes, quotient
 from polars_lgbin.runtime.arrays import Floats, Indices
 
@@ -51,25 +53,27 @@ def results_of(measurement: Measurement, tally: Tally, order: Indices) -> dict[s
             variation=_variation(tally).reshape(known.shape),
         )
 
-    results = {}
+    given, results = measurement.weights, {}
+    weights = given.name if given and given.shown != "weights" else None
     for name, model in measurement.columns.items():
-        width, own, familiar = len(model.layout.is_entry), wholes, None
+        width, own, rare = len(model.layout.is_entry), wholes, None
         sums = np.array([floats(name, term, width) for term in ("lacking", "known", "total")])
         sums[0] += sums[1]
-        if measurement.role == "reference" and model.matcher.kind == "numbers":
+        if measurement.role == "current":
+            sums[1] = sums[2]
+            if name in tally.rare and model.totals:
+                rows = weight.ravel(), wholes.effective_rows.ravel()
+                found = surveys.newcomers(model.totals, tally.rare[name], *rows)
+                sums[1:, :, surveys.rare_cells(model)] = found.reshape(2, *weight.shape)
+        elif measurement.role == "reference" and isinstance(model.matcher, Intervals):
             lowest, highest = tally.extremes.get(name, np.full((2, measurement.groups), np.inf))
             own = wholes._replace(lowest=lowest[None] + 0.0, highest=0.0 - highest[None])
-        if name in tally.rare:
-            frequent = surveys.frequent_categories(tally.rare[name], weight.ravel())
-            if measurement.role == "current":
-                new = surveys.newcomers(frequent, model.totals.familiar if model.totals else None)
-                found = np.bincount(new["whole"], new["weight"], weight.size).reshape(weight.shape)
-                sums[2][:, surveys.rare_cells(model)] = found
-            elif len(frequent):
-                familiar = frequent["category"].unique().sort()
-        totals = Totals(
-            sums[:, order], np.array(own)[:, order], kind, bool(measurement.weights), familiar
-        )
+        elif measurement.role == "reference":
+            rare = RareCategories.none(measurement.groups)
+            if name in tally.rare:
+                groups, values, summed = surveys.rare_weights(tally.rare[name])
+                rare = rare.of(groups, values, summed / weight[0, groups], rare.ceilings)
+        totals = Totals(sums[:, order], np.array(own)[:, order], kind, bool(given), weights, rare)
         results[name] = replace(model, totals=totals)
     return results
 

@@ -8,16 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.floats import to_floats, viewed_as_floats, with_one_zero
+from polars_lgbin.columns.floats import to_floats, viewed_as_floats
 from polars_lgbin.columns.kinds import is_text
-from polars_lgbin.columns.lookup import Lookup
 from polars_lgbin.counts.exact_sums import Digits, ExactSums, some_digits
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.precision import narrowed
-from polars_lgbin.model.totals import Wholes
+from polars_lgbin.model.rare import FREQUENT
+from polars_lgbin.model.totals import Totals, Wholes, quotient
 from polars_lgbin.runtime.arrays import NO_INTS, Floats, Indices, Ints
-
-_FREQUENT = 0.01 * (1 - 1e-12)  # Exactly 1% counts, whatever the rounding.
 
 
 class Placed(NamedTuple):
@@ -98,21 +96,39 @@ def joined_tallies(tallies: list[pl.DataFrame]) -> list[pl.DataFrame]:
     return [_added_up(tallies)] if sum(map(len, tallies[1:])) > len(tallies[0]) else tallies
 
 
-def frequent_categories(tallies: list[pl.DataFrame], whole_weights: Floats) -> pl.DataFrame:
-    """The `whole`, `category` and `weight` of those that hold 1% of their whole."""
+def rare_weights(tallies: list[pl.DataFrame]) -> tuple[Ints, pl.Series, Floats]:
+    """The whole, the value and the weight of each rare category."""
     tally = tallies[0] if len(tallies) == 1 else _added_up(tallies)
     places = {int(each.name): each.to_numpy() for each in tally.drop("whole", "category")}
     weights = ExactSums(1, places).floats(len(tally)).ravel()
-    at = np.flatnonzero(weights >= _FREQUENT * whole_weights[tally["whole"].to_numpy()])
+    return tally["whole"].to_numpy().astype(np.int64), tally["category"], weights
+
+
+def newcomers(
+    reference: Totals, tallies: list[pl.DataFrame], whole_weights: Floats, effective_rows: Floats
+) -> Floats:
+    """For each whole, the weight of the frequent categories that have risen, and of all new ones.
+
+    One of many categories just under 1% often passes that by chance. So it has *risen* only where
+    it has doubled, and by four standard errors, or where the reference surely lacked it.
+    """
+    assert reference.rare is not None
+    wholes, values, weights = rare_weights(tallies)
+    at = np.flatnonzero(weights >= FREQUENT * whole_weights[wholes])
     at = at[weights[at].argsort()]  # So that their sums do not depend on the order of the rows.
-    found = {"whole": tally["whole"][at], "category": with_one_zero(tally["category"][at])}
-    return pl.DataFrame(found | {"weight": pl.Series(weights[at])})
-
-
-def newcomers(frequent: pl.DataFrame, familiar: pl.Series | None) -> pl.DataFrame:
-    if familiar is None:
-        return frequent
-    return frequent.filter(Lookup(familiar).positions(frequent["category"]) >= len(familiar))
+    wholes, weights, groups = wholes[at], weights[at], wholes[at] % len(reference.rare.ceilings)
+    was_frequent, before = reference.rare.look_up(groups, values.gather(at))
+    now, rows_before = (
+        weights / whole_weights[wholes],
+        Wholes(*reference.wholes[:, 0]).effective_rows,
+    )
+    # The root of a share has a variance of 1 / (4 n), whatever the share.
+    error = (
+        np.sqrt(1 / effective_rows[wholes] + quotient(np.ones(len(at)), rows_before[groups])) / 2
+    )
+    has_risen = (before == 0) | ((now >= 2 * before) & (np.sqrt(now) - np.sqrt(before) > 4 * error))
+    kinds = has_risen, has_risen | ~was_frequent
+    return np.array([np.bincount(wholes, weights * kind, len(whole_weights)) for kind in kinds])
 
 
 def _added_up(tallies: list[pl.DataFrame]) -> pl.DataFrame:

@@ -103,7 +103,7 @@ class Applying(Base):
         Returns
         -------
         DataFrame or LazyFrame
-            As `binned` is, in the fitted types. Missing rows and the rare bin give null.
+            As `binned` is, in the fitted types. A bin of only missing or rare rows gives null.
 
         Examples
         --------

@@ -30,7 +30,7 @@ class Measuring(Base):
         Returns
         -------
         Binner
-            A new one, without any column that the target or the weights are made from.
+            A new one, without the weights column or any that the target is made from.
 
         Examples
         --------
@@ -81,7 +81,7 @@ class Measuring(Base):
         Returns
         -------
         Binner
-            A new one, without any column that the target or the weights are made from.
+            A new one, without the weights column or any that the target is made from.
 
         Examples
         --------

@@ -33,7 +33,8 @@ class Reporting(Base):
         Parameters
         ----------
         frame
-            It must hold the fitted columns and keys. By default, the measured totals are shown.
+            It must hold the fitted columns and keys. By default, the measured totals are shown, in
+            which any `"overall"` bins hold all rows.
         target
             Adds its `mean`, leaving out rows where it is null or NaN. A Boolean or 0/1 one also
             adds `events`, `non_events`, `woe` and `iv`, where

@@ -13,7 +13,7 @@ from polars_lgbin.model.intervals import Intervals
 from polars_lgbin.model.layout import Layout
 from polars_lgbin.model.totals import Totals
 from polars_lgbin.options import Missing, check_choice
-from polars_lgbin.runtime.arrays import Flags, Floats, Ints, items_of
+from polars_lgbin.runtime.arrays import Flags, Floats, Ints, group_ids_of, items_of, reduce_groups
 from polars_lgbin.runtime.caching import cached
 
 
@@ -123,13 +123,30 @@ class ColumnModel:
         np.minimum.at(places, layout.cell_rows[: len(order)], order)
         return places
 
+    def in_order(self) -> Flags:
+        """For each group, whether its bins are ranges, or stretches of an Enum's own order."""
+        layout, matcher = self.layout, self.matcher
+        if not isinstance(matcher, CategoryMap) or not self.is_enum:
+            return np.full(layout.groups, not isinstance(matcher, CategoryMap))
+        codes, rows = (
+            matcher.values.to_physical().to_numpy(),
+            layout.cell_rows[: layout.offsets[-1]],
+        )
+        rows = rows[np.lexsort((codes, group_ids_of(layout.offsets)))]
+        stretches = np.bincount(
+            rows[np.diff(rows, prepend=-1) != 0], minlength=layout.row_offsets[-1]
+        )
+        return reduce_groups(np.maximum, stretches, layout.row_offsets) <= 1
+
     @cached
     def shown_order(self) -> Ints:
-        """The layout's rows by bin, except that an Enum's take their places in its own order."""
+        """The layout's rows by bin, or for an Enum in its own order if they follow that."""
         rows = np.arange(self.layout.row_offsets[-1])
         if self.is_enum:
             places = self.places()
-            held = np.flatnonzero(places < np.inf)
+            held = np.flatnonzero(
+                (places < np.inf) & self.in_order().repeat(self.layout.row_counts)
+            )
             rows[held] = held[np.lexsort((places[held], self.layout.locate(held)[0]))]
         return rows
 

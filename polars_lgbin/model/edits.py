@@ -23,6 +23,7 @@ from polars_lgbin.model.intervals import Intervals
 from polars_lgbin.model.joins import carried_over, join_bins
 from polars_lgbin.model.number_input import typed_model
 from polars_lgbin.model.outputs import labels
+from polars_lgbin.model.totals import quotient
 from polars_lgbin.options import check_integer
 from polars_lgbin.runtime.arrays import (
     Ints,
@@ -94,9 +95,13 @@ def with_groups(model: ColumnModel, name: str, groups: Iterable[Iterable[Any]]) 
     edited = carried_over(
         model, edited, entries if stays.sum() == edited.layout.offsets[-1] else None
     )
-    if edited.totals is None:
+    if edited.totals is None or model.totals is None or model.totals.rare is None:
         return edited
-    return replace(edited, totals=edited.totals.familiar_with(old.values.filter(~stays)))
+    owners, counts = group_ids_of(old.offsets)[~stays].astype(np.int64), model.totals.sums[0, 0]
+    wholes = reduce_groups(np.add, counts, model.layout.cell_offsets)
+    shares = np.nan_to_num(quotient(counts[model.layout.is_entry][~stays], wholes[owners]))
+    rare = model.totals.rare.joined_by(owners, old.values.filter(~stays), shares)
+    return replace(edited, totals=replace(edited.totals, rare=rare))
 
 
 def with_merged(model: ColumnModel, bins: Iterable[int | None]) -> ColumnModel:

@@ -4,13 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
-from polars_lgbin.columns.kinds import is_text
-from polars_lgbin.columns.typed import concat_exactly
 from polars_lgbin.counts.divergence import divergence
 from polars_lgbin.model.layout import Layout
+from polars_lgbin.model.rare import RareCategories
 from polars_lgbin.runtime.arrays import (
     Floats,
     Ints,
@@ -59,31 +57,29 @@ class Totals:
     """Of shape (fields of `Wholes`, parts, groups)."""
     target: TargetKind
     weighted: bool
-    familiar: pl.Series | None = None
-    """The categories of the rare bin that were frequent even so. They are no sign of drift."""
+    weights: str | None = None
+    """The column that held the weights, unless they were worked out."""
+    rare: RareCategories | None = None
 
     @classmethod
     def concat(cls, parts: list[Self]) -> Self:
-        familiar = [part.familiar for part in parts if part.familiar is not None]
+        rare = [part.rare for part in parts if part.rare]
         return replace(
             parts[0],
             sums=np.concatenate([part.sums for part in parts], axis=-1),
             wholes=np.concatenate([part.wholes for part in parts], axis=-1),
-            familiar=_united(familiar),
+            rare=RareCategories.concat(rare) if rare else None,
         )
 
     def take(self, groups: Ints, layout: Layout) -> Self:
-        cells = items_of(groups, layout.cell_offsets)[0]
-        return replace(self, sums=self.sums[..., cells], wholes=self.wholes[..., groups])
-
-    def familiar_with(self, categories: pl.Series) -> Self:
-        known = [] if self.familiar is None else [self.familiar]
-        return replace(self, familiar=_united([*known, categories]))
+        sums = self.sums[..., items_of(groups, layout.cell_offsets)[0]]
+        rare = self.rare and self.rare.take(groups)
+        return replace(self, sums=sums, wholes=self.wholes[..., groups], rare=rare)
 
     def emptied(self) -> Self:
-        return replace(
-            self, sums=np.zeros_like(self.sums), wholes=np.full_like(self.wholes, np.nan)
-        )
+        sums, wholes = np.zeros_like(self.sums), np.full_like(self.wholes, np.nan)
+        rare = self.rare and RareCategories.none(len(self.rare.ceilings))
+        return replace(self, sums=sums, wholes=wholes, rare=rare)
 
     def repeated(self, parts: int) -> Self:
         return replace(self, sums=self.sums.repeat(parts, 1), wholes=self.wholes.repeat(parts, 1))
@@ -155,10 +151,3 @@ class Histogram(NamedTuple):
 def quotient(top: Floats, bottom: Floats) -> Floats:
     """NaN where `bottom` is not above 0."""
     return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)
-
-
-def _united(categories: list[pl.Series]) -> pl.Series | None:
-    parts = [
-        each.cast(pl.String) if is_text(each.dtype) else each for each in categories if len(each)
-    ]
-    return concat_exactly(parts, "categories").unique().sort() if parts else None

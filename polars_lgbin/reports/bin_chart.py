@@ -16,7 +16,14 @@ from polars_lgbin.model.intervals import Intervals
 from polars_lgbin.reports.bin_rows import IS_RANGE
 from polars_lgbin.reports.marks import MARK, MOST_MARKS, UNMARKED, Chart, segment_titles
 from polars_lgbin.reports.table import bin_figures
-from polars_lgbin.reports.wholes import WHOLE, for_each_bin, measured_or_saved, pooled, totals_of
+from polars_lgbin.reports.wholes import (
+    WHOLE,
+    for_each_bin,
+    measured_or_saved,
+    pooled,
+    totals_of,
+    weighted_as_measured,
+)
 from polars_lgbin.streaming.sources import Rows
 
 _MOST_SEGMENTS = 60
@@ -51,7 +58,10 @@ def bin_chart(
     if pool:
         found = [pooled(found[0])]
     if compare is not None:
-        found.append(measure(found[0].model, compare, target, weights))
+        like = (
+            found[0].model if frame is not None else weighted_as_measured(found[0].model, compare)
+        )
+        found.append(measure(like, compare, target, weights))
     ((name, column),) = found[0].model.columns.items()
     totals, named = totals_of(column), found[-1].target
     of_what = named.name if named and named.shown != "target" else "the target"
@@ -65,7 +75,11 @@ def bin_chart(
         compare is not None,
         totals.weighted,
     )
-    table = _aggregates(found, by_mean=not look.has_ranges and not column.is_enum)
+    table = _aggregates(found, by_mean=not look.has_ranges and not column.in_order().all())
+    if (
+        frame is None and compare is None and model.segments
+    ):  # The overall bins hold every row again.
+        table = table.filter(pl.col(WHOLE) < len(model.segments))
     bars = int(
         table.group_by(WHOLE).agg(pl.col("label").n_unique())["label"].to_numpy().max(initial=1)
     )
@@ -78,13 +92,16 @@ def bin_chart(
     layers = [_bars(base, table, look)]
     if look.mean_title:
         layers.append(_means(base, table, look, is_crowded=bars * _PIXELS_FOR_A_LABEL > width))
-    data: Any = {"values": table.drop(WHOLE, "place").to_dicts()}
+    data: Any = {"values": table.drop("place").rename({WHOLE: "whole"}).to_dicts()}
     chart = alt.layer(*layers, data=data).resolve_scale(y="independent", color="independent")
     chart = chart.properties(width=width, height=220)
     if not model.segments:
         title = table["segment"][0][len(MARK) :] if len(table) else ""
         return chart.properties(title=title) if title else chart
-    facet = alt.Facet("segment:N", sort=None, title=", ".join(model.by)).header(labelExpr=UNMARKED)
+    panels = alt.EncodingSortField("whole", op="min")
+    facet = alt.Facet("segment:N", sort=panels, title=", ".join(model.by)).header(
+        labelExpr=UNMARKED
+    )
     return chart.facet(facet, columns=3).resolve_scale(x="independent", y="independent")
 
 
@@ -147,7 +164,7 @@ def _means(base: alt.Chart, table: pl.DataFrame, look: _Look, is_crowded: bool) 
 
 
 def _aggregates(found: list[Measured], by_mean: bool) -> pl.DataFrame:
-    """The bins to draw: all ranges and kept categories, and any others that have rows."""
+    """The bins to draw: all that have a number, and any others that have rows."""
     count, tables = pl.col("count"), []
     for name, measured in zip(_FRAMES, found, strict=False):
         table = (
@@ -156,12 +173,11 @@ def _aggregates(found: list[Measured], by_mean: bool) -> pl.DataFrame:
             .with_columns(
                 frame=pl.lit(name),
                 is_ordinary=pl.Series(for_each_bin(measured, ColumnModel.ordinary_rows)),
-                is_listed=pl.Series(np.isfinite(for_each_bin(measured, ColumnModel.places))),
             )
         )
         tables.append(table.drop("left", "right"))
     table = pl.concat(tables, how="diagonal_relaxed").filter(
-        count.sum().over(WHOLE) > 0, pl.col("is_listed") | (count.sum().over("place") > 0)
+        count.sum().over(WHOLE) > 0, pl.col("bin").is_not_null() | (count.sum().over("place") > 0)
     )
     if table[WHOLE].n_unique() > _MOST_SEGMENTS or len(table) > MOST_MARKS:
         raise ValueError(

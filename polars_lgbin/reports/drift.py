@@ -14,7 +14,16 @@ from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.frame_model import FrameModel
 from polars_lgbin.model.totals import quotient
 from polars_lgbin.reports.bin_rows import bin_rows
-from polars_lgbin.reports.wholes import WHOLE, count, figure, histogram, pooled, saved, totals_of
+from polars_lgbin.reports.wholes import (
+    WHOLE,
+    count,
+    figure,
+    histogram,
+    pooled,
+    saved,
+    totals_of,
+    weighted_as_measured,
+)
 from polars_lgbin.runtime.arrays import (
     Flags,
     group_ids_of,
@@ -39,7 +48,8 @@ def compare(
     else:
         before = measure(model, reference, None, weights, role="reference")
     before = pooled(before) if pool else before
-    return before, measure(before.model, current, None, weights, by, role="current")
+    model = before.model if reference is not None else weighted_as_measured(before.model, current)
+    return before, measure(model, current, None, weights, by, role="current")
 
 
 def drift_figures(before: Measured, after: Measured, detail: bool) -> pl.DataFrame:
@@ -53,7 +63,7 @@ def drift_figures(before: Measured, after: Measured, detail: bool) -> pl.DataFra
 
     # Each whole gains a last cell, for the outside rows that its bins would hide.
     blind = [np.tile(_blind_rows(each)[each.shown_order], after.parts) for _, each in columns]
-    outside, hidden = new.sum(new.total), new.total * np.concatenate(blind)
+    outside, hidden = new.sum(new.total), new.known * np.concatenate(blind)
     new_counts, hidden = np.maximum(new.count - hidden, 0), new.sum(hidden)
     ends, offsets = new.offsets[1:], offsets_of(sizes_of(new.offsets) + 1)
     old = old._replace(count=np.insert(old.count, ends, 0), offsets=offsets)
@@ -61,14 +71,15 @@ def drift_figures(before: Measured, after: Measured, detail: bool) -> pl.DataFra
     psi = new.compare(new.count, old.count, new.wholes.row_weight, old.wholes.row_weight)[1]
     if not detail:
         total, freedom = new.sum(psi), new.sum((old.count + new.count > 0).astype(float)) - 1
-        sums = {
-            "psi": total,
-            "noise": quotient(freedom, old.wholes.effective_rows)
-            + quotient(freedom, new.wholes.effective_rows),
-            "outside": quotient(outside, new.sum(new.count)),
-        }
-        figures = {name: figure(values, ~np.isnan(total)) for name, values in sums.items()}
-        return pl.DataFrame({WHOLE: np.arange(len(total)), **figures})
+        noise = quotient(freedom, old.wholes.effective_rows) + quotient(
+            freedom, new.wholes.effective_rows
+        )
+        # All rows of a segment that the reference lacks are outside it.
+        outside = np.where(old.sum(old.count) > 0, outside, new.sum(new.count))
+        figures = {"psi": total, "noise": noise, "outside": quotient(outside, new.sum(new.count))}
+        return pl.DataFrame(
+            {WHOLE: np.arange(len(total))} | {name: figure(each) for name, each in figures.items()}
+        )
 
     described = bin_rows(after._replace(schema=before.schema))["bin", "label"]
     places = np.insert(np.arange(len(described)), ends, len(described))

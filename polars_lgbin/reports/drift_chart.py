@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import altair as alt
+import numpy as np
 import polars as pl
 
 from polars_lgbin.measuring.measure import Measured
@@ -15,6 +16,7 @@ from polars_lgbin.reports.wholes import WHOLE
 _STEPS = [0.02, 0.05, 0.1, 0.25, 0.5]
 _COLOURS = ["#eef3f8", "#d3e1ee", "#a9c4df", "#f6c177", "#dd6b3d", "#8f1d1d"]
 _TIMES_THE_NOISE = 2
+_MUCH_OUTSIDE = 0.1
 
 
 def drift_chart(before: Measured, after: Measured) -> Chart:
@@ -22,7 +24,7 @@ def drift_chart(before: Measured, after: Measured) -> Chart:
         raise ValueError(
             "`by` must name what splits the rows, such as a week, other than the segments"
         )
-    table = drift_figures(before, after, detail=False).drop_nulls("psi")
+    table = drift_figures(before, after, detail=False).drop_nulls("outside")
     if len(table) > MOST_MARKS:
         raise ValueError(
             f"a chart shows at most {MOST_MARKS:,} cells, not {len(table):,};"
@@ -33,18 +35,20 @@ def drift_chart(before: Measured, after: Measured) -> Chart:
     if after.model.segments:
         rows += ": " + segment_titles(after).gather(groups)
     periods = key_titles(after.keys)
-    table = table.drop(WHOLE).with_columns(
-        column=rows, period=periods.gather(parts), part=parts, row=columns * after.groups + groups
-    )
+    table = table.drop(WHOLE).with_columns(column=rows, period=periods.gather(parts))
     table = table.with_columns(x=MARK + pl.col("period"), y=MARK + pl.col("column"))
     width = min(max(240, 30 * len(periods)), 900)
     labelled = (MARK + periods).gather_every(math.ceil(16 * max(1, len(periods)) / width)).to_list()
     base = alt.Chart().encode(
         x=alt.X("x:N", title=", ".join(key.name for key in after.keys))
-        .sort(field="part", op="min")
+        .scale(domain=(MARK + periods).to_list())
         .axis(labelExpr=UNMARKED, labelAngle=-60, values=labelled, labelLimit=300),
         y=alt.Y("y:N", title=None)
-        .sort(field="row", op="min")
+        .scale(
+            domain=(MARK + rows[np.lexsort((groups, columns))])
+            .unique(maintain_order=True)
+            .to_list()
+        )
         .axis(labelExpr=UNMARKED, labelLimit=300),
         tooltip=[
             "column:N",
@@ -58,14 +62,19 @@ def drift_chart(before: Measured, after: Measured) -> Chart:
     layers = [
         base.mark_rect(stroke="white", strokeWidth=0.5).encode(color=colour.legend(format=".2f"))
     ]
-    is_chance = (pl.col("psi") >= 0.1) & (pl.col("psi") < _TIMES_THE_NOISE * pl.col("noise"))
-    table = table.with_columns(is_chance=is_chance)
-    notes = []
+    psi, notes = pl.col("psi"), []
+    table = table.with_columns(
+        is_chance=(psi >= 0.1) & (psi < _TIMES_THE_NOISE * pl.col("noise")),
+        is_outside=pl.col("outside") >= _MUCH_OUTSIDE,
+    )
+    if table["is_outside"].any():
+        ring = base.mark_point(color="black", opacity=1, size=90, strokeWidth=1.2)
+        layers.append(ring.transform_filter("datum.is_outside"))
+        notes.append(f"Ring: {_MUCH_OUTSIDE:.0%} of the rows or more lie outside the reference.")
     if table["is_chance"].any():
-        layers.append(
-            base.mark_circle(color="white", opacity=1, size=20).transform_filter("datum.is_chance")
-        )
-        notes = ["A dot marks a figure that chance could give, as it is under twice its noise."]
+        dot = base.mark_circle(color="white", opacity=1, size=20)
+        layers.append(dot.transform_filter("datum.is_chance"))
+        notes.append("Dot: chance could give this PSI, as it is under twice its noise.")
     data: Any = {"values": table.to_dicts()}
     title = alt.Title("Drift from the reference", subtitle=notes)
     return alt.layer(*layers, data=data).properties(width=width, height=alt.Step(22), title=title)

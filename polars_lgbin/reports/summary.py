@@ -5,7 +5,6 @@ import polars as pl
 
 from polars_lgbin.columns.floats import null_unless
 from polars_lgbin.measuring.measure import Measured
-from polars_lgbin.model.category_map import CategoryMap
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.totals import Histogram, quotient
 from polars_lgbin.reports.wholes import (
@@ -85,8 +84,7 @@ def _separation(bins: Histogram) -> tuple[Floats, Floats]:
 
 
 def _has_an_order(model: ColumnModel) -> Flags:
-    is_ordered = not isinstance(model.matcher, CategoryMap) or model.is_enum
-    return np.isfinite(model.places()) & is_ordered
+    return np.isfinite(model.places()) & model.in_order().repeat(model.layout.row_counts)
 
 
 def _trends(bins: Histogram, counted: Flags) -> pl.Series:

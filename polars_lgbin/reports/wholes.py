@@ -23,7 +23,7 @@ from polars_lgbin.model.joins import join_bins
 from polars_lgbin.model.outputs import measured_totals
 from polars_lgbin.model.totals import Histogram, Totals
 from polars_lgbin.runtime.arrays import Flags, Floats
-from polars_lgbin.streaming.sources import Rows
+from polars_lgbin.streaming.sources import Rows, schema_of
 
 WHOLE = "lgbin:whole"
 
@@ -53,6 +53,16 @@ def saved(model: FrameModel, purpose: str) -> Measured:
         with errors_about(name):
             measured_totals(column, purpose)
     return Measured(model, {name: column.dtype for name, column in model.columns.items()})
+
+
+def weighted_as_measured(model: FrameModel, rows: Rows) -> FrameModel:
+    """Rows that are set beside measured totals take the same weights, if they have that column."""
+    schema, columns = schema_of(rows), {}
+    for name, column in model.columns.items():
+        totals = totals_of(column)
+        follows = not totals.weighted or totals.weights in schema
+        columns[name] = replace(column, weights=totals.weights) if follows else column
+    return replace(model, columns=columns)
 
 
 def totals_of(column: ColumnModel) -> Totals:
