@@ -15,7 +15,7 @@ from polars_lgbin.measuring.terms import Term, Terms, target_of, terms_of, weigh
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.intervals import Intervals
 from polars_lgbin.model.segments import Segments
-from polars_lgbin.runtime.arrays import Floats, Indices
+from polars_lgbin.runtime.arrays import NO_INDICES, Floats, Indices
 from polars_lgbin.runtime.caching import cached
 from polars_lgbin.runtime.threads import parallel_map
 
@@ -78,14 +78,18 @@ class Tally:
 
     def part_ids(self, keys: pl.DataFrame) -> Indices:
         """Each row's part. New keys become new parts."""
+        if keys.is_empty():
+            self.keys = keys if self.keys is None else self.keys
+            return NO_INDICES
         if self.keys is None or self.keys.is_empty():
-            self.keys, found = keys.clear(), np.zeros(len(keys), np.uint32)
-        else:
-            found = Segments(self.keys, "null").find(keys.get_columns())
+            parts, found = Segments.with_rows(keys, "null")
+            self.keys = parts.keys
+            return found
+        found = Segments(self.keys, "null").find(keys.get_columns())
         if (is_new := found == len(self.keys)).any():
-            new, ids = Segments.with_rows(keys if is_new.all() else keys.filter(is_new), "null")
+            parts, ids = Segments.with_rows(keys.filter(is_new), "null")
             found[is_new] = ids + len(self.keys)
-            self.keys = pl.concat([self.keys, new.keys], rechunk=True)
+            self.keys = pl.concat([self.keys, parts.keys], rechunk=True)
         return found
 
 

@@ -1,5 +1,6 @@
 """The columns of a report that say which bin each of its rows is about."""
 
+from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,30 +13,44 @@ from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.layout import Layout
 from polars_lgbin.model.outputs import descriptions, labels
 from polars_lgbin.model.text import bound_text, make_distinct
+from polars_lgbin.runtime.caching import cached
 
 IS_RANGE = "lgbin:is_range"
 _SIDES = ("left", "right")
-_described: WeakKeyDictionary[Layout, dict[pl.DataType, tuple[object, pl.DataFrame]]] = (
-    WeakKeyDictionary()
-)
+
+
+@dataclass(frozen=True)
+class _Described:
+    names: pl.Series | None
+    table: pl.DataFrame
+
+    @cached
+    def as_text(self) -> pl.DataFrame:
+        return self.table.with_columns(bound_text(self.table[side]) for side in _SIDES)
+
+    def as_type(self, dtype: pl.DataType) -> pl.DataFrame:
+        is_ready = self.table.schema["left"] == dtype
+        return self.table if is_ready else self.table.cast(dict.fromkeys(_SIDES, dtype))
+
+
+_known: WeakKeyDictionary[Layout, dict[pl.DataType, _Described]] = WeakKeyDictionary()
 """A layout outlasts new totals, and belongs to one matcher. Only the names beside it can change."""
 
 
 def bin_rows(measured: Measured) -> pl.DataFrame:
-    """In the order of `histogram`."""
-    tables = []
+    """In the order of `histogram`. `left` and `right` are text, unless all agree on their type."""
+    found = []
     for name, model in measured.model.columns.items():
-        known, dtype = (
-            _described.setdefault(model.layout, {}),
-            model.shown_type(measured.schema[name]),
-        )
-        names, table = known.get(dtype, (..., None))
-        if table is None or names is not model.names:
-            known[dtype] = model.names, (table := _describe(model, dtype))
-        tables.append(
-            table if measured.parts == 1 else table[np.tile(np.arange(len(table)), measured.parts)]
-        )
-    return pl.concat(_unify_sides(tables))
+        known, dtype = _known.setdefault(model.layout, {}), model.shown_type(measured.schema[name])
+        described = known.get(dtype)
+        if described is None or described.names is not model.names:
+            known[dtype] = described = _Described(model.names, _describe(model, dtype))
+        found.append(described)
+    dtype, *others = {each.table.schema["left"] for each in found} - {pl.Null()} or {pl.Float64()}
+    tables = [each.as_text if others else each.as_type(dtype) for each in found]
+    if measured.parts != 1:
+        tables = [table[np.tile(np.arange(len(table)), measured.parts)] for table in tables]
+    return pl.concat(tables)
 
 
 def _describe(model: ColumnModel, dtype: pl.DataType) -> pl.DataFrame:
@@ -54,15 +69,3 @@ def _describe(model: ColumnModel, dtype: pl.DataType) -> pl.DataFrame:
         IS_RANGE: is_range,
     }
     return pl.DataFrame(described)
-
-
-def _unify_sides(tables: list[pl.DataFrame]) -> list[pl.DataFrame]:
-    """Give `left` and `right` one type in all tables: their own if they agree, and else text."""
-    dtypes = {table.schema["left"] for table in tables} - {pl.Null()}
-    if len(dtypes) > 1:
-        return [table.with_columns(bound_text(table[side]) for side in _SIDES) for table in tables]
-    dtype = dtypes.pop() if dtypes else pl.Float64()
-    return [
-        table if table.schema["left"] == dtype else table.cast(dict.fromkeys(_SIDES, dtype))
-        for table in tables
-    ]
