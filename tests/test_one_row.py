@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 from edited_binners import cases
 from frames import EXPORTED_FITS, mixed
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
@@ -35,8 +35,7 @@ def test_a_dict_agrees_on_every_type(case, output):
     if frame["x"].dtype != fitted["x"] or frame["k"].dtype != fitted["k"]:
         # A Python float does not say that it came from a narrow one.
         frame = frame.cast({pl.Float32: pl.Float64, pl.Float16: pl.Float64})
-        if fitted["x"] in (pl.Float32, pl.Float16):
-            return
+        assume(fitted["x"] not in (pl.Float32, pl.Float16))
     expected = binner.transform(frame, output)
     if output == "value" and frame["x"].dtype == pl.Datetime("ms"):
         frame, expected = (
@@ -169,3 +168,8 @@ def test_segments_in_the_hour_that_comes_twice():
     assert [binner.transform_row(row)["x"] for row in frame.to_dicts()] == [0, 1, 0, 1]
     with pytest.raises(TypeError, match="'h': a single value"):
         binner.transform_row({"h": [1], "x": 1})
+
+
+def test_a_value_beside_a_bin_that_python_cannot_hold():
+    binner = Binner.from_bounds({"day": [date.max]})
+    assert binner.transform_row({"day": date(2020, 1, 1)}, "value") == {"day": date(9999, 12, 30)}

@@ -110,14 +110,9 @@ class RowApplier:
         def step(column: pl.Series, group: int) -> pl.Series:
             if column.has_nulls():
                 return table.slice(missing[group] if group < groups else size, 1)
-            stored = (
-                column.cast(pl.Int64)
-                if is_temporal
-                else column.to_physical()
-                if is_decimal
-                else column
-            )
-            row = find()(stored.item(), min(group, groups - 1))
+            if is_temporal or is_decimal:  # A cast is quicker, but would drop a Decimal's places.
+                column = column.cast(pl.Int64) if is_temporal else column.to_physical()
+            row = find()(column.item(), min(group, groups - 1))
             return table.slice(row if group < groups else size, 1)
 
         return step

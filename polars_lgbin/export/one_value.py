@@ -84,7 +84,8 @@ class PythonFinders(dict[type, Find]):
     def __missing__(self, kind: type) -> Find:
         try:
             self[kind] = self._finder(kind)
-        except TypeError:  # The column would be refused, and `transform` says why.
+        except (TypeError, ValueError, OverflowError):
+            # The column would be refused, or some other bin's value is beyond Python's dates.
             self[kind] = self._as_a_column
         return self[kind]
 
