@@ -20,10 +20,12 @@ class _Namespace:
         self._subject = subject
 
 
-def _method(function: Callable[Concatenate[Any, P], R]) -> Callable[Concatenate[_Namespace, P], R]:
+def _method(
+    function: Callable[Concatenate[Any, P], R], convert: Callable[[Any], Any] = lambda same: same
+) -> Callable[Concatenate[_Namespace, P], R]:
     @wraps(function)
     def method(self: _Namespace, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return function(self._subject, *args, **kwargs)
+        return function(convert(self._subject), *args, **kwargs)
 
     return method
 
@@ -56,16 +58,6 @@ def _eager(
     return method
 
 
-def _on_a_frame(
-    function: Callable[Concatenate[Any, P], R],
-) -> Callable[Concatenate[_Namespace, P], R]:
-    @wraps(function)
-    def method(self: _Namespace, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return function(self._subject.to_frame(), *args, **kwargs)
-
-    return method
-
-
 @pl.api.register_series_namespace("lgbin")
 class SeriesNamespace(_Namespace):
     """The expressions, run at once. `weights` and `target` may be Series."""
@@ -77,7 +69,7 @@ class SeriesNamespace(_Namespace):
     encode = _eager(category_exprs.encode)
     cat_splits = _eager(category_exprs.cat_splits)
 
-    fit = _on_a_frame(api.fit)
+    fit = _method(api.fit, pl.Series.to_frame)
 
     def transform(
         self, binner: Binner, output: FrameOutput = "index", *, dtype: IndexType = pl.UInt32

@@ -1,7 +1,7 @@
 """Fit bins and give them to the same rows. A fit can tell each row's range at little cost."""
 
-from collections.abc import Iterator
-from typing import cast
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -43,9 +43,13 @@ def bin_numbers(
     bins = pl.Series(column.name, ranges)
     if np.count_nonzero(cuts.has_missing):
         bins = null_unless(bins, bins != _NO_RANGE)
+    return _narrowed(bins, index_type, lambda: sizes_of(cuts.offsets).max(initial=1) - 1)
+
+
+def _narrowed(bins: pl.Series, index_type: IndexType, highest_bin: Callable[[], Any]) -> pl.Series:
     if NUMPY_INDEX_TYPES[index_type] is np.uint32:
         return bins
-    check_index_type(index_type, sizes_of(cuts.offsets).max(initial=1) - 1, describe(column.name))
+    check_index_type(index_type, highest_bin() or 0, describe(bins.name))
     return bins.cast(index_type)
 
 
@@ -87,10 +91,7 @@ def _bin_columns(frame: pl.DataFrame, plan: Plan, index_type: IndexType) -> dict
         bins = bin_numbers(column, recipe, fit, "index", pl.UInt32, job.offsets)
         for at, each in enumerate(job.plans):
             own = bins.slice(at * rows, rows).alias(each.name)
-            if NUMPY_INDEX_TYPES[index_type] is not np.uint32:
-                check_index_type(index_type, cast(int, own.max() or 0), describe(each.name))
-                own = own.cast(index_type)
-            yield own
+            yield _narrowed(own, index_type, own.max)
 
     binned = fit_columns(frame, plan, grouping, apply, with_ranges=True)
     if chosen:

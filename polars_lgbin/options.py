@@ -1,5 +1,6 @@
 """The options of a fit and of its output, checked when they are given."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias, get_args
@@ -64,6 +65,15 @@ def check_choice(name: str, value: Any, choices: Any, others: str = "") -> None:
     if not isinstance(value, str) or value not in get_args(choices):
         listed = ", ".join(map(repr, get_args(choices)))
         raise ValueError(f"`{name}` must be one of {listed}{others}, not {value!r}")
+
+
+def check_settings(settings: Any) -> Mapping[str, Mapping[str, Any]]:
+    settings = settings or {}
+    if not isinstance(settings, Mapping) or not all(
+        isinstance(own, Mapping) for own in settings.values()
+    ):
+        raise TypeError("`settings` must map column names to dicts of options")
+    return settings
 
 
 def check_index_type(dtype: IndexType, highest_bin: int = 0, subject: str = "the result") -> None:

@@ -19,10 +19,8 @@ from polars_lgbin.model.intervals import Intervals
 from polars_lgbin.model.layout import Layout
 from polars_lgbin.model.points import Points
 from polars_lgbin.model.text import value_text
+from polars_lgbin.rules.greedy import ZERO
 from polars_lgbin.runtime.arrays import Floats, one_group
-
-_ZERO = float(np.float32(1e-35))
-"""LightGBM predicts as for zero on anything from `-_ZERO` to `_ZERO`."""
 
 
 def booster_model(
@@ -108,7 +106,7 @@ def _ways(feature: Feature, values: Floats) -> list[Hashable]:
     """
     thresholds = np.unique(feature.thresholds)
     ways: list[Hashable] = thresholds.searchsorted(values).tolist()
-    for is_nan, rows in ((False, np.abs(values) <= _ZERO), (True, np.isnan(values))):
+    for is_nan, rows in ((False, np.abs(values) <= ZERO), (True, np.isnan(values))):
         goes_left = feature.zero_goes_left(is_nan)
         passed = np.unique(feature.thresholds[~goes_left])
         is_plain = np.array_equal(goes_left, feature.thresholds > passed.max(initial=-np.inf))
@@ -123,15 +121,15 @@ def _numbered(ways: list[Hashable]) -> list[int]:
 
 
 def _ranges(feature: Feature) -> ColumnModel:
-    around_zero = [-_ZERO, _ZERO] * (
-        feature.takes_zero_for_missing or bool((np.abs(feature.thresholds) <= _ZERO).any())
+    around_zero = [-ZERO, ZERO] * (
+        feature.takes_zero_for_missing or bool((np.abs(feature.thresholds) <= ZERO).any())
     )
     uppers = np.unique([*feature.thresholds, *around_zero, np.inf])
-    inside = np.where(uppers == -_ZERO, np.nextafter(uppers, -np.inf), uppers)
+    inside = np.where(uppers == -ZERO, np.nextafter(uppers, -np.inf), uppers)
     *bins, of_zero, of_missing = _numbered(_ways(feature, np.append(inside, [0, np.nan])))
     parts = np.diff(bins, append=-1) != 0
     # A range holds its upper bound, but this one counts as zero.
-    edge = np.array([-_ZERO] * bool((uppers[parts] == -_ZERO).any()))
+    edge = np.array([-ZERO] * bool((uppers[parts] == -ZERO).any()))
     bounds, specials = (
         Points(each, one_group(len(each)), np.ones(1, np.bool_)) for each in (uppers[parts], edge)
     )

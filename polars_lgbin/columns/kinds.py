@@ -23,6 +23,11 @@ def is_text(dtype: pl.DataType) -> bool:
     return type(dtype) in _TEXT
 
 
+def as_plain_text(column: pl.Series) -> pl.Series:
+    """Categoricals and Enums as Strings. Any other column stays as it is."""
+    return column.cast(pl.String) if is_text(column.dtype) else column
+
+
 def is_number(dtype: pl.DataType) -> bool:
     """Whether a column can be binned by bounds."""
     return type(dtype) in _NUMBERS

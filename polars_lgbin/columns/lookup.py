@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from polars_lgbin.columns.floats import physical
 from polars_lgbin.columns.hash_index import HashIndex
-from polars_lgbin.columns.kinds import cast_or_null, is_text
+from polars_lgbin.columns.kinds import as_plain_text, cast_or_null, is_text
 from polars_lgbin.runtime.arrays import Indices, blocks
 from polars_lgbin.runtime.caching import cached
 from polars_lgbin.runtime.memory import large_empty
@@ -30,7 +30,7 @@ class Lookup:
 
     def __init__(self, known: pl.Series) -> None:
         """`known` has no repeats and no nulls."""
-        self._known = known.cast(pl.String) if is_text(known.dtype) else known
+        self._known = as_plain_text(known)
         self._by_type: dict[pl.DataType, _Held] = {}
         self.size = len(known) + 2
 

@@ -1,6 +1,6 @@
 """Column names and selectors, as users give them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -62,6 +62,15 @@ def check_name(name: str) -> None:
 def hint(name: Any, known: Iterable[str]) -> str:
     close = get_close_matches(str(name), list(known), 1)
     return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def check_options(given: Iterable[str], allowed: Sequence[str], subject: str) -> None:
+    for option in given:
+        if option not in allowed:
+            raise ValueError(
+                f"{option!r} is not an option {subject}"
+                + (hint(option, allowed) or f"; those are {', '.join(allowed)}")
+            )
 
 
 def unused_prefix(names: Iterable[str]) -> str:

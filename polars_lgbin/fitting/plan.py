@@ -14,10 +14,10 @@ from polars_lgbin.columns.kinds import (
     is_text,
     kind_of,
 )
-from polars_lgbin.columns.names import Columns, check_name, expand, hint
+from polars_lgbin.columns.names import Columns, check_name, check_options, expand, hint
 from polars_lgbin.columns.typed import by_kind
 from polars_lgbin.fitting.recipes import CategoryRecipe, NumberRecipe
-from polars_lgbin.options import CategoryRule, Unseen, check_choice, check_flag
+from polars_lgbin.options import CategoryRule, Unseen, check_choice, check_flag, check_settings
 
 _SIZES = ("max_bin", "min_data_in_bin", "method")
 _SHARED = (*_SIZES, "weights", "missing", "categorical", "special_values")
@@ -56,12 +56,8 @@ def make_plan(
     **defaults: Any,
 ) -> Plan:
     """`defaults` are the options that `settings` may override."""
-    settings = settings or {}
     check_choice("unseen", unseen, Unseen)
-    if not isinstance(settings, Mapping) or not all(
-        isinstance(own, Mapping) for own in settings.values()
-    ):
-        raise TypeError("`settings` must map column names to dicts of options")
+    settings = check_settings(settings)
     keys = expand(schema, by, "by")
     for key in keys:
         check_category_column(key, schema[key])
@@ -135,12 +131,7 @@ def _recipe(
 ) -> NumberRecipe | CategoryRecipe:
     is_categorical = check_flag("categorical", own["categorical"])
     allowed = _FOR_CATEGORIES if is_categorical else _FOR_NUMBERS
-    for option in own:
-        if option not in allowed:
-            raise ValueError(
-                f"{option!r} is not an option for {'categories' if is_categorical else 'numbers'}"
-                + (hint(option, allowed) or f"; those are {', '.join(allowed)}")
-            )
+    check_options(own, allowed, "for categories" if is_categorical else "for numbers")
     of_its_kind = {option: defaults[option].get(kind_of(dtype), ()) for option in _GIVEN_BY_KIND}
     options = defaults | of_its_kind | own
 

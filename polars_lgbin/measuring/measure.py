@@ -87,8 +87,7 @@ def remembered(measured: Measured) -> FrameModel:
     """The model that a Binner keeps. Rows that would get no bin are left out of it."""
     model = measured.model
     for column in model.columns.values():
-        assert column.totals is not None
-        if not column.totals.sums[1].any():
+        if not column.measured.sums[1].any():
             lacking = " with a target" if measured.target else ""
             raise ValueError(
                 f"there is nothing to measure, as no row{lacking} has a bin and a weight"

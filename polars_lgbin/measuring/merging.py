@@ -9,7 +9,7 @@ import polars as pl
 
 from polars_lgbin.columns.callbacks import IntoColumn
 from polars_lgbin.columns.kinds import describe, errors_about
-from polars_lgbin.columns.names import hint
+from polars_lgbin.columns.names import check_options, hint
 from polars_lgbin.measuring.measure import measure, remembered
 from polars_lgbin.measuring.request import Weights
 from polars_lgbin.measuring.search import Task, best_bins
@@ -19,7 +19,7 @@ from polars_lgbin.model.frame_model import FrameModel
 from polars_lgbin.model.joins import join_bins
 from polars_lgbin.model.layout import Layout
 from polars_lgbin.model.totals import Histogram
-from polars_lgbin.options import MergeRule
+from polars_lgbin.options import MergeRule, check_settings
 from polars_lgbin.runtime.arrays import Flags, Floats, group_ids_of, ranks_of
 from polars_lgbin.streaming.sources import Rows
 
@@ -32,7 +32,7 @@ def merge(
     rule: MergeRule,
     settings: Mapping[str, Mapping[str, Any]] | None,
 ) -> FrameModel:
-    settings = settings or {}
+    settings = check_settings(settings)
     rules = _rules(model, rule, settings)
     in_order = {
         name for name, own in settings.items() if "trend" in own and model.columns[name].is_enum
@@ -51,20 +51,13 @@ def merge(
     numbers = best_bins(
         {name: _task(columns[name], rules[name], name in in_order) for name in columns}
     )
-    merged = {
-        name: join_bins(each, numbers[name], each.layout.null_missing)
-        for name, each in columns.items()
-    }
+    merged = {name: join_bins(each, numbers[name]) for name, each in columns.items()}
     return replace(model, columns=merged)
 
 
 def _rules(
     model: FrameModel, rule: MergeRule, settings: Mapping[str, Mapping[str, Any]]
 ) -> dict[str, MergeRule]:
-    if not isinstance(settings, Mapping) or not all(
-        isinstance(own, Mapping) for own in settings.values()
-    ):
-        raise TypeError("`settings` must map column names to dicts of options")
     rules, allowed = dict.fromkeys(model.columns, rule), [each.name for each in fields(rule)]
     for name, own in settings.items():
         if name not in rules:
@@ -72,11 +65,7 @@ def _rules(
                 f"`settings` names {name!r}, which the Binner lacks{hint(name, rules)}"
             )
         with errors_about(name):
-            for option in own.keys() - set(allowed):
-                raise ValueError(
-                    f"{option!r} is not an option of `merge`"
-                    + (hint(option, allowed) or f"; those are {', '.join(allowed)}")
-                )
+            check_options(own, allowed, "of `merge`")
             rules[name], column = replace(rule, **own), model.columns[name]
             is_unordered = isinstance(column.matcher, CategoryMap) and not column.is_enum
             if is_unordered and own.get("trend") in ("descending", "peak", "valley"):
@@ -111,10 +100,9 @@ def _with_every_category(model: ColumnModel) -> ColumnModel:
 
 
 def _task(model: ColumnModel, rule: MergeRule, in_order: bool) -> Task:
-    assert model.totals is not None
-    layout, target = model.layout, model.totals.target
-    bins, ordinary, places = model.totals.by_bin(layout), model.ordinary_rows(), model.places()
-    ranked = np.lexsort((places, ~ordinary, group_ids_of(layout.row_offsets)))
+    layout, target = model.layout, model.measured.target
+    bins, ordinary, places = model.measured.by_bin(layout), model.ordinary_rows(), model.places()
+    keys: tuple[Flags | Floats, ...] = (places,)
     if isinstance(model.matcher, CategoryMap) and target != "none":
         if in_order:
             unplaced = ordinary & np.isinf(places)
@@ -122,8 +110,8 @@ def _task(model: ColumnModel, rule: MergeRule, in_order: bool) -> Task:
             places, unplaced = bins.means(), ordinary & (bins.known == 0)
             rule = replace(rule, trend="ascending")
         places = np.where(unplaced, _place_beside(bins, ordinary & ~unplaced, places), places)
-        keys = ~unplaced, np.where(ordinary, places, 0), ~ordinary
-        ranked = np.lexsort((*keys, group_ids_of(layout.row_offsets)))
+        keys = ~unplaced, np.where(ordinary, places, 0)
+    ranked = np.lexsort((*keys, ~ordinary, group_ids_of(layout.row_offsets)))
     return Task(bins, ranked, ordinary, target, rule)
 
 

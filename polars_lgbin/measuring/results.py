@@ -64,7 +64,7 @@ def results_of(measurement: Measurement, tally: Tally, order: Indices) -> dict[s
             if name in tally.rare and model.totals:
                 rows = weight.ravel(), wholes.effective_rows.ravel()
                 found = surveys.newcomers(model.totals, tally.rare[name], *rows)
-                sums[1:, :, surveys.rare_cells(model)] = found.reshape(2, *weight.shape)
+                sums[1:, :, model.rare_cells] = found.reshape(2, *weight.shape)
         elif measurement.role == "reference" and isinstance(model.matcher, Intervals):
             lowest, highest = tally.extremes.get(name, np.full((2, measurement.groups), np.inf))
             own = wholes._replace(lowest=lowest[None] + 0.0, highest=0.0 - highest[None])

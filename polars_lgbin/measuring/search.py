@@ -99,8 +99,7 @@ def pooling(model: ColumnModel) -> Task | None:
     is_fine = reduce_groups(np.add, free.astype(np.int64), layout.row_offsets) > _MOST_UNPOOLED
     if not is_fine.any():
         return None
-    assert model.totals is not None
-    weights = sum_by(model.totals.sums[0].sum(axis=0), layout.grouped_cell_rows, len(free))
+    weights = sum_by(model.measured.sums[0].sum(axis=0), layout.grouped_cell_rows, len(free))
     wholes = Wholes(*np.ones((len(Wholes._fields), layout.groups)))
     bins = Histogram(weights, weights, np.zeros(len(free)), layout.row_offsets, wholes)
     ranked = np.lexsort((model.places(), group_ids_of(layout.row_offsets)))

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin.columns.floats import to_floats, viewed_as_floats
-from polars_lgbin.columns.kinds import is_text
+from polars_lgbin.columns.kinds import as_plain_text
 from polars_lgbin.counts.exact_sums import Digits, ExactSums, some_digits
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.precision import narrowed
@@ -34,18 +34,17 @@ def extremes(rows: Placed) -> Floats:
     if group_ids is None and model.layout.extra_bins.shape[1] == 1:
         ends = _ends(column) * [1, -1]
         return np.fmin(found, ends[:, None])
-    values = np.where(model.layout.is_entry.take(cells), to_floats(column), np.inf)
+    values = np.where(model.layout.is_entry.take(cells), to_floats(column), np.nan)
     groups = np.zeros(len(values), np.intp) if group_ids is None else group_ids
-    np.minimum.at(found[0], groups, values)
-    np.minimum.at(found[1], groups, np.where(model.layout.is_entry.take(cells), -values, np.inf))
+    np.fmin.at(found[0], groups, values)
+    np.fmin.at(found[1], groups, -values)
     return found
 
 
 def beyond_the_reference(rows: Placed) -> Ints:
     """The rows below or above all the measured ones. Floats meet at the narrower width."""
     model, column, cells, group_ids = rows
-    assert model.totals is not None
-    reference = Wholes(*model.totals.wholes[:, 0])
+    reference = Wholes(*model.measured.wholes[:, 0])
     lowest, highest = (
         narrowed(narrowed(each, column.dtype), model.dtype)
         for each in (reference.lowest, reference.highest)
@@ -69,14 +68,10 @@ def _ends(column: pl.Series) -> Floats:
     return to_floats(pl.Series([stored.min(), stored.max()], dtype=stored.dtype).cast(column.dtype))
 
 
-def rare_cells(model: ColumnModel) -> Ints:
-    return model.layout.cell_offsets[1:] - 2
-
-
 def tally_rare(rows: Placed, whole_ids: Indices, weights: Digits) -> list[pl.DataFrame]:
     """The digits of each rare category's weight, in each whole."""
     model, column, cells, group_ids = rows
-    own = rare_cells(model)
+    own = model.rare_cells
     at = np.flatnonzero(cells == (int(own[0]) if group_ids is None else own.take(group_ids)))
     if not len(at):
         return []
@@ -86,9 +81,7 @@ def tally_rare(rows: Placed, whole_ids: Indices, weights: Digits) -> list[pl.Dat
     }
     found = pl.DataFrame({"whole": whole_ids[at], "category": column.gather(at), **digits})
     found = _added_up([found])
-    return [
-        found.with_columns(found["category"].cast(pl.String)) if is_text(column.dtype) else found
-    ]
+    return [found.with_columns(as_plain_text(found["category"]))]
 
 
 def joined_tallies(tallies: list[pl.DataFrame]) -> list[pl.DataFrame]:

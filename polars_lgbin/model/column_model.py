@@ -102,6 +102,17 @@ class ColumnModel:
         return flags
 
     @property
+    def measured(self) -> Totals:
+        """The totals, where they are known to be there."""
+        assert self.totals is not None
+        return self.totals
+
+    @property
+    def rare_cells(self) -> Ints:
+        """For categories, each group's cell of the rare and unseen ones. See `cell_offsets`."""
+        return self.layout.missing_cells - 1
+
+    @property
     def rare_rows(self) -> Ints:
         """For categories, each group's row of the rare and unseen ones."""
         return self.layout.row_offsets[:-1] + self.layout.extra_bins[:, 0]

@@ -21,9 +21,13 @@ from polars_lgbin.runtime.arrays import (
 )
 
 
-def _joined_layout(old: Layout, numbers: Ints, null_missing: Flags) -> tuple[Layout, Ints]:
-    """Gaps in `numbers` are closed. Also gives the new row of each old one."""
-    numbers = numbers.copy()
+def join_bins(model: ColumnModel, numbers: Ints, null_missing: Flags | None = None) -> ColumnModel:
+    """Give each row of the layout a new bin, and close the gaps in those `numbers`.
+
+    Bounds that then part no two bins are dropped. By default, missing rows show as they did.
+    """
+    old, matcher, numbers = model.layout, model.matcher, numbers.copy()
+    null_missing = old.null_missing if null_missing is None else null_missing
     numbers[old.missing_rows[null_missing]] = old.row_counts[null_missing]  # It must come last.
     starts = offsets_of(old.row_counts + 1)
     places = starts[:-1].repeat(old.row_counts) + numbers
@@ -31,15 +35,8 @@ def _joined_layout(old: Layout, numbers: Ints, null_missing: Flags) -> tuple[Lay
     used[places] = True
     destinations = used.cumsum()[places] - 1
     bins = (destinations - offsets_after(used, starts)[:-1].repeat(old.row_counts))[old.cell_rows]
-    extra_bins = bins[old.offsets[-1] :].reshape(old.groups, -1)
-    return Layout(old.offsets, bins[: old.offsets[-1]], extra_bins, null_missing), destinations
+    entry_bins, extra_bins = np.split(bins, old.offsets[-1:])
 
-
-def join_bins(model: ColumnModel, numbers: Ints, null_missing: Flags) -> ColumnModel:
-    """Give each row of the layout a new bin. Bounds that then part no two bins are dropped."""
-    old, matcher = model.layout, model.matcher
-    layout, destinations = _joined_layout(old, numbers, null_missing)
-    entry_bins = layout.entry_bins
     if isinstance(matcher, Intervals):
         kept = entry_bins != np.roll(entry_bins, -1)
         kept[old.offsets[1:] - 1] = True
@@ -49,7 +46,7 @@ def join_bins(model: ColumnModel, numbers: Ints, null_missing: Flags) -> ColumnM
         order = np.lexsort((entry_bins, group_ids_of(old.offsets)))
         matcher = replace(matcher, values=matcher.values.gather(order))
         offsets, entry_bins, entries = old.offsets, entry_bins[order], order.argsort()
-    layout = Layout.of(offsets, entry_bins, layout.extra_bins, null_missing)
+    layout = Layout.of(offsets, entry_bins, extra_bins.reshape(old.groups, -1), null_missing)
     names = None if model.names is None else _joined_names(model, destinations)
     joined = replace(model, matcher=matcher, layout=layout, names=names)
     return carried_over(model, joined, entries[: old.offsets[-1]])

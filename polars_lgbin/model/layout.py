@@ -113,6 +113,10 @@ class Layout:
         """Of the cells where they lie group after group, with each one's extras last."""
         return self.offsets + np.arange(self.groups + 1) * self.extra_bins.shape[1]
 
+    @property
+    def missing_cells(self) -> Ints:
+        return self.cell_offsets[1:] - 1
+
     @cached
     def is_entry(self) -> Flags:
         """For each cell, in the order of `cell_offsets`."""

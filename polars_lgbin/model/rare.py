@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin.columns.floats import with_one_zero
-from polars_lgbin.columns.kinds import is_text
+from polars_lgbin.columns.kinds import as_plain_text
 from polars_lgbin.columns.lookup import Lookup, pair_up
 from polars_lgbin.columns.typed import concat_exactly
 from polars_lgbin.runtime.arrays import (
@@ -39,7 +39,7 @@ class RareCategories:
         """From categories of any share, beside others up to `ceilings`."""
         ceilings, is_frequent = ceilings.copy(), shares >= FREQUENT
         np.maximum.at(ceilings, groups[~is_frequent], shares[~is_frequent])
-        values = with_one_zero(_plain(values.filter(is_frequent)))
+        values = with_one_zero(as_plain_text(values.filter(is_frequent)))
         named = pl.DataFrame(
             {"group": groups[is_frequent], "value": values, "share": shares[is_frequent]}
         )
@@ -69,7 +69,7 @@ class RareCategories:
     def joined_by(self, groups: Ints, values: pl.Series, shares: Floats) -> Self:
         return self.of(
             np.append(group_ids_of(self.offsets), groups).astype(np.int64),
-            concat_exactly([self.values, _plain(values)], "categories"),
+            concat_exactly([self.values, as_plain_text(values)], "categories"),
             np.append(self.shares, shares),
             self.ceilings,
         )
@@ -85,7 +85,3 @@ class RareCategories:
         return is_known, np.where(
             is_known, self.shares.take(at, mode="clip"), self.ceilings[groups]
         )
-
-
-def _plain(values: pl.Series) -> pl.Series:
-    return values.cast(pl.String) if is_text(values.dtype) else values

@@ -21,7 +21,6 @@ from polars_lgbin.reports.wholes import (
     for_each_bin,
     measured_or_saved,
     pooled,
-    totals_of,
     weighted_as_measured,
 )
 from polars_lgbin.streaming.sources import Rows
@@ -63,7 +62,7 @@ def bin_chart(
         )
         found.append(measure(like, compare, target, weights))
     ((name, column),) = found[0].model.columns.items()
-    totals, named = totals_of(column), found[-1].target
+    totals, named = column.measured, found[-1].target
     of_what = named.name if named and named.shown != "target" else "the target"
     look = _Look(
         name,

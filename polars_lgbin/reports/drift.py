@@ -8,7 +8,6 @@ import polars as pl
 from polars_lgbin.columns.names import Columns
 from polars_lgbin.measuring.measure import Measured, measure, with_unseen_group
 from polars_lgbin.measuring.request import Weights
-from polars_lgbin.measuring.surveys import rare_cells
 from polars_lgbin.model.category_map import CategoryMap
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.frame_model import FrameModel
@@ -18,10 +17,10 @@ from polars_lgbin.reports.wholes import (
     WHOLE,
     count,
     figure,
+    for_each_bin,
     histogram,
     pooled,
     saved,
-    totals_of,
     weighted_as_measured,
 )
 from polars_lgbin.runtime.arrays import (
@@ -54,16 +53,15 @@ def compare(
 
 def drift_figures(before: Measured, after: Measured, detail: bool) -> pl.DataFrame:
     """The report, with a `WHOLE` number in place of the column's name and the keys."""
-    columns = before.model.columns.items()
-    repeated = {
-        name: replace(each, totals=totals_of(each).repeated(after.parts)) for name, each in columns
+    columns = {
+        name: replace(each, totals=each.measured.repeated(after.parts))
+        for name, each in before.model.columns.items()
     }
-    old = histogram(after._replace(model=replace(before.model, columns=repeated)))
-    new = histogram(after)
+    repeated = after._replace(model=replace(before.model, columns=columns))
+    old, new = histogram(repeated), histogram(after)
 
     # Each whole gains a last cell, for the outside rows that its bins would hide.
-    blind = [np.tile(_blind_rows(each)[each.shown_order], after.parts) for _, each in columns]
-    outside, hidden = new.sum(new.total), new.known * np.concatenate(blind)
+    outside, hidden = new.sum(new.total), new.known * for_each_bin(repeated, _blind_rows)
     new_counts, hidden = np.maximum(new.count - hidden, 0), new.sum(hidden)
     ends, offsets = new.offsets[1:], offsets_of(sizes_of(new.offsets) + 1)
     old = old._replace(count=np.insert(old.count, ends, 0), offsets=offsets)
@@ -101,8 +99,8 @@ def _blind_rows(reference: ColumnModel) -> Flags:
 
     That is the only one that holds values, or a rare bin that holds most of them.
     """
-    layout, cells = reference.layout, totals_of(reference).sums[0, 0].copy()
-    cells[layout.cell_offsets[1:] - 1] = 0
+    layout, cells = reference.layout, reference.measured.sums[0, 0].copy()
+    cells[layout.missing_cells] = 0
     offsets = layout.row_offsets
     filled = (sum_by(cells, layout.grouped_cell_rows, offsets[-1]) > 0) & reference.ordinary_rows()
     blind = filled & (reduce_groups(np.add, filled.astype(np.int64), offsets) == 1).repeat(
@@ -110,5 +108,5 @@ def _blind_rows(reference: ColumnModel) -> Flags:
     )
     if isinstance(reference.matcher, CategoryMap):
         values = reduce_groups(np.add, cells, layout.cell_offsets)
-        blind[reference.rare_rows] |= 2 * cells[rare_cells(reference)] > values
+        blind[reference.rare_rows] |= 2 * cells[reference.rare_cells] > values
     return blind & ~layout.null_rows

@@ -13,7 +13,6 @@ from polars_lgbin.reports.wholes import (
     for_each_bin,
     has_target,
     histogram,
-    totals_of,
     with_keys,
 )
 from polars_lgbin.runtime.arrays import Flags, Floats, group_ids_of, offsets_after, reduce_groups
@@ -30,7 +29,7 @@ def summary_table(measured: Measured) -> pl.DataFrame:
         (bins.count > 0) | np.isfinite(for_each_bin(measured, ColumnModel.places))
     )
     smallest = reduce_groups(np.minimum, np.where(counted, bins.shares(), np.inf), bins.offsets)
-    missing = [totals_of(each).sums[0][:, each.layout.cell_offsets[1:] - 1] for each in columns]
+    missing = [each.measured.sums[0][:, each.layout.missing_cells] for each in columns]
     found = {
         WHOLE: pl.Series(np.arange(len(weight))),
         "bins": pl.Series(
@@ -40,7 +39,7 @@ def summary_table(measured: Measured) -> pl.DataFrame:
         "missing_share": figure(quotient(np.concatenate(missing, axis=None), weight)),
     }
     is_binary, is_number = has_target(measured, "binary"), has_target(measured, "number")
-    kinds = {totals_of(each).target for each in columns}
+    kinds = {each.measured.target for each in columns}
     wholes, freedom = bins.wholes, bins.sum((bins.known > 0).astype(float)) - 1
     if "binary" in kinds:
         found["iv"] = figure(bins.sum(bins.evidence()[1]), is_binary)

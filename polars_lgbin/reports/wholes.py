@@ -21,7 +21,7 @@ from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.frame_model import FrameModel
 from polars_lgbin.model.joins import join_bins
 from polars_lgbin.model.outputs import measured_totals
-from polars_lgbin.model.totals import Histogram, Totals
+from polars_lgbin.model.totals import Histogram
 from polars_lgbin.runtime.arrays import Flags, Floats
 from polars_lgbin.streaming.sources import Rows, schema_of
 
@@ -59,15 +59,10 @@ def weighted_as_measured(model: FrameModel, rows: Rows) -> FrameModel:
     """Rows that are set beside measured totals take the same weights, if they have that column."""
     schema, columns = schema_of(rows), {}
     for name, column in model.columns.items():
-        totals = totals_of(column)
+        totals = column.measured
         follows = not totals.weighted or totals.weights in schema
         columns[name] = replace(column, weights=totals.weights) if follows else column
     return replace(model, columns=columns)
-
-
-def totals_of(column: ColumnModel) -> Totals:
-    assert column.totals is not None
-    return column.totals
 
 
 def pooled(measured: Measured) -> Measured:
@@ -75,9 +70,7 @@ def pooled(measured: Measured) -> Measured:
     columns = measured.model.columns
     tasks = {name: pooling(column) for name, column in columns.items() if column not in _pooled}
     for name, numbers in best_bins({name: task for name, task in tasks.items() if task}).items():
-        _pooled[columns[name]] = join_bins(
-            columns[name], numbers, columns[name].layout.null_missing
-        )
+        _pooled[columns[name]] = join_bins(columns[name], numbers)
     columns = {name: _pooled.get(column, column) for name, column in columns.items()}
     return measured._replace(model=replace(measured.model, columns=columns))
 
@@ -86,7 +79,7 @@ def histogram(measured: Measured) -> Histogram:
     """Of all wholes, with their bins in the order that reports show."""
     columns = measured.model.columns.values()
     return Histogram.concat(
-        [totals_of(each).by_bin(each.layout, each.shown_order) for each in columns]
+        [each.measured.by_bin(each.layout, each.shown_order) for each in columns]
     )
 
 
@@ -102,7 +95,7 @@ def for_each_bin(
 
 def has_target(measured: Measured, *kinds: str) -> Flags:
     """For each whole, whether its target is of one of these kinds. `|` can mix them."""
-    found = [totals_of(column).target in kinds for column in measured.model.columns.values()]
+    found = [column.measured.target in kinds for column in measured.model.columns.values()]
     return np.repeat(found, measured.parts * measured.groups)
 
 
@@ -112,7 +105,7 @@ def figure(values: Floats, applies: Flags | bool = True) -> pl.Series:
 
 def count(measured: Measured, values: Floats, applies: Flags | bool = True) -> pl.Series:
     """Whole numbers, unless rows were weighted."""
-    is_weighted = any(totals_of(column).weighted for column in measured.model.columns.values())
+    is_weighted = any(column.measured.weighted for column in measured.model.columns.values())
     return figure(values, applies).cast(pl.Float64 if is_weighted else pl.Int64, strict=False)
 
 
