@@ -121,3 +121,12 @@ def test_an_install_runs_outside_the_checkout_with_nowhere_to_write(tmp_path, ro
     nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked)
     output = output_of(start(["-c", LARGE_WORK], tmp_path, PYTHONPATH=str(site), **nowhere))
     assert output == ["9999990", "True", str(site / "polars_lgbin" / "__init__.py")]
+
+
+def test_warm_up_knows_the_kernels_of_modules_that_load_late(tmp_path):
+    code = (
+        "from polars_lgbin.runtime.jit import _kernels; print(len(_kernels));"
+        " import polars_lgbin.reports.drift, polars_lgbin.measuring.merging; print(len(_kernels))"
+    )
+    before, after = output_of(start(["-c", code], tmp_path))
+    assert before == after

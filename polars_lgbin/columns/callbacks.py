@@ -1,13 +1,15 @@
 """Call Python from a query, once for many groups."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import polars as pl
 
 from polars_lgbin.columns.versions import choose_by_dtype
 
 IntoColumn: TypeAlias = str | pl.Expr | pl.Series
+Weights: TypeAlias = IntoColumn | Literal[False] | None
+"""Of a report or a merge. None stands for those of the fit, and False for none."""
 ResultType: TypeAlias = pl.DataType | Callable[[pl.DataType], pl.DataType]
 """A type, or a function from the type of the first input to it."""
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.callbacks import IntoColumn
+from polars_lgbin.columns.callbacks import IntoColumn, Weights
 from polars_lgbin.columns.names import Columns
 from polars_lgbin.measuring.measurement import Input, Measurement, Role, Tally
-from polars_lgbin.measuring.request import Request, Weights
+from polars_lgbin.measuring.request import Request
 from polars_lgbin.measuring.results import results_of
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.frame_model import FrameModel

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.callbacks import IntoColumn
+from polars_lgbin.columns.callbacks import IntoColumn, Weights
 from polars_lgbin.columns.kinds import describe, errors_about
 from polars_lgbin.columns.names import check_options, hint
 from polars_lgbin.measuring.measure import measure, remembered
-from polars_lgbin.measuring.request import Weights
 from polars_lgbin.measuring.search import Task, best_bins
 from polars_lgbin.model.category_map import CategoryMap
 from polars_lgbin.model.column_model import ColumnModel

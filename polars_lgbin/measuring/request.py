@@ -2,17 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, Self, TypeAlias
+from typing import Self
 
 import polars as pl
 
-from polars_lgbin.columns.callbacks import IntoColumn, as_expr
+from polars_lgbin.columns.callbacks import IntoColumn, Weights, as_expr
 from polars_lgbin.columns.kinds import check_category_column
 from polars_lgbin.columns.names import Columns, expand, listed, unused_prefix
 from polars_lgbin.measuring.measurement import Input
 from polars_lgbin.model.frame_model import FrameModel
-
-Weights: TypeAlias = IntoColumn | Literal[False] | None
 
 
 @dataclass(frozen=True)

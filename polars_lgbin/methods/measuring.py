@@ -1,12 +1,9 @@
-"""The methods that learn from a target."""
+"""The methods that learn from a target. Each loads its code when it is called."""
 
 from collections.abc import Mapping
 from typing import Any, Self
 
-from polars_lgbin.columns.callbacks import IntoColumn
-from polars_lgbin.measuring import merging
-from polars_lgbin.measuring.measure import measure, remembered
-from polars_lgbin.measuring.request import Weights
+from polars_lgbin.columns.callbacks import IntoColumn, Weights
 from polars_lgbin.methods.base import Base
 from polars_lgbin.options import MergeRule, Trend
 from polars_lgbin.streaming.sources import Rows
@@ -39,6 +36,8 @@ class Measuring(Base):
         >>> binner.transform(df, "mean")["age"].to_list()
         [1.0, 5.0, 5.0]
         """
+        from polars_lgbin.measuring.measure import measure, remembered
+
         measured = measure(
             self._model, frame, target, weights, role="reference", only_features=True
         )
@@ -90,5 +89,7 @@ class Measuring(Base):
         Binner of 1 column
           age  numbers  2 bins  (-inf, 23.5]  (23.5, inf]
         """
+        from polars_lgbin.measuring.merging import merge
+
         rule = MergeRule(max_bin, min_share, min_events, trend)
-        return type(self)(merging.merge(self._model, frame, target, weights, rule, settings))
+        return type(self)(merge(self._model, frame, target, weights, rule, settings))

@@ -1,18 +1,13 @@
-"""The reports of a Binner."""
+"""The reports of a Binner. Each loads its code when it is called, which keeps the import short."""
 
 from typing import TYPE_CHECKING
 
 import polars as pl
 
-from polars_lgbin.columns.callbacks import IntoColumn
+from polars_lgbin.columns.callbacks import IntoColumn, Weights
 from polars_lgbin.columns.names import Columns
-from polars_lgbin.measuring.request import Weights
 from polars_lgbin.methods.base import Base
 from polars_lgbin.options import check_flag
-from polars_lgbin.reports.drift import compare, drift_figures
-from polars_lgbin.reports.summary import summary_table
-from polars_lgbin.reports.table import bin_table
-from polars_lgbin.reports.wholes import measured_or_saved, pooled, with_keys
 from polars_lgbin.streaming.sources import Rows
 
 if TYPE_CHECKING:
@@ -56,6 +51,9 @@ class Reporting(Base):
         >>> table.select("label", "count").rows()
         [('(-inf, 18]', 0), ('(18, inf]', 2), ('missing', 1)]
         """
+        from polars_lgbin.reports.table import bin_table
+        from polars_lgbin.reports.wholes import measured_or_saved
+
         return bin_table(measured_or_saved(self._model, frame, target, weights, by))
 
     def summary(
@@ -91,6 +89,9 @@ class Reporting(Base):
         >>> summary.select("column", "bins", pl.col("iv").round(2), "trend").rows()
         [('age', 2, 0.46, 'descending')]
         """
+        from polars_lgbin.reports.summary import summary_table
+        from polars_lgbin.reports.wholes import measured_or_saved, pooled
+
         check_flag("pool", pool)
         measured = measured_or_saved(self._model, frame, target, weights, by, only_features=True)
         return summary_table(pooled(measured) if pool else measured)
@@ -132,6 +133,9 @@ class Reporting(Base):
         >>> Binner.from_bounds({"age": [18]}).measure(df).drift(df).rows()
         [('age', 0.0, 0.02, 0.0)]
         """
+        from polars_lgbin.reports.drift import compare, drift_figures
+        from polars_lgbin.reports.wholes import with_keys
+
         pool, detail = check_flag("pool", pool), check_flag("detail", detail)
         if current is None:
             reference, current = None, reference
@@ -208,6 +212,7 @@ class Reporting(Base):
         >>> df = pl.DataFrame({"age": [10, 40, 40, 40], "week": [1, 1, 2, 2]})
         >>> chart = Binner.from_bounds({"age": [18]}).measure(df).plot_drift(df, by="week")
         """
+        from polars_lgbin.reports.drift import compare
         from polars_lgbin.reports.drift_chart import drift_chart
 
         model = self._model if columns is None else self._model.select([columns], "columns")

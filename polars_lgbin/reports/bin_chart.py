@@ -7,9 +7,8 @@ import altair as alt
 import numpy as np
 import polars as pl
 
-from polars_lgbin.columns.callbacks import IntoColumn
+from polars_lgbin.columns.callbacks import IntoColumn, Weights
 from polars_lgbin.measuring.measure import Measured, measure, with_unseen_group
-from polars_lgbin.measuring.request import Weights
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.frame_model import FrameModel
 from polars_lgbin.model.intervals import Intervals

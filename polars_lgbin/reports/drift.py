@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from polars_lgbin.columns.callbacks import Weights
 from polars_lgbin.columns.names import Columns
 from polars_lgbin.measuring.measure import Measured, measure, with_unseen_group
-from polars_lgbin.measuring.request import Weights
 from polars_lgbin.model.category_map import CategoryMap
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.frame_model import FrameModel

@@ -9,13 +9,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_lgbin.columns.callbacks import IntoColumn
+from polars_lgbin.columns.callbacks import IntoColumn, Weights
 from polars_lgbin.columns.floats import null_unless
 from polars_lgbin.columns.kinds import errors_about
 from polars_lgbin.columns.lists import frame_of
 from polars_lgbin.columns.names import Columns
 from polars_lgbin.measuring.measure import Measured, measure
-from polars_lgbin.measuring.request import Weights
 from polars_lgbin.measuring.search import best_bins, pooling
 from polars_lgbin.model.column_model import ColumnModel
 from polars_lgbin.model.frame_model import FrameModel
