@@ -16,7 +16,7 @@ import polars_lgbin as lgbin
 from benches.data import size
 from benches.job import STREAMS, generated
 from benches.timing import in_new_process, limit, ms, race, ratio
-from polars_lgbin.streaming.sources import scan_partition
+from polars_lgbin._core.batches import scan_partition
 
 FIRST_CALLS = [
     *(

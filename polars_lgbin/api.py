@@ -1,31 +1,39 @@
 """The typed functions behind `DataFrame.lgbin` and `LazyFrame.lgbin`."""
 
 from collections.abc import Iterable, Mapping
+from importlib import import_module
 from inspect import Parameter, signature
 from typing import Any, overload
 
+import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
+from polars_lgbin import expressions
+from polars_lgbin._core.arrays import one_group
+from polars_lgbin._core.batches import LazySource, Rows, schema_of
+from polars_lgbin._core.callbacks import IntoColumn
+from polars_lgbin._core.inputs import Columns, Frame, check_frame, columns_come_last, read_typed
+from polars_lgbin._core.kernels import load_all_kernels
+from polars_lgbin._fit.frames import bin_in_memory, fit_in_memory
+from polars_lgbin._fit.plan import Plan, make_plan
+from polars_lgbin._greedy.counts import Counts
+from polars_lgbin._greedy.cuts import apply_rule
+from polars_lgbin._greedy.weights import make_exact
+from polars_lgbin._lightgbm.params import fit_options
+from polars_lgbin._streaming.passes import fit_streamed
 from polars_lgbin.binner import Binner
-from polars_lgbin.columns.callbacks import IntoColumn
-from polars_lgbin.columns.names import Columns, columns_come_last
-from polars_lgbin.expressions import number_exprs
-from polars_lgbin.fitting.in_memory import fit_in_memory
-from polars_lgbin.fitting.plan import Plan, make_plan
-from polars_lgbin.model.frame_model import Frame
-from polars_lgbin.one_step import bin_in_memory
 from polars_lgbin.options import (
     Counting,
     FrameOutput,
     IndexType,
     Method,
     Missing,
+    NumberRule,
     Output,
     Unseen,
     check_flag,
 )
-from polars_lgbin.streaming.passes import fit_streamed
-from polars_lgbin.streaming.sources import LazySource, Rows, schema_of
 
 
 @columns_come_last
@@ -287,7 +295,7 @@ def bin(data: Any, /, *args: Any, **options: Any) -> Any:
     >>> df.select(bin("x", 2, 1)).equals(bin(df, max_bin=2, min_data_in_bin=1))
     True
     """
-    function: Any = bin_frame if isinstance(data, pl.DataFrame | pl.LazyFrame) else number_exprs.bin
+    function: Any = bin_frame if isinstance(data, pl.DataFrame | pl.LazyFrame) else expressions.bin
     return function(data, *args, **options)
 
 
@@ -295,7 +303,7 @@ def _show_both_signatures() -> None:
     """`help` and notebooks do not read overloads, and would show only `*args, **options`."""
     own = signature(bin)
     for_column, for_frame = (
-        dict(list(signature(each).parameters.items())[1:]) for each in (number_exprs.bin, bin_frame)
+        dict(list(signature(each).parameters.items())[1:]) for each in (expressions.bin, bin_frame)
     )
     others = [
         option.replace(kind=Parameter.KEYWORD_ONLY)
@@ -307,3 +315,89 @@ def _show_both_signatures() -> None:
 
 
 _show_both_signatures()
+
+
+def fit_like_lightgbm(
+    frame: pl.DataFrame | pl.LazyFrame,
+    params: Mapping[str, Any],
+    categorical: Columns | int | Iterable[str | int] | None = None,
+    *,
+    missing: Missing = "auto",
+) -> Binner:
+    """The bins that `lightgbm.Dataset(frame, params=params)` makes.
+
+    Every column is a feature, in order. Parameters that do not touch binning are ignored.
+    `categorical` is the Dataset's `categorical_feature`: names or positions, which replace those in
+    `params` unless there are none. With `missing="null"`, missing values stay null, so that a
+    model trained on the bins can still send them either way.
+
+    Examples
+    --------
+    >>> df = pl.DataFrame({"x": [1, 2, 8, 9, None]})
+    >>> fit_like_lightgbm(df, {"max_bins": 4, "min_data_in_bin": 2, "num_leaves": 7})["x"].bounds
+    [1.0000000180025095e-35, 5.000000000000001, inf, nan]
+    """
+    schema = check_frame(frame).collect_schema()  # type: ignore[type-var]
+    return fit(frame, schema.names(), missing=missing, **fit_options(schema, params, categorical))
+
+
+def warm_up() -> None:
+    """Load or compile every kernel now, and use them from here on.
+
+    Without this, a process runs without kernels until its work would have repaid their cost. Call
+    it in a server or a benchmark, or once after an install to fill Numba's cache.
+
+    Examples
+    --------
+    >>> warm_up()
+    """
+    # These two are otherwise imported on first use, and they have kernels too.
+    import_module("polars_lgbin._measure.exact_sums")
+    import_module("polars_lgbin._merge.search")
+    load_all_kernels()
+
+
+def greedy_find_bin(
+    distinct_values: ArrayLike, counts: ArrayLike, max_bin: int, min_data_in_bin: int = 3
+) -> list[float]:
+    """Run the greedy rule on values that are counted already.
+
+    Parameters
+    ----------
+    distinct_values
+        Strictly ascending. Dates count seconds.
+    counts
+        The rows of each value. Values with none drop out.
+    max_bin, min_data_in_bin
+        As in `fit_bounds`.
+
+    Returns
+    -------
+    list of float
+        Upper bounds, at the rule's own midpoints, ending in `inf`.
+
+    Examples
+    --------
+    >>> greedy_find_bin([0, 1, 2, 4], [1, 4, 4, 1], max_bin=3, min_data_in_bin=0)
+    [0.5, 1.5, inf]
+    """
+    rule = NumberRule.parse(max_bin, min_data_in_bin, "greedy", [])
+    values, rows = (
+        read_typed(distinct_values, "distinct_values").values,
+        np.asarray(counts, np.float64),
+    )
+    if values.ndim != 1 or values.shape != rows.shape:
+        raise ValueError(
+            "`distinct_values` and `counts` must be flat and of one length,"
+            f" not of shapes {values.shape} and {rows.shape}"
+        )
+    if np.isnan(values).any() or (values[1:] <= values[:-1]).any():
+        raise ValueError(
+            "`distinct_values` must be sorted in strictly ascending order, without NaN"
+        )
+    if not (np.isfinite(rows) & (rows >= 0)).all():
+        raise ValueError("`counts` must be finite and not negative")
+    values, rows = values[rows > 0], rows[rows > 0]
+    rows = make_exact(rows, one_group(len(rows)))[0]
+    counted = Counts(values, values, rows, one_group(len(values)), np.zeros(1), np.ones(1))
+    return apply_rule(counted, rule).cuts.uppers.tolist()

@@ -2,43 +2,67 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Self, get_args
 from weakref import WeakValueDictionary
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
-from polars_lgbin.boosters.booster_bins import booster_model
+from polars_lgbin._bins import edits
+from polars_lgbin._bins.edits import typed_model
+from polars_lgbin._bins.model import ColumnModel, FrameModel
+from polars_lgbin._bins.ranges import Intervals, read_bounds, read_specials
+from polars_lgbin._core.arrays import one_group
+from polars_lgbin._core.batches import Rows
+from polars_lgbin._core.callbacks import IntoColumn, Weights
+from polars_lgbin._core.dtypes import describe, errors_about, kind_of
+from polars_lgbin._core.files import write_whole
+from polars_lgbin._core.forks import note_polars_threads
+from polars_lgbin._core.inputs import (
+    Columns,
+    Frame,
+    by_kind,
+    check_frame,
+    check_name,
+    read_typed,
+    unwrap_fit,
+)
+from polars_lgbin._core.series import frame_of
+from polars_lgbin._lightgbm.boosters import booster_model
+from polars_lgbin._lightgbm.params import write_forced_bins
+from polars_lgbin._reports.printing import as_html, as_text
+from polars_lgbin._saving.document import dump_model, load_model
+from polars_lgbin._transform.appliers import FrameApplier, bins_to_values
 from polars_lgbin.column_bins import CategoryBins, NumberBins
-from polars_lgbin.columns.kinds import describe, kind_of
-from polars_lgbin.columns.lists import frame_of
-from polars_lgbin.columns.names import Columns, check_name
-from polars_lgbin.columns.typed import by_kind, read_typed
-from polars_lgbin.export import document
-from polars_lgbin.export.forced_bins import write_forced_bins
-from polars_lgbin.expressions.list_inputs import unwrap_fit
-from polars_lgbin.methods.applying import Applying
-from polars_lgbin.methods.editing import Editing
-from polars_lgbin.methods.measuring import Measuring
-from polars_lgbin.methods.reporting import Reporting
-from polars_lgbin.model.frame_model import FrameModel
-from polars_lgbin.model.intervals import Intervals
-from polars_lgbin.model.number_input import read_bounds, read_specials, typed_model
-from polars_lgbin.options import BuiltInOutput, Missing
-from polars_lgbin.reports.printing import as_html, as_text
-from polars_lgbin.runtime.arrays import one_group
-from polars_lgbin.runtime.files import write_whole
-from polars_lgbin.runtime.forks import note_polars_threads
+from polars_lgbin.options import (
+    BuiltInOutput,
+    FrameOutput,
+    IndexType,
+    MergeRule,
+    Missing,
+    SqlDialect,
+    Trend,
+    check_choice,
+    check_flag,
+    check_values_name,
+)
+
+if TYPE_CHECKING:
+    from polars_lgbin._reports.charts import Chart
+    from polars_lgbin._transform.one_row import RowApplier
 
 _MOST_CELLS_TO_PREPARE = 250_000
 """A fork should not wait long for the tables of a Binner that may never be given a single row."""
 _alive: "WeakValueDictionary[int, Binner]" = WeakValueDictionary()
 
 
-class Binner(Editing, Measuring, Applying, Reporting):
+class Binner:
     """The fitted bins of a frame's columns. It never changes, so threads may share it.
 
     Get one from `fit`, `load`, `from_bounds` or `from_booster`. `binner[column]` gives a column's
@@ -53,7 +77,12 @@ class Binner(Editing, Measuring, Applying, Reporting):
     """
 
     def __init__(self, model: FrameModel) -> None:
-        super().__init__(model)
+        if not isinstance(model, FrameModel):
+            raise TypeError("get a Binner from `fit`, `Binner.load` or `Binner.from_bounds`")
+        self._model = model
+        self._appliers: dict[tuple[Any, ...], FrameApplier] = {}
+        self._row_appliers: dict[FrameApplier, RowApplier] = {}
+        self._row_functions: dict[str, Callable[[Mapping[str, Any]], dict[str, Any]]] = {}
         _alive[id(self)] = self
         note_polars_threads(likely=True)  # A server that forks from C may skip Python's hooks.
 
@@ -234,6 +263,754 @@ class Binner(Editing, Measuring, Applying, Reporting):
             lists = [*segments.keys, *(each.head(len(segments)) for each in lists)]
         return frame_of(lists)
 
+    def transform(
+        self,
+        frame: Frame,
+        output: FrameOutput = "index",
+        suffix: str | None = None,
+        *,
+        dtype: IndexType = pl.UInt32,
+    ) -> Frame:
+        """Bin the fitted columns.
+
+        Parameters
+        ----------
+        frame
+            It must hold the fitted columns and keys.
+        output
+            `"index"`, `"label"`, `"interval"`; `"one_hot"` for a UInt8 column for each bin;
+            `"value"` for a value that lies in the bin; `"woe"` or `"mean"` of the measured rows;
+            or a name given to `with_values`.
+        suffix
+            Keep the columns, and add their bins under names with this suffix.
+        dtype
+            The integer type of the bins.
+
+        Returns
+        -------
+        DataFrame or LazyFrame
+            As `frame` is. A LazyFrame stays lazy and streams.
+
+        Examples
+        --------
+        >>> binner = Binner.from_bounds({"age": [18, 65]})
+        >>> binner.transform(pl.DataFrame({"age": [40, None]})).rows()
+        [(1,), (None,)]
+        """
+        applier = self._applier(output, suffix, dtype)
+        if isinstance(frame, pl.LazyFrame):
+            return applier.lazily(frame)
+        if len(check_frame(frame)) == 1 and (rows := self._for_rows(applier)).suits_frames:
+            return rows.to_frame(frame)
+        return applier.eagerly(frame)
+
+    def transform_row(
+        self, row: Mapping[str, Any], output: FrameOutput = "index"
+    ) -> dict[str, Any]:
+        """Bin one row in plain Python, as a server would for each request.
+
+        Parameters
+        ----------
+        row
+            A value for each fitted column and key. None and NaN are missing.
+        output
+            As in `transform`, but not `"one_hot"` or `"interval"`.
+
+        Returns
+        -------
+        dict
+            A copy of the row, with the fitted columns binned.
+
+        Examples
+        --------
+        >>> Binner.from_bounds({"age": [18, 65]}).transform_row({"id": 7, "age": 40}, "label")
+        {'id': 7, 'age': '(18, 65]'}
+        """
+        try:
+            apply = self._row_functions[output]
+        except (KeyError, TypeError):
+            apply = self._for_rows(self._applier(output, None, pl.UInt32)).to_dict
+            self._row_functions[output] = apply
+        return apply(row)
+
+    def inverse_transform(self, binned: Frame) -> Frame:
+        """Turn bin numbers into a value that lies in each bin, as the output `"value"` does.
+
+        Parameters
+        ----------
+        binned
+            A result of `transform`, with the keys of any segments.
+
+        Returns
+        -------
+        DataFrame or LazyFrame
+            As `binned` is, in the fitted types. A bin of only missing or rare rows gives null.
+
+        Examples
+        --------
+        >>> binner = Binner.from_bounds({"age": [18, 66]})
+        >>> binner.inverse_transform(pl.DataFrame({"age": [1]})).item()
+        42.0
+        """
+        return bins_to_values(self._applier("value", None, pl.UInt32), binned)
+
+    def exprs(
+        self,
+        native: bool = False,
+        *,
+        output: FrameOutput = "index",
+        suffix: str | None = None,
+        dtype: IndexType = pl.UInt32,
+    ) -> list[pl.Expr]:
+        """Write the transform as expressions.
+
+        Parameters
+        ----------
+        native
+            Use only Polars' own functions. They are slower, but run without this package.
+            Each column must then have the fitted type, or a wider one.
+        output, suffix, dtype
+            As in `transform`.
+
+        Returns
+        -------
+        list of Expr
+            One for each result column.
+
+        Examples
+        --------
+        >>> pl.DataFrame({"age": [40]}).select(Binner.from_bounds({"age": [18]}).exprs()).item()
+        1
+        """
+        from polars_lgbin._transform.native import native_exprs
+
+        applier = self._applier(output, suffix, dtype)
+        return native_exprs(applier) if native else applier.exprs()
+
+    def to_sql(
+        self,
+        table: str | Sequence[str],
+        dialect: SqlDialect = "duckdb",
+        *,
+        output: FrameOutput = "index",
+        suffix: str | None = None,
+        keep: Sequence[str] = (),
+    ) -> str:
+        """Write the transform as SQL. It needs the `sql` extra.
+
+        Parameters
+        ----------
+        table
+            A name, or the parts of one such as `("schema", "table")`.
+        dialect
+            The engine that will run it.
+        output
+            As in `transform`, but not `"one_hot"` or `"interval"`.
+        suffix
+            Select all of the table's columns, and add the bins under names with this suffix.
+        keep
+            Without a suffix, other columns to select before the keys and the bins.
+
+        Returns
+        -------
+        str
+            One SELECT of `sql_exprs`. It gives the bins of `transform`, where each column has the
+            fitted type or a wider one.
+
+        Examples
+        --------
+        >>> query = Binner.from_bounds({"age": [18]}).to_sql("people", "sqlite", keep=["id"])
+        """
+        from polars_lgbin._sql.dialects import dialect_named
+        from polars_lgbin._sql.query import select_bins
+
+        check_choice("dialect", dialect, SqlDialect)
+        applier = self._applier(output, suffix, pl.UInt32)
+        return select_bins(applier, table, dialect_named(dialect, in_select=True), keep)
+
+    def sql_exprs(
+        self, dialect: SqlDialect = "duckdb", *, output: FrameOutput = "index"
+    ) -> dict[str, str]:
+        """Write each column's transform as a SQL expression. It needs the `sql` extra.
+
+        Parameters
+        ----------
+        dialect, output
+            As in `to_sql`.
+
+        Returns
+        -------
+        dict
+            A CASE for each column, with no alias: for a dbt model, Spark's `selectExpr` or a sum.
+
+        Examples
+        --------
+        >>> print(Binner.from_bounds({"age": [18]}).sql_exprs("spark")["age"])
+        CASE
+          WHEN `age` IS NULL OR isnan(`age`) THEN NULL
+          WHEN `age` <= 18 THEN 0
+          ELSE 1
+        END
+        """
+        from polars_lgbin._sql.dialects import dialect_named
+        from polars_lgbin._sql.query import case_exprs
+
+        check_choice("dialect", dialect, SqlDialect)
+        return case_exprs(self._applier(output, None, pl.UInt32), dialect_named(dialect))
+
+    def _applier(self, output: FrameOutput, suffix: str | None, dtype: IndexType) -> FrameApplier:
+        key = repr(output), repr(suffix), repr(dtype)
+        if key not in self._appliers:
+            self._appliers[key] = FrameApplier(self._model, output, suffix, dtype)
+        return self._appliers[key]
+
+    def _for_rows(self, applier: FrameApplier) -> "RowApplier":
+        if applier not in self._row_appliers:
+            from polars_lgbin._transform.one_row import RowApplier
+
+            self._row_appliers[applier] = RowApplier(applier)
+        return self._row_appliers[applier]
+
+    def with_bounds(
+        self,
+        column: str,
+        bounds: Iterable[Any],
+        *,
+        left_closed: bool | None = None,
+        segment: Any = ...,
+    ) -> Self:
+        """Give a numeric column other bounds.
+
+        Special values and missing rows keep their bins, after the new ranges. The column's joins
+        and labels are undone, as they were for other bins.
+
+        Parameters
+        ----------
+        column
+            Its name.
+        bounds
+            Ascending bounds.
+        left_closed
+            As in `bucketize`. By default, as the column is now.
+        segment
+            A key, or a tuple of keys, to edit one segment alone. By default, all.
+
+        Returns
+        -------
+        Binner
+            A new one.
+
+        Examples
+        --------
+        >>> Binner.from_bounds({"age": [18]}).with_bounds("age", [21])["age"].labels
+        ['(-inf, 21]', '(21, inf]']
+        """
+        old = self._model.column(column).matcher
+        if not isinstance(old, Intervals):
+            raise TypeError(f"{describe(column)} is categorical, so it has no bounds")
+        closed = old.left_closed if left_closed is None else left_closed
+        if closed != old.left_closed and segment is not ...:
+            raise ValueError(f"`left_closed` holds for all segments of {describe(column)}, not one")
+
+        def edit(model: ColumnModel) -> ColumnModel:
+            typed = read_typed(unwrap_fit(bounds, "bounds"), "bounds")
+            new = read_bounds(typed, one_group(len(typed.values)), "`bounds`", old.specials, closed)
+            return edits.with_bounds(model, column, new)
+
+        return self._rebinned(column, segment, edit)
+
+    def with_groups(
+        self, column: str, groups: Iterable[Iterable[Any]], *, segment: Any = ...
+    ) -> Self:
+        """Choose a categorical column's bins.
+
+        Parameters
+        ----------
+        column
+            Its name.
+        groups
+            The categories of bins 1, 2 and so on. Special values that are left out keep a bin
+            each, and all else is bin 0.
+        segment
+            A key, or a tuple of keys, to edit one segment alone. By default, all.
+
+        Returns
+        -------
+        Binner
+            A new one.
+
+        Examples
+        --------
+        >>> binner = pl.DataFrame({"city": list("ABCD")}).lgbin.fit()
+        >>> binner.with_groups("city", [["A", "B"], ["C"]])["city"].labels
+        ['(other)', 'A, B', 'C']
+        """
+        if isinstance(self._model.column(column).matcher, Intervals):
+            raise TypeError(
+                f"{describe(column)} is binned as numbers, so it has no categories to group;"
+                " use `with_merged`, or fit it as `categorical`"
+            )
+        return self._edited(column, segment, lambda model: edits.with_groups(model, column, groups))
+
+    def with_merged(self, column: str, bins: Iterable[int | None], *, segment: Any = ...) -> Self:
+        """Join bins into one. The bins are then numbered from 0 again, with no gaps.
+
+        Parameters
+        ----------
+        column
+            Its name.
+        bins
+            The numbers of neighbouring ranges or of any categories, along with those of any
+            special values. None stands for the missing rows.
+        segment
+            A key, or a tuple of keys, to edit one segment alone. By default, all.
+
+        Returns
+        -------
+        Binner
+            A new one.
+
+        Examples
+        --------
+        >>> Binner.from_bounds({"age": [18, 65]}).with_merged("age", [1, 2, None])["age"].labels
+        ['(-inf, 18]', '(18, inf] or missing']
+        """
+        return self._rebinned(column, segment, lambda model: edits.with_merged(model, bins))
+
+    def with_labels(self, column: str, labels: Iterable[str], *, segment: Any = ...) -> Self:
+        """Name a column's bins.
+
+        Parameters
+        ----------
+        column
+            Its name.
+        labels
+            A different text for each bin, from bin 0. The last bins, those of special values and
+            missing rows, may be left out.
+        segment
+            A key, or a tuple of keys, to edit one segment alone. By default, all.
+
+        Returns
+        -------
+        Binner
+            A new one.
+
+        Examples
+        --------
+        >>> binner = Binner.from_bounds({"age": [18]}).with_labels("age", ["child", "adult"])
+        >>> binner.transform(pl.DataFrame({"age": [40]}), "label").item()
+        'adult'
+        """
+        return self._edited(column, segment, lambda model: edits.with_labels(model, labels))
+
+    def with_values(
+        self, name: str, values: Mapping[str, Iterable[float]], *, segment: Any = ...
+    ) -> Self:
+        """Give each bin a number of your own, such as a scorecard's points.
+
+        Parameters
+        ----------
+        name
+            It becomes an `output`, and a column of `table`.
+        values
+            For each column, a number for each of its rows in `table`, the missing rows' too.
+        segment
+            A key, or a tuple of keys, to edit one segment alone. By default, all.
+
+        Returns
+        -------
+        Binner
+            A new one.
+
+        Examples
+        --------
+        >>> binner = Binner.from_bounds({"age": [18]}).with_values("points", {"age": [10, 25, 0]})
+        >>> binner.transform(pl.DataFrame({"age": [40, None]}), "points").rows()
+        [(25.0,), (0.0,)]
+        """
+        check_values_name(name)
+        if not isinstance(values, Mapping) or not values:
+            raise ValueError("`values` must be a dict with at least one column")
+        segments, columns = self._model.segments, {}
+        has_unseen_row = segment is ... and segments is not None and segments.unseen == "null"
+        for column, numbers in values.items():
+            edit = partial(
+                edits.with_values, name=name, given=numbers, may_end_in_unseen=has_unseen_row
+            )
+            columns[column] = self._edited_column(column, segment, edit)
+        return type(self)(replace(self._model, columns=self._model.columns | columns))
+
+    def _rebinned(
+        self, column: str, segment: Any, edit: Callable[[ColumnModel], ColumnModel]
+    ) -> Self:
+        """Once a column is measured, no change of its bins changes its drift."""
+        old, new = self._model.column(column), self._edited_column(column, segment, edit)
+        if old.totals is not None and new is not old:
+            new = replace(new, monitor=old.with_monitor().monitor)
+        return type(self)(replace(self._model, columns=self._model.columns | {column: new}))
+
+    def _edited(
+        self, column: str, segment: Any, edit: Callable[[ColumnModel], ColumnModel]
+    ) -> Self:
+        model = self._edited_column(column, segment, edit)
+        return type(self)(replace(self._model, columns=self._model.columns | {column: model}))
+
+    def _edited_column(
+        self, column: str, segment: Any, edit: Callable[[ColumnModel], ColumnModel]
+    ) -> ColumnModel:
+        model, segments = self._model.column(column), self._model.segments
+        with errors_about(column):
+            if segment is ...:
+                return edit(model)
+            if segments is None:
+                raise ValueError("the Binner has no segments, so leave out `segment`")
+            key = tuple(segment) if isinstance(segment, tuple | list) else (segment,)
+            return edits.in_one_group(model, segments.group_of(key, or_overall=False), edit)
+
+    def measure(
+        self, frame: Rows, target: IntoColumn | None = None, *, weights: Weights = None
+    ) -> Self:
+        """Remember each bin's totals, in one pass. They serve outputs, reports and drift.
+
+        Parameters
+        ----------
+        frame
+            It must hold the fitted columns and keys. A LazyFrame is streamed.
+        target
+            A name or an expression, for the outputs `"woe"` and `"mean"`.
+        weights
+            A name or an expression. By default, the weights of the fit; False for none. Integers
+            count rows, and other numbers say only how much each row matters.
+
+        Returns
+        -------
+        Binner
+            A new one, without the weights column or any that the target is made from.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"age": [10, 40, 50], "spend": [1, 4, 6]})
+        >>> binner = Binner.from_bounds({"age": [18]}).measure(df, "spend")
+        >>> binner.transform(df, "mean")["age"].to_list()
+        [1.0, 5.0, 5.0]
+        """
+        from polars_lgbin._measure.measure import measure, remembered
+
+        measured = measure(
+            self._model, frame, target, weights, role="reference", only_features=True
+        )
+        return type(self)(remembered(measured))
+
+    def merge(
+        self,
+        frame: Rows,
+        target: IntoColumn | None = None,
+        *,
+        max_bin: int = 10,
+        min_share: float = 0.05,
+        min_events: float = 0,
+        trend: Trend = "auto",
+        significance: float | None = 0.05,
+        min_z: float = 1.0,
+        digits: int | None = None,
+        join_small: bool = False,
+        weights: Weights = None,
+        settings: Mapping[str, Mapping[str, Any]] | None = None,
+    ) -> Self:
+        """Join each column's bins into the best few, exactly, and `measure` them.
+
+        Parameters
+        ----------
+        frame, weights
+            As in `measure`.
+        target
+            A name or an expression. The bins get the highest information value for a Boolean or
+            0/1 one, and the least squared error for any other. With none, the most even shares.
+        max_bin
+            The most bins, besides those of special values, missing rows and unseen categories.
+        min_share
+            The least share of its segment's weight that each of them holds.
+        min_events
+            The least events, and the least non-events, that each of them holds.
+        trend
+            Of the target's mean from bin to bin: `"ascending"`, `"descending"`, `"monotonic"` for
+            the better of those, `"peak"`, `"valley"` or `"any"`. `"auto"` is monotonic unless a
+            turn is clearly better. Categories are ordered by that mean, but under any other trend
+            than `"auto"` an Enum keeps its declared order.
+        significance
+            A column becomes one bin if its p-value, as a whole, is above this. None skips the test.
+        min_z
+            About how many standard errors a cut's two sides must differ by.
+        digits
+            Move the cuts to this many significant digits first. Forced and temporal ones stay.
+        join_small
+            Join missing rows, special values and rare categories to the bin of the nearest mean,
+            where they are under `min_share`.
+        settings
+            Any of those eight for single columns, as `{"age": {"trend": "valley"}}`, and
+            `forced_bounds`, which stay as those of the fit do.
+
+        Returns
+        -------
+        Binner
+            A new one, without the weights column or any that the target is made from.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"age": [20, 30, 40, 50] * 10, "bad": [1, 1, 0, 0] * 9 + [0, 1] * 2})
+        >>> df.lgbin.fit().merge(df, "bad")
+        Binner of 1 column
+          age  numbers  2 bins  (-inf, 35]  (35, inf]
+        """
+        from polars_lgbin._merge.merge import merge_bins
+
+        rule = MergeRule(
+            max_bin, min_share, min_events, trend, significance, min_z, digits, join_small
+        )
+        return type(self)(merge_bins(self._model, frame, target, weights, rule, settings))
+
+    def with_points(
+        self,
+        coefficients: Mapping[str, float] | ArrayLike,
+        intercept: ArrayLike,
+        *,
+        points: float = 600,
+        odds: float = 50,
+        pdo: float = 20,
+    ) -> Self:
+        """Turn a logistic regression of the event on the `"woe"` output into a scorecard.
+
+        Parameters
+        ----------
+        coefficients
+            One for each column, as a dict or in the order of `columns`.
+        intercept
+            The regression's. Both may come as scikit-learn has them.
+        points, odds
+            A score of `points` means odds of `odds` to 1 against the event.
+        pdo
+            The points that double those odds.
+
+        Returns
+        -------
+        Binner
+            A new one with the output `"points"`: whole numbers, whose sum is a row's score.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"age": [10, 10, 10, 40, 40, 40], "bad": [1, 1, 0, 1, 0, 0]})
+        >>> card = Binner.from_bounds({"age": [18]}).measure(df, "bad").with_points([-1], 0, odds=1)
+        >>> card.transform_row({"age": 40}, "points")
+        {'age': 620.0}
+        """
+        from polars_lgbin._merge.scorecard import scorecard_points
+
+        return type(self)(scorecard_points(self._model, coefficients, intercept, points, odds, pdo))
+
+    def table(
+        self,
+        frame: Rows | None = None,
+        target: IntoColumn | None = None,
+        *,
+        by: Columns | None = None,
+        weights: Weights = None,
+    ) -> pl.DataFrame:
+        """Count the rows of each bin, in one pass.
+
+        Parameters
+        ----------
+        frame
+            It must hold the fitted columns and keys. By default, the measured totals are shown, in
+            which any `"overall"` bins hold all rows.
+        target
+            Adds its `mean`, leaving out rows where it is null or NaN. A Boolean or 0/1 one also
+            adds `events`, `non_events`, `woe` and `iv`, where
+            `woe = ln(share of non-events / share of events)`. A bin with neither gets 0, and in a
+            bin with only one kind the other counts as at most half a row.
+        by
+            Names or expressions that split the rows, such as a week. The bins stay the same.
+        weights
+            A name or an expression. By default, the weights of the fit; False for none.
+
+        Returns
+        -------
+        DataFrame
+            A row for each bin of each column and segment.
+
+        Examples
+        --------
+        >>> table = Binner.from_bounds({"age": [18]}).table(pl.DataFrame({"age": [40, 50, None]}))
+        >>> table.select("label", "count").rows()
+        [('(-inf, 18]', 0), ('(18, inf]', 2), ('missing', 1)]
+        """
+        from polars_lgbin._reports.shared import measured_or_saved
+        from polars_lgbin._reports.tables import bin_table
+
+        return bin_table(measured_or_saved(self._model, frame, target, weights, by))
+
+    def summary(
+        self,
+        frame: Rows | None = None,
+        target: IntoColumn | None = None,
+        *,
+        by: Columns | None = None,
+        weights: Weights = None,
+        pool: bool = True,
+    ) -> pl.DataFrame:
+        """Give the figures by which to rank and choose columns.
+
+        Parameters
+        ----------
+        frame, by, weights
+            As in `table`.
+        target
+            A Boolean or 0/1 one adds `iv`, `noise`, `gini`, `ks` and `trend`. Any other adds the
+            share of its variance that is `explained`, `noise` and `trend`. Chance gives `noise`.
+            `gini` and `ks` score each row by the mean that the Binner measured, if it has one.
+        pool
+            First pool a numeric column of over 20 bins into 10 even ones. Fine bins overfit.
+
+        Returns
+        -------
+        DataFrame
+            A row for each column and segment, but for those of the target and the weights.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"age": [10, 10, 10, 40, 40, 40], "bad": [1, 1, 0, 1, 0, 0]})
+        >>> summary = df.lgbin.fit().summary(df, "bad")
+        >>> summary.select("column", "bins", pl.col("iv").round(2), "trend").rows()
+        [('age', 2, 0.46, 'descending')]
+        """
+        from polars_lgbin._reports.tables import summary_table
+
+        return summary_table(self._model, frame, target, weights, by, check_flag("pool", pool))
+
+    def drift(
+        self,
+        reference: Rows | None = None,
+        current: Rows | None = None,
+        *,
+        by: Columns | None = None,
+        weights: Weights = None,
+        pool: bool = True,
+        detail: bool = False,
+    ) -> pl.DataFrame:
+        """Measure how far rows have moved between bins.
+
+        Parameters
+        ----------
+        reference, current
+            The two frames. One alone is the current one, and is compared with the measured totals.
+        by
+            Names or expressions that split the current rows, such as a week.
+        weights
+            As in `table`, for each frame.
+        pool
+            See each column in about 10 even bins of the reference, whatever was merged since. False
+            gives the textbook index on the Binner's own bins.
+        detail
+            Give a row for each bin.
+
+        Returns
+        -------
+        DataFrame
+            For each column and segment: the population stability index `psi`, the `noise` that
+            chance alone gives, and the share of rows `outside` all of the reference.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"age": [10, 40] * 50})
+        >>> Binner.from_bounds({"age": [18]}).measure(df).drift(df).rows()
+        [('age', 0.0, 0.02, 0.0)]
+        """
+        from polars_lgbin._reports.drift import compare_frames, drift_table
+
+        pool, detail = check_flag("pool", pool), check_flag("detail", detail)
+        if current is None:
+            reference, current = None, reference
+        if current is None:
+            raise TypeError("`drift` needs the current rows")
+        return drift_table(
+            compare_frames(self._model, reference, current, by, weights, pool), detail
+        )
+
+    def plot(
+        self,
+        frame: Rows | None,
+        column: str,
+        target: IntoColumn | None = None,
+        *,
+        compare: Rows | None = None,
+        weights: Weights = None,
+        pool: bool = True,
+    ) -> "Chart":
+        """Draw a column's bins. It needs the `plot` extra.
+
+        Parameters
+        ----------
+        frame
+            The rows to count, or None for the measured totals.
+        column
+            Its name.
+        target
+            Adds its mean over the bars. A 0/1 one also parts them into events and non-events.
+        compare
+            A frame whose bars stand beside those of `frame`, as shares of each. Without `target`,
+            the bins are those of `drift`.
+        weights, pool
+            As in `summary`.
+
+        Returns
+        -------
+        An Altair chart
+
+        Examples
+        --------
+        >>> chart = Binner.from_bounds({"age": [18]}).plot(pl.DataFrame({"age": [10, 40]}), "age")
+        """
+        from polars_lgbin._reports.charts import bin_chart
+
+        model = self._model.only([column])
+        return bin_chart(model, frame, target, compare, weights, check_flag("pool", pool))
+
+    def plot_drift(
+        self,
+        current: Rows,
+        by: Columns = "week",
+        columns: Columns | None = None,
+        *,
+        reference: Rows | None = None,
+        weights: Weights = None,
+        pool: bool = True,
+    ) -> "Chart":
+        """Draw the PSI of many columns over time, as a grid of colours. It needs the `plot` extra.
+
+        Parameters
+        ----------
+        current, by, weights, pool
+            As in `drift`.
+        columns
+            Names or selectors. By default, all.
+        reference
+            By default, the measured totals.
+
+        Returns
+        -------
+        An Altair chart
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"age": [10, 40, 40, 40], "week": [1, 1, 2, 2]})
+        >>> chart = Binner.from_bounds({"age": [18]}).measure(df).plot_drift(df, by="week")
+        """
+        from polars_lgbin._reports.charts import drift_chart
+        from polars_lgbin._reports.drift import compare_frames
+
+        model = self._model if columns is None else self._model.select([columns], "columns")
+        pool = check_flag("pool", pool)
+        return drift_chart(compare_frames(model, reference, current, by, weights, pool))
+
     def save(self, path: str | Path) -> None:
         """Write JSON that every later release can load.
 
@@ -267,7 +1044,7 @@ class Binner(Editing, Measuring, Applying, Reporting):
         >>> Binner.load("bins.json").columns
         ['age']
         """
-        return cls(document.loads(Path(path).read_bytes(), str(path)))
+        return cls(load_model(Path(path).read_bytes(), str(path)))
 
     def to_json(self) -> str:
         """Write the Binner as text.
@@ -282,7 +1059,7 @@ class Binner(Editing, Measuring, Applying, Reporting):
         >>> '"bounds": [[18.0, "inf"]]' in Binner.from_bounds({"age": [18]}).to_json()
         True
         """
-        return document.dumps(self._model)
+        return dump_model(self._model)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
@@ -303,7 +1080,7 @@ class Binner(Editing, Measuring, Applying, Reporting):
         >>> Binner.from_json(binner.to_json()) == binner
         True
         """
-        return cls(document.loads(text, "the text"))
+        return cls(load_model(text, "the text"))
 
     def write_forced_bins(self, path: str | Path, features: Sequence[str] | None = None) -> int:
         """Write the bounds for LightGBM's `forcedbins_filename`.
@@ -344,7 +1121,7 @@ class Binner(Editing, Measuring, Applying, Reporting):
 
     def _compared(self) -> str:
         """A weighted fit equals one on repeated rows, so the name of the weights is left out."""
-        return document.dumps(self._model.without_weights())
+        return dump_model(self._model.without_weights())
 
     def _prepare_rows(self) -> None:
         """Make the tables of `transform_row`: for all outputs, or if large for those in use."""

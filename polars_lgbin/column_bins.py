@@ -4,12 +4,12 @@ from typing import Any
 
 import polars as pl
 
-from polars_lgbin.columns.typed import typed_series
-from polars_lgbin.model.category_input import bins_to_categories, one_category_each
-from polars_lgbin.model.category_map import CategoryMap
-from polars_lgbin.model.column_model import ColumnModel
-from polars_lgbin.model.intervals import Intervals
-from polars_lgbin.model.outputs import bin_labels
+from polars_lgbin._bins.categories import CategoryMap
+from polars_lgbin._bins.edits import bins_to_categories, one_category_each
+from polars_lgbin._bins.model import ColumnModel
+from polars_lgbin._bins.outputs import bin_labels
+from polars_lgbin._bins.ranges import Intervals
+from polars_lgbin._core.inputs import typed_series
 from polars_lgbin.options import Missing
 
 

@@ -4,24 +4,27 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from io import StringIO
 from os import PathLike, fspath
 from typing import Any, TypeAlias, TypeVar
 
 import dask.dataframe as dd
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.dataset as ds
 from dask.delayed import delayed
+from dask.utils import natural_sort_key
 from distributed import Client, as_completed, get_client
+from fsspec import url_to_fs
 
 from polars_lgbin import api
+from polars_lgbin._core.batches import Batch, Probe, progress_bar, scan_partition
+from polars_lgbin._core.dtypes import describe, is_text
+from polars_lgbin._core.inputs import Columns, columns_come_last
+from polars_lgbin._core.pandas import read_pandas, with_declared_categories
 from polars_lgbin.binner import Binner
-from polars_lgbin.columns.from_pandas import read_pandas, with_declared_categories
-from polars_lgbin.columns.kinds import describe, is_text
-from polars_lgbin.columns.names import Columns, columns_come_last
-from polars_lgbin.counts.probes import Probe
 from polars_lgbin.options import FrameOutput, IndexType
-from polars_lgbin.streaming.parquet_files import ParquetFile, list_files
-from polars_lgbin.streaming.sources import Batch, progress_bar, scan_partition
 
 State = TypeVar("State")
 Partitioned: TypeAlias = str | PathLike[str] | Sequence[pl.LazyFrame] | dd.DataFrame
@@ -94,6 +97,23 @@ def transform(
     meta = _transform_polars(pl.LazyFrame(schema=schema), binner, options)
     parts = [delayed(_transform_polars)(part, binner, options) for part in partitions]
     return dd.from_delayed(parts, meta, verify_meta=False)
+
+
+@dataclass(frozen=True, eq=False)
+class ParquetFile:
+    """Workers plan the scan themselves, as a plan does not pass between versions of Polars."""
+
+    path: str
+    keys: pl.DataFrame
+    """One row, from the `key=value` folders that the file is in."""
+
+    def scan(self) -> pl.LazyFrame:
+        # Polars would also take keys from the folders above the data set.
+        frame = pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
+        stored = frame.collect_schema()
+        return frame.with_columns(
+            pl.lit(key).first() for key in self.keys if key.name not in stored
+        )
 
 
 def _cluster(source: Partitioned, client: Client | None, progress: bool | None) -> "_Cluster":
@@ -245,3 +265,51 @@ def _transform_pandas(part: Any, binner: Binner, options: dict[str, Any]) -> Any
     for name in part.columns.difference(binner.columns if options["suffix"] is None else []):
         binned[name] = part[name].array
     return binned
+
+
+def list_files(path: str) -> list[ParquetFile]:
+    """The files of a folder or a glob, or a single one, in the order that Dask reads them."""
+    filesystem, root = url_to_fs(path)
+
+    def listing(source: Any, **options: Any) -> ds.FileSystemDataset:
+        return ds.dataset(source, filesystem=filesystem, format="parquet", **options)
+
+    matches = [root] if filesystem.exists(root) else filesystem.glob(root)
+    found = {
+        file
+        for match in matches
+        if _hidden_parts(match) <= _hidden_parts(root)
+        # With a schema given, PyArrow lists a folder without opening a file.
+        for file in (
+            listing(match, schema=pa.schema([])).files if filesystem.isdir(match) else [match]
+        )
+    }
+    files = sorted(sorted(found), key=natural_sort_key)
+    # An empty file is a writer's marker. Any other that is not Parquet must fail when it is read.
+    files = [file for file, size in zip(files, filesystem.sizes(files), strict=True) if size]
+    if not files:
+        raise FileNotFoundError(f"no Parquet file matches {path!r}")
+    keys = pl.DataFrame()
+    if filesystem.isdir(root):
+        keys = _keys([file.removeprefix(root.rstrip("/")) for file in files])
+    if "://" in path:
+        files = list(map(filesystem.unstrip_protocol, files))
+    return [ParquetFile(file, keys.slice(at, 1)) for at, file in enumerate(files)]
+
+
+def _hidden_parts(path: str) -> int:
+    """PyArrow passes over names that start with `_` or a dot. So does a wildcard."""
+    return len(re.findall("/[_.]", path))
+
+
+def _keys(paths: list[str]) -> pl.DataFrame:
+    """A row for each path. PyArrow parses them, and Polars infers the types from all together."""
+    names = dict.fromkeys(
+        name for path in paths for name in re.findall("/([^/=]+)=[^/]*(?=/)", path)
+    )
+    if not names:
+        return pl.DataFrame()
+    partitioning = ds.HivePartitioning(pa.schema(dict.fromkeys(names, pa.string())))
+    rows = [ds.get_partition_keys(partitioning.parse(path)) for path in paths]
+    text = pl.DataFrame(rows, dict.fromkeys(names, pl.String)).write_csv()
+    return pl.read_csv(StringIO(text), try_parse_dates=True, infer_schema_length=None)

@@ -6,9 +6,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import polars as pl
 
-from polars_lgbin import api
+from polars_lgbin import api, expressions
 from polars_lgbin.binner import Binner
-from polars_lgbin.expressions import category_exprs, number_exprs
 from polars_lgbin.options import FrameOutput, IndexType
 
 P = ParamSpec("P")
@@ -32,12 +31,12 @@ def _method(
 
 @pl.api.register_expr_namespace("lgbin")
 class ExprNamespace(_Namespace):
-    fit_bounds = _method(number_exprs.fit_bounds)
-    bucketize = _method(number_exprs.bucketize)
-    bin = _method(number_exprs.bin)
-    cat_bins = _method(category_exprs.cat_bins)
-    encode = _method(category_exprs.encode)
-    cat_splits = _method(category_exprs.cat_splits)
+    fit_bounds = _method(expressions.fit_bounds)
+    bucketize = _method(expressions.bucketize)
+    bin = _method(expressions.bin)
+    cat_bins = _method(expressions.cat_bins)
+    encode = _method(expressions.encode)
+    cat_splits = _method(expressions.cat_splits)
 
 
 @pl.api.register_dataframe_namespace("lgbin")
@@ -62,12 +61,12 @@ def _eager(
 class SeriesNamespace(_Namespace):
     """The expressions, run at once. `weights` and `target` may be Series."""
 
-    fit_bounds = _eager(number_exprs.fit_bounds)
-    bucketize = _eager(number_exprs.bucketize)
-    bin = _eager(number_exprs.bin)
-    cat_bins = _eager(category_exprs.cat_bins)
-    encode = _eager(category_exprs.encode)
-    cat_splits = _eager(category_exprs.cat_splits)
+    fit_bounds = _eager(expressions.fit_bounds)
+    bucketize = _eager(expressions.bucketize)
+    bin = _eager(expressions.bin)
+    cat_bins = _eager(expressions.cat_bins)
+    encode = _eager(expressions.encode)
+    cat_splits = _eager(expressions.cat_splits)
 
     fit = _method(api.fit, pl.Series.to_frame)
 

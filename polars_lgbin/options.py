@@ -21,6 +21,17 @@ FrameOutput: TypeAlias = BuiltInOutput | str
 """Any other text is a name that was given to `with_values`."""
 Trend: TypeAlias = Literal["auto", "ascending", "descending", "monotonic", "peak", "valley", "any"]
 Unseen: TypeAlias = Literal["error", "null", "overall"]
+SqlDialect: TypeAlias = Literal[
+    "bigquery",
+    "clickhouse",
+    "databricks",
+    "duckdb",
+    "postgres",
+    "postgresql",
+    "snowflake",
+    "spark",
+    "sqlite",
+]
 Objective: TypeAlias = Literal["regression", "binary"]
 IndexType: TypeAlias = pl.DataType | type[pl.DataType]
 

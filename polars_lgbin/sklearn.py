@@ -1,6 +1,7 @@
-"""A scikit-learn transformer. It needs the `sklearn` extra."""
+"""Read whatever scikit-learn hands an estimator as a DataFrame."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import fields
 from itertools import pairwise
 from numbers import Real
@@ -11,22 +12,96 @@ import polars as pl
 import sklearn
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from scipy import sparse
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import ClassifierTags
-from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
+from polars_lgbin._core.arrays import BLOCK_ROWS, offsets_of
+from polars_lgbin._core.dtypes import describe, is_text
+from polars_lgbin._core.floats import to_floats
+from polars_lgbin._core.inputs import listed
+from polars_lgbin._core.pandas import read_column, read_objects, with_declared_categories
+from polars_lgbin._core.series import nan_to_null
+from polars_lgbin._core.threads import parallel_map
 from polars_lgbin.api import fit
 from polars_lgbin.binner import Binner
-from polars_lgbin.columns.floats import nan_to_null, to_floats
-from polars_lgbin.columns.from_pandas import (
-    read_objects,
-    with_declared_categories,
-)
-from polars_lgbin.columns.from_sklearn import FrameReader, is_pandas
-from polars_lgbin.columns.kinds import describe
 from polars_lgbin.options import MergeRule, Method, Missing, check_choice, check_flag
-from polars_lgbin.runtime.arrays import offsets_of
-from polars_lgbin.runtime.threads import parallel_map
+
+Encode: TypeAlias = Literal["ordinal", "onehot", "onehot-dense", "woe", "mean"]
+
+_WEIGHTS, _TARGET = "sample_weight:", "y:"
+_MERGE_OPTIONS = (*(option.name for option in fields(MergeRule)), "settings")
+_MOST_CLASSES = 20
+
+
+class FrameReader(BaseEstimator):  # type: ignore[misc]
+    categorical: list[str] | None
+    settings: Mapping[str, Mapping[str, Any]] | None
+    _read_as_text: frozenset[str] = frozenset()
+
+    def _read(self, X: Any, reset: bool) -> pl.DataFrame:
+        """Frames and arrays of objects keep their types, so that text and dates can be binned."""
+        if reset:
+            self._read_as_text = frozenset()
+        is_frame = isinstance(X, pl.DataFrame) or is_pandas(X)
+        # NumPy would turn the numbers of a list into text, if there is text beside them.
+        has_objects = not is_frame and np.asarray(X).dtype.kind in "OUT"
+        X = validate_data(
+            self,
+            X,
+            reset=reset,
+            skip_check_array=is_frame,
+            dtype=object if has_objects else "numeric",
+            ensure_all_finite=False,
+        )
+        names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(X.shape[1])])
+        if isinstance(X, pl.DataFrame):
+            return pl.DataFrame(dict(zip(names, X, strict=True)))
+        columns = (column for _, column in X.items()) if is_frame else _by_column(X)
+        return pl.DataFrame(
+            {
+                name: self._read_column(name, column, reset)
+                for name, column in zip(names, columns, strict=True)
+            }
+        )
+
+    def _read_column(self, name: str, column: Any, reset: bool) -> pl.Series:
+        """Objects that are called categorical are text, whichever kinds one batch of them holds."""
+        stored = getattr(column.dtype, "categories", column).dtype
+        if reset:
+            named = name in [item for item in listed(self.categorical) if isinstance(item, str)]
+            named = (self.settings or {}).get(name, {}).get("categorical", named)
+            if stored == np.object_ and (named or column.dtype == "category"):
+                self._read_as_text |= {name}
+        as_text = name in self._read_as_text
+        if isinstance(column, np.ndarray):
+            is_plain = stored != np.object_ and not as_text
+            return pl.Series(column) if is_plain else read_objects(name, column.tolist(), as_text)
+        if not as_text:
+            return read_column(name, column, blank_is_null=not reset)
+        with suppress(TypeError):  # A column that is all text is read much faster whole.
+            if is_text((whole := read_column(name, column, blank_is_null=False)).dtype):
+                return whole
+        return read_objects(name, column.tolist(), as_text)
+
+
+def is_pandas(X: Any) -> bool:
+    return hasattr(X, "iloc") and X.ndim == 2
+
+
+def _by_column(matrix: NDArray[Any]) -> NDArray[Any]:
+    """The transpose, contiguous. Copying a few rows at a time keeps them in cache."""
+    if matrix.flags.f_contiguous:
+        return matrix.T
+    result = np.empty(matrix.shape[::-1], matrix.dtype)
+    step = max(64, BLOCK_ROWS // matrix.shape[1])
+
+    def copy(start: int) -> None:
+        result[:, start : start + step] = matrix[start : start + step].T
+
+    parallel_map(copy, range(0, len(matrix), step))
+    return result
+
 
 # Nothing enforces an extra's minimum on a package that was installed by itself.
 if tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 9):
@@ -34,12 +109,6 @@ if tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 9):
         f"LGBinDiscretizer needs scikit-learn 1.9 or later, not {sklearn.__version__},"
         " which loses the column names of Polars 2"
     )
-
-Encode: TypeAlias = Literal["ordinal", "onehot", "onehot-dense", "woe", "mean"]
-
-_WEIGHTS, _TARGET = "sample_weight:", "y:"
-_MERGE_OPTIONS = (*(option.name for option in fields(MergeRule)), "settings")
-_MOST_CLASSES = 20
 
 
 class LGBinDiscretizer(TransformerMixin, FrameReader):  # type: ignore[misc]

@@ -3,9 +3,7 @@ import os
 import polars as pl
 import pytest
 from hypothesis import HealthCheck, settings
-
-from polars_lgbin.runtime import payback
-from polars_lgbin.streaming import sources
+from knobs import turn
 
 settings.register_profile(
     "quick",
@@ -36,24 +34,24 @@ def run(request):
 @pytest.fixture(autouse=True)
 def one_route(monkeypatch):
     """Earlier tests must not decide whether this one runs the kernels. CI tries both defaults."""
-    monkeypatch.setattr(payback, "always", os.environ.get("LGBIN_KERNELS") == "1")
+    turn(monkeypatch, kernels=os.environ.get("LGBIN_KERNELS") == "1")
 
 
 @pytest.fixture(params=["plain", "compiled"])
 def kernels(request, monkeypatch):
     """Runs a test without the compiled kernels, and with them."""
-    monkeypatch.setattr(payback, "always", request.param == "compiled")
+    turn(monkeypatch, kernels=request.param == "compiled")
 
 
 @pytest.fixture
 def compiled(monkeypatch):
-    monkeypatch.setattr(payback, "always", True)
+    turn(monkeypatch, kernels=True)
 
 
 @pytest.fixture
 def streamed(monkeypatch):
     """Makes a lazy fit take its passes, however few its rows."""
-    monkeypatch.setattr(sources, "MEMORY_BUDGET", -1)
+    turn(monkeypatch, memory_budget=-1)
 
 
 @pytest.fixture(scope="session")

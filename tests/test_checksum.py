@@ -7,8 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from frames import mixed
-
-from polars_lgbin.runtime import payback
+from knobs import turn
 
 pytestmark = pytest.mark.usefixtures("streamed")
 
@@ -37,7 +36,7 @@ def test_one_pass_compiled_and_the_next_not(monkeypatch):
 
     def switch(rows):
         if len(rows):
-            monkeypatch.setattr(payback, "always", next(routes))
+            turn(monkeypatch, kernels=next(routes))
         return rows
 
     options = {"weights": "w", "by": "g"}

@@ -12,10 +12,10 @@ import pytest
 from frames import EXPORTED_FITS, mixed
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from knobs import turn
 from polars.testing import assert_frame_equal
 
 from polars_lgbin import Binner
-from polars_lgbin.measuring import measure
 
 sizes = st.floats(-1e12, 1e12) | st.floats(-1, 1) | st.sampled_from([0, 1, 5e-324, 1e-40, 1e40])
 
@@ -32,7 +32,7 @@ def test_totals_do_not_depend_on_order_or_batches(rows, random):
     binner = Binner.from_bounds({"x": [0, 1]})
     expected = binner.measure(frames[0], "y", weights="w")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(measure, "_BATCH_ROWS", random.randint(1, 7))
+        turn(patch, measured_batch_rows=random.randint(1, 7))
         assert binner.measure(frames[1], "y", weights="w") == expected
     exact = [math.fsum(w for x, _, w in rows if x == bin) for bin in range(3)]
     assert expected.table()["count"][:3].to_list() == pytest.approx(

@@ -10,11 +10,11 @@ from brute_force import Whole, best_cuts
 from frames import mixed
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from knobs import turn
 from polars.testing import assert_frame_equal
 from sklearn.datasets import load_breast_cancer
 
 from polars_lgbin import Binner, LightGBM
-from polars_lgbin.runtime import payback
 
 TRENDS = ["auto", "ascending", "descending", "monotonic", "peak", "valley", "any"]
 FLIGHT_COLUMNS = ["dep_delay", "distance", "sched_dep_time", "air_time", "flight"]
@@ -123,7 +123,7 @@ def test_both_routes_agree_on_many_bins(flights, monkeypatch, trend, target):
     frame = flights.gather_every(29).with_columns(late=pl.col("arr_delay") > 15)
     binner, results = frame.lgbin.fit([*FLIGHT_COLUMNS, "dest"], min_frequency=0), []
     for compiled in (False, True):
-        monkeypatch.setattr(payback, "always", compiled)
+        turn(monkeypatch, kernels=compiled)
         own = {"air_time": {"forced_bounds": [60, 200, 205]}}
         results.append(binner.merge(frame, target, trend=trend, min_share=0.02, settings=own))
     assert results[0] == results[1]

@@ -3,13 +3,13 @@
 import shutil
 
 import pytest
+from knobs import KERNELS_MODULE, turned
 from subprocesses import ROOT, output_of, start
 
 WORK = """
 import os, signal, sys, threading
 import numpy as np, polars as pl, polars_lgbin as lgbin
 
-lgbin.runtime.payback.always = True  # This little work would not repay the kernels.
 df = pl.DataFrame({name: np.arange(5_000_000.0) for name in "xy"})
 binner = lgbin.Binner.from_bounds({name: np.arange(100) * 50_000.0 for name in "xy"})
 
@@ -18,6 +18,7 @@ def work():
     # One write, so that the lines of two processes do not interleave.
     print(f"{total} {'numba' in sys.modules} ", end="", flush=True)
 """
+WORK = turned(kernels=True) + WORK  # This little work would not repay the kernels.
 DONE = [str(49_999 * 100 + 50_000 * sum(range(100))), "True"]
 
 LIMIT_FILES = """
@@ -81,13 +82,13 @@ def test_a_disk_that_is_full(run_script):
 
 
 def test_a_disk_that_fills_after_an_upgrade_does_not_bring_back_old_code(run_script, tmp_path):
-    module = """
+    module = f"""
 from __future__ import annotations
-from polars_lgbin.runtime.jit import Kernel
+from {KERNELS_MODULE} import Kernel
 
 @Kernel
 def version(zero: int) -> int:
-    return zero + {}
+    return zero + {{}}
 """
     call = "import upgraded; print(upgraded.version(0))"
     (tmp_path / "upgraded.py").write_text(module.format(1))
@@ -134,7 +135,6 @@ def test_a_retry_after_ctrl_c(run_script, moment):
 ALL_ROUTES = """
 import hashlib, numpy as np, polars as pl, polars_lgbin as lgbin
 
-lgbin.streaming.sources.MEMORY_BUDGET = -1
 lgbin.warm_up()
 rng = np.random.default_rng(0)
 df = pl.DataFrame({"x": rng.normal(size=600_000), "n": rng.integers(0, 900, 600_000)})
@@ -145,8 +145,9 @@ for binner in (df.lgbin.fit(), df.lazy().lgbin.fit("x"), df.lgbin.fit(by="c", me
 
 
 def test_numba_switched_off():
+    script = turned(memory_budget=-1) + ALL_ROUTES
     switched_off, on = (
-        output_of(start(["-c", ALL_ROUTES], ROOT, NUMBA_DISABLE_JIT=flag)) for flag in "10"
+        output_of(start(["-c", script], ROOT, NUMBA_DISABLE_JIT=flag)) for flag in "10"
     )
     assert len(on) == 6
     assert switched_off == on

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from knobs import turned
 from subprocesses import ROOT, output_of, start
 
 SMALL_WORK = """
@@ -21,8 +22,6 @@ import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 import numpy as np, polars as pl, polars_lgbin as lgbin
 
-lgbin.runtime.payback.always = True
-lgbin.streaming.sources.MEMORY_BUDGET = -1
 rng = np.random.default_rng(0)
 df = pl.DataFrame({"x": rng.normal(size=600_000), "n": rng.integers(0, 900, 600_000)})
 df = df.with_columns(pl.when(pl.col("n") > 9).then("x"), c=(pl.col("n") % 9).cast(pl.String))
@@ -48,7 +47,6 @@ if __name__ == "__main__":
 LARGE_WORK = """
 import sys, numpy as np, polars as pl, polars_lgbin as lgbin
 
-lgbin.runtime.payback.always = True  # This little work would not repay the kernels.
 bins = pl.DataFrame({"x": np.arange(10_000_000.0)}).select(lgbin.bucketize("x", [9.5]))
 print(bins["x"].sum(), "numba" in sys.modules, lgbin.__file__)
 """
@@ -59,7 +57,7 @@ def test_small_work_loads_nothing_heavy(tmp_path):
 
 
 def test_threads_and_processes_that_start_on_an_empty_cache_agree(tmp_path):
-    (tmp_path / "busy.py").write_text(BUSY_WORK)
+    (tmp_path / "busy.py").write_text(turned(kernels=True, memory_budget=-1) + BUSY_WORK)
     cache = str(tmp_path / "cache")
     processes = [
         start(["busy.py"], tmp_path, POLARS_MAX_THREADS=threads, NUMBA_CACHE_DIR=cache)
@@ -119,14 +117,23 @@ def test_an_install_runs_outside_the_checkout_with_nowhere_to_write(tmp_path, ro
         module.with_name("__pycache__").touch()
     blocked = str(site / "polars_lgbin" / "__pycache__")
     nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked)
-    output = output_of(start(["-c", LARGE_WORK], tmp_path, PYTHONPATH=str(site), **nowhere))
+    script = turned(kernels=True) + LARGE_WORK  # This little work would not repay the kernels.
+    output = output_of(start(["-c", script], tmp_path, PYTHONPATH=str(site), **nowhere))
     assert output == ["9999990", "True", str(site / "polars_lgbin" / "__init__.py")]
 
 
-def test_warm_up_knows_the_kernels_of_modules_that_load_late(tmp_path):
-    code = (
-        "from polars_lgbin.runtime.jit import _kernels; print(len(_kernels));"
-        " import polars_lgbin.reports.drift, polars_lgbin.measuring.merging; print(len(_kernels))"
-    )
-    before, after = output_of(start(["-c", code], tmp_path))
-    assert before == after
+AFTER_WARM_UP = """
+import numpy as np, polars as pl, polars_lgbin as lgbin
+
+lgbin.warm_up()
+print("warm")
+df = pl.DataFrame({"x": np.arange(9000.0), "c": list("abc") * 3000, "y": np.arange(9000) > 900})
+df.lgbin.fit().merge(df, "y").drift(df, by="c")
+"""
+
+
+def test_warm_up_leaves_no_kernel_to_load_later(tmp_path):
+    script = turned(kernels=True) + AFTER_WARM_UP
+    log = output_of(start(["-c", script], tmp_path, NUMBA_DEBUG_CACHE="1"))
+    assert "[cache]" in log
+    assert log[-1] == "warm"

@@ -8,7 +8,6 @@ import polars as pl
 import pytest
 
 import polars_lgbin as lgbin
-from polars_lgbin.columns.versions import HAS_PIPE_WITH_DTYPE
 
 x = pl.col("x")
 
@@ -159,7 +158,9 @@ def test_the_smallest_weights_beside_a_group_with_a_lost_one(kernels, streamed):
         assert source.lgbin.fit("x", by="g", min_data_in_bin=0, weights="w").segment(1) == expected
 
 
-@pytest.mark.skipif(not HAS_PIPE_WITH_DTYPE, reason="Polars 1 keeps the first type that it infers")
+@pytest.mark.skipif(
+    not hasattr(pl.Expr, "pipe_with_dtype"), reason="Polars 1 keeps the first type that it infers"
+)
 @pytest.mark.parametrize(
     "binned",
     [

@@ -9,31 +9,21 @@ import pytest
 from frames import mixed
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from knobs import by_both_routes, turn
 from polars.testing import assert_frame_equal
 from strategies import SHAPES, frame_of, large
 from subprocesses import output_of, start
 
 import polars_lgbin as lgbin
-from polars_lgbin.fitting import short_groups
-from polars_lgbin.runtime import payback
-from polars_lgbin.runtime.memory import large_empty
 
 x = pl.col("x")
 WHOLE_LIGHTGBM = lgbin.LightGBM(bin_construct_sample_cnt=10**9)
 
 
-def by_both_routes(monkeypatch, work):
-    results = []
-    for compiled in (False, True):
-        monkeypatch.setattr(payback, "always", compiled)
-        results.append(work())
-    return results
-
-
 @pytest.mark.parametrize("most_rows", [200_000, 10**6], ids=["shared by threads", "in one call"])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_long_columns(monkeypatch, shape, most_rows):
-    monkeypatch.setattr(short_groups, "MOST_ROWS", most_rows)
+    turn(monkeypatch, most_short_rows=most_rows)
     frame = frame_of(large(shape)).with_columns(w=pl.int_range(pl.len()) % 4 / 3)
     specials = frame["x"].gather([5, 150_000]).drop_nans()
     plain, compiled = by_both_routes(
@@ -121,6 +111,7 @@ HOLDERS = {
     "slice": lambda column: column.slice(10, 1000),
     "view": lambda column: column.to_numpy()[10:1010],
     "view of a view": lambda column: column.to_numpy().view(np.uint8)[::2][1:],
+    "reshaped view": lambda column: column.to_numpy().reshape(100, -1)[1:].view(np.uint8),
     "memoryview": lambda column: column.to_numpy().data,
     "arrow": lambda column: column.to_arrow(),
     "pandas": lambda column: column.to_pandas(),
@@ -147,12 +138,6 @@ def test_a_result_keeps_its_memory_while_any_view_of_it_lives(kernels, route, ho
     assert not later[0].equals(work(rows))
 
 
-def test_a_view_of_a_pooled_array_keeps_it_out_of_the_pool():
-    view = large_empty(100_000, np.float64).reshape(100, -1)[1:].view(np.int64)
-    gc.collect()
-    assert not np.shares_memory(view, large_empty(100_000, np.float64))
-
-
 SCRIPT = """
 import sys, numpy as np, polars as pl, polars_lgbin as lgbin
 
@@ -174,7 +159,7 @@ def test_kernels_are_loaded_once_they_repay_it_and_compiled_much_later(tmp_path)
 @pytest.mark.parametrize("method", ["greedy", WHOLE_LIGHTGBM])
 @pytest.mark.parametrize("last", [5, None, 10**9])
 def test_long_integers_of_a_narrow_range(monkeypatch, kernels, method, last):
-    monkeypatch.setattr(short_groups, "MOST_ROWS", 200_000)
+    turn(monkeypatch, most_short_rows=200_000)
     column = pl.Series((large("normal") * 400).astype(np.int32)).scatter(299_999, last)
     as_floats = column.cast(pl.Float64)
     assert column.lgbin.bin(method=method).equals(as_floats.lgbin.bin(method=method))

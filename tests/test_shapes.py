@@ -5,13 +5,12 @@ from datetime import date
 import numpy as np
 import polars as pl
 import pytest
+from knobs import by_both_routes, turn
 from polars.testing import assert_frame_equal
 from reference import greedy_bounds
 
 import polars_lgbin as lgbin
 from benches.columns import NAMED_SHAPES, random_column, with_nulls
-from polars_lgbin.fitting import short_groups
-from polars_lgbin.runtime import payback
 
 x = pl.col("x")
 HUGE = np.finfo(float).max
@@ -41,10 +40,7 @@ def shaped(name, rows):
 
 
 def assert_routes_agree(monkeypatch, work):
-    monkeypatch.setattr(payback, "always", False)
-    plain = work()
-    monkeypatch.setattr(payback, "always", True)
-    assert_frame_equal(work(), plain, check_exact=True)
+    assert_frame_equal(*by_both_routes(monkeypatch, work), check_exact=True)
 
 
 def assert_follows_the_rule(column, max_bin):
@@ -60,7 +56,7 @@ def assert_follows_the_rule(column, max_bin):
 def test_made_up_columns(monkeypatch, seed):
     rows, max_bin = (3000, 20_000, 70_000, 150_000)[seed % 4], (255, 10, 255)[seed % 3]
     if seed % 8 == 3:  # Threads then share the column, as they do a far longer one.
-        monkeypatch.setattr(short_groups, "MOST_ROWS", 135_000)
+        turn(monkeypatch, most_short_rows=135_000)
     frame = random_column(seed, rows).to_frame()
     assert_routes_agree(
         monkeypatch,
@@ -78,7 +74,7 @@ def test_shapes_follow_the_written_rule(compiled, name):
 @pytest.mark.parametrize("most_rows", [135_000, 10**6], ids=["shared by threads", "in one call"])
 @pytest.mark.parametrize("name", SHAPES)
 def test_shapes_with_options(monkeypatch, name, most_rows):
-    monkeypatch.setattr(short_groups, "MOST_ROWS", most_rows)
+    turn(monkeypatch, most_short_rows=most_rows)
     frame = shaped(name, 140_000).with_columns(w=pl.int_range(pl.len()) % 4 / 3)
     whole = lgbin.LightGBM(bin_construct_sample_cnt=10**9)
     assert_routes_agree(

@@ -10,11 +10,11 @@ import pytest
 from frames import mixed
 from hypothesis import given
 from hypothesis import strategies as st
+from knobs import turn
 from polars.io.plugins import register_io_source
 from strategies import SHAPES, columns, frame_of, large, max_bins, min_datas
 
 import polars_lgbin as lgbin
-from polars_lgbin.streaming import passes, sources
 
 pytestmark = pytest.mark.usefixtures("streamed")
 
@@ -28,8 +28,8 @@ METHODS = [
 @pytest.fixture
 def little_memory(monkeypatch):
     """Makes a few rows as hard as billions."""
-    monkeypatch.setattr(passes, "_ROWS_EACH", (8, 8))
-    monkeypatch.setattr(sources, "BLOCK_ROWS", 32)
+    turn(monkeypatch, gathered_rows_each=(8, 8))
+    turn(monkeypatch, streamed_block_rows=32)
 
 
 def scans_of(make_frame):
@@ -89,7 +89,7 @@ def test_every_kind_of_column(little_memory, method, options):
 
 @pytest.mark.parametrize("method", ["greedy", "lightgbm"])
 def test_long_columns_share_their_passes(monkeypatch, method):
-    monkeypatch.setattr(passes, "_ROWS_IN_ALL", 0)
+    turn(monkeypatch, gathered_rows_in_all=0)
     frame = pl.DataFrame({shape: large(shape, 600_000) for shape in SHAPES})
     source, scans = scans_of(lambda _: frame)
     assert source.lgbin.fit(method=method) == frame.lgbin.fit(method=method)
@@ -130,7 +130,7 @@ def test_a_source_that_changes_is_an_error(little_memory, options, change):
 
 @pytest.mark.parametrize(("budget", "once"), [(10**7, True), (3 * 10**6, False)])
 def test_a_source_that_fits_the_budget_is_read_once(monkeypatch, budget, once):
-    monkeypatch.setattr(sources, "MEMORY_BUDGET", budget)
+    turn(monkeypatch, memory_budget=budget)
     frame = frame_of(large("normal", 600_000)).with_columns(g=pl.int_range(pl.len()) % 2, unread=0)
     source, scans = scans_of(lambda _: frame)
     assert source.lgbin.fit("x", by="g") == frame.lgbin.fit("x", by="g")

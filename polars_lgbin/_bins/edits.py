@@ -1,0 +1,407 @@
+"""New models from old: other bounds, category groups, joined bins, names and values.
+
+Each edit applies to every group of the model that it is given.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Set
+from dataclasses import replace
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin._bins.categories import CategoryMap
+from polars_lgbin._bins.layout import Layout
+from polars_lgbin._bins.model import ColumnModel
+from polars_lgbin._bins.outputs import labels_of
+from polars_lgbin._bins.ranges import Intervals
+from polars_lgbin._core.arrays import (
+    Flags,
+    Ints,
+    group_ids_of,
+    offsets_after,
+    offsets_of,
+    one_group,
+    ranks_of,
+    reduce_groups,
+    sum_by,
+)
+from polars_lgbin._core.dtypes import cast_or_null, check_comparable, is_number, is_text
+from polars_lgbin._core.inputs import Typed, as_list, as_ordered, read_values, typed_series
+from polars_lgbin._core.lookup import Lookup
+from polars_lgbin._core.series import nan_to_null, nest, null_unless, with_one_zero
+from polars_lgbin.options import Missing, check_integer
+
+_ONE_AT_A_TIME = "pass `segment` to edit one at a time"
+
+
+def in_one_group(
+    model: ColumnModel, group: int, edit: Callable[[ColumnModel], ColumnModel]
+) -> ColumnModel:
+    """The edited group comes first, as an edit may settle a type that was open."""
+    order = 1 + np.arange(model.layout.groups)
+    order[group] = 0
+    edited = edit(model.take(np.array([group])))
+    return ColumnModel.concat([edited, model]).take(order)
+
+
+def with_bounds(model: ColumnModel, name: str, typed: Intervals) -> ColumnModel:
+    """`typed` has one group. Joins and names are dropped, unless the bounds are the same."""
+    old = model.matcher
+    assert isinstance(old, Intervals)
+    new = typed.take(np.zeros(model.layout.groups, np.int64))
+    new = replace(new, ends_in_nan=new.ends_in_nan | old.ends_in_nan)
+    if _same_bounds(old, new):
+        return model
+    if old.bounds.forced is not None:
+        forced = np.isin(new.bounds.pairs(), old.bounds.pairs()[old.bounds.forced])
+        new = replace(new, bounds=replace(new.bounds, forced=forced))
+    if not model.fitted and not model.dtype.is_temporal():
+        edited = typed_model(new, model.missing)
+    else:
+        new.check(name, model.dtype)
+        edited = ColumnModel.of(model.dtype, new, model.missing, model.fitted)
+    kept = np.isin(old.thresholds(model.dtype), new.thresholds(model.dtype))
+    only_joins = _same_bounds(replace(old, bounds=old.bounds.filter(kept)), new)
+    return carried_over(model, edited, offsets_of(kept)[:-1] if only_joins else None)
+
+
+def with_groups(model: ColumnModel, name: str, groups: Iterable[Iterable[Any]]) -> ColumnModel:
+    """Special values that no group names keep a bin each, after the groups."""
+    old = model.matcher
+    assert isinstance(old, CategoryMap)
+    problem = "`groups` must be a list of lists of categories"
+    lists = [as_list(group, problem) for group in as_ordered(groups, problem)]
+    if not all(lists):
+        raise ValueError("`groups` must not hold an empty group")
+    given = read_values([category for group in lists for category in group], "groups")
+    if given.has_nulls():
+        raise ValueError("`groups` hold None, which is no category; use `with_merged` for it")
+    check_comparable(name, model.dtype, given.dtype, "`groups`")
+    dtype = given.dtype if model.dtype == pl.Null else model.dtype
+    values = as_categories(given, dtype, "`groups`")
+    bins = 1 + group_ids_of(offsets_of(np.array(list(map(len, lists)), np.int64))).astype(np.int64)
+    if old.specials is not None:
+        apart = old.specials.filter(~old.specials.is_in(values.implode()))
+        values = pl.concat([values, apart])
+        bins = np.concatenate([bins, len(lists) + 1 + np.arange(len(apart))])
+    read_bins(values, one_group(len(values)), "`groups`", model.missing)
+    new = replace(old, values=values, offsets=one_group(len(values)))
+    edited = ColumnModel(dtype, new, new.layout(model.missing, bins), model.missing)
+    edited = edited.take(np.zeros(model.layout.groups, np.int64))
+
+    places = Lookup(values).positions(old.values).astype(np.int64)
+    stays = places < len(values)
+    entries = np.where(stays, edited.layout.offsets[group_ids_of(old.offsets)] + places, -1)
+    is_whole = stays.sum() == edited.layout.offsets[-1]
+    return carried_over(model, edited, entries if is_whole else None)
+
+
+def with_merged(model: ColumnModel, bins: Iterable[int | None]) -> ColumnModel:
+    """None stands for the missing rows alone, even where they share a bin now."""
+    layout, listed = model.layout, as_list(bins, "`bins` must be a list of bin numbers")
+    highest = int(layout.bin_counts.max()) - 1
+    numbers = {check_integer("bins", bin, 0, highest) for bin in listed if bin is not None}
+    if max(numbers, default=0) >= layout.bin_counts.min():
+        raise ValueError(f"some segments have no bin {max(numbers)}; {_ONE_AT_A_TIME}")
+    with_missing = any(bin is None for bin in listed)
+    if len(numbers) + with_missing < 2:
+        raise ValueError(f"`bins` must name at least two bins to join, not {listed}")
+    joined = np.array(sorted(numbers))
+    if np.isin(layout.missing_bins[layout.null_missing], joined).any():
+        raise ValueError("`bins` names a number that no row gets; write None for missing rows")
+
+    if with_missing:
+        model = _with_missing_apart(model)
+        layout = model.layout
+
+    if isinstance(model.matcher, Intervals):
+        named = np.isin(layout.entry_bins, joined)
+        begins = named & (~np.roll(named, 1) | (ranks_of(layout.offsets) == 0))
+        if (reduce_groups(np.add, begins.astype(np.int64), layout.offsets) > 1).any():
+            raise ValueError("`bins` must be neighbouring ranges, with none left out between them")
+    new_bins = ranks_of(layout.row_offsets)
+    new_bins[np.isin(new_bins, joined)] = joined[0]
+    if with_missing:
+        new_bins[layout.missing_rows] = joined[0]
+    return join_bins(model, new_bins, layout.null_missing & (not with_missing))
+
+
+def with_values(
+    model: ColumnModel, name: str, given: Iterable[float], may_end_in_unseen: bool
+) -> ColumnModel:
+    """The numbers follow the rows of the column's table. One group's serve all that are alike."""
+    layout, listed = model.layout, as_ordered(given, "`values` must be a list of numbers")
+    if may_end_in_unseen and len(listed) == layout.row_offsets[-1] + 1:
+        listed.pop()  # Those rows stay null.
+    for number in listed:
+        if not isinstance(number, Real | Decimal) or not math.isfinite(number):
+            raise ValueError(f"`values` must be finite numbers, not {number!r}")
+    numbers = np.array(listed, np.float64)
+    if (layout.row_counts == len(numbers)).all():
+        numbers = np.tile(numbers, layout.groups)
+    if len(numbers) != layout.row_offsets[-1]:
+        raise ValueError(
+            f"`values` must hold {layout.row_offsets[-1]} numbers, one for each of its rows in"
+            f" `table`, the missing rows' too; not {len(numbers)}"
+        )
+    return replace(model, values=model.values | {name: numbers[model.shown_order.argsort()]})
+
+
+def with_labels(model: ColumnModel, names: Iterable[str]) -> ColumnModel:
+    """The last bins, those of special values and missing rows, may be left as they are."""
+    layout, listed = model.layout, as_ordered(names, "`labels` must be a list of texts")
+    for label in listed:
+        if not isinstance(label, str):
+            raise TypeError(f"`labels` must be texts, not {label!r}")
+    fewest = _ordinary_bins(model)
+    wrong = (fewest != len(listed)) & (layout.bin_counts != len(listed))
+    if wrong.any():
+        group = wrong.argmax()
+        least, most = fewest[group], layout.bin_counts[group]
+        raise ValueError(
+            f"`labels` must name {least} bins"
+            + (f", or {most} with the special and missing ones" if least < most else "")
+            + f", not {len(listed)}"
+            + (
+                ""
+                if wrong.all() and np.ptp(fewest) == 0
+                else f", in some segments; {_ONE_AT_A_TIME}"
+            )
+        )
+    bins = np.minimum(ranks_of(layout.row_offsets), len(listed))
+    named = replace(model, names=pl.Series([*listed, None], dtype=pl.String).gather(bins))
+    check_labels_differ(named)
+    return named
+
+
+def check_labels_differ(model: ColumnModel) -> None:
+    layout = model.layout
+    rows = np.flatnonzero(~layout.null_rows)
+    shown = pl.DataFrame(
+        {"group": layout.locate(rows)[0], "label": labels_of(model, rows, model.dtype)}
+    )
+    repeated = shown.filter(shown.is_duplicated() & model.names_or_nulls()[rows].is_not_null())
+    if len(repeated):
+        raise ValueError(f"`labels` must differ, but two bins are called {repeated['label'][0]!r}")
+
+
+def _same_bounds(old: Intervals, new: Intervals) -> bool:
+    """Whether `new` holds the bounds as users read them from `old`."""
+    exact = new.bounds.exact
+    return (
+        old.left_closed == new.left_closed
+        and np.array_equal(old.ends_in_nan, new.ends_in_nan)
+        and np.array_equal(old.bounds.offsets, new.bounds.offsets)
+        and old.bounds.as_python() == new.bounds.as_python()
+        and (
+            exact is None or not exact.dtype.is_temporal() or _same_values(old.bounds.exact, exact)
+        )
+    )
+
+
+def _same_values(old: pl.Series | None, new: pl.Series) -> bool:
+    return old is not None and old.equals(new, check_dtypes=True)
+
+
+def _with_missing_apart(model: ColumnModel) -> ColumnModel:
+    """Missing rows that share a bin get one after the last, and drop out of that bin's name."""
+    layout, separator = model.layout, model.matcher.separator
+    shares = np.bincount(layout.cell_rows)[layout.missing_rows] > 1
+    extra_bins = layout.extra_bins.copy()
+    extra_bins[shares, -1] = layout.row_counts[shares]
+    names = model.names
+    if names is not None:
+        left = layout.missing_rows[shares]
+        missing = separator + model.matcher.extra_labels(model.dtype)[-1]
+        names = names.clone().scatter(
+            left, names.gather(left).str.replace(missing, "", literal=True)
+        )
+        rows = np.insert(np.arange(len(names)), layout.row_offsets[1:][shares], len(names))
+        names = names.extend_constant(None, 1).gather(rows)
+    apart = replace(model, layout=replace(layout, extra_bins=extra_bins), names=names)
+    return carried_over(model, apart, np.arange(layout.offsets[-1]))
+
+
+def _ordinary_bins(model: ColumnModel) -> Ints:
+    """For each group, how many bins come before those of only special values or missing rows."""
+    offsets = model.layout.row_offsets
+    return reduce_groups(np.maximum, (ranks_of(offsets) + 1) * model.ordinary_rows(), offsets)
+
+
+def join_bins(model: ColumnModel, numbers: Ints, null_missing: Flags | None = None) -> ColumnModel:
+    """Give each row of the layout a new bin, and close the gaps in those `numbers`.
+
+    Bounds that then part no two bins are dropped. By default, missing rows show as they did.
+    """
+    old, matcher, numbers = model.layout, model.matcher, numbers.copy()
+    null_missing = old.null_missing if null_missing is None else null_missing
+    numbers[old.missing_rows[null_missing]] = old.row_counts[null_missing]  # It must come last.
+    starts = offsets_of(old.row_counts + 1)
+    places = starts[:-1].repeat(old.row_counts) + numbers
+    used = np.zeros(starts[-1], np.bool_)
+    used[places] = True
+    destinations = used.cumsum()[places] - 1
+    bins = (destinations - offsets_after(used, starts)[:-1].repeat(old.row_counts))[old.cell_rows]
+    entry_bins, extra_bins = np.split(bins, old.offsets[-1:])
+
+    if isinstance(matcher, Intervals):
+        kept = entry_bins != np.roll(entry_bins, -1)
+        kept[old.offsets[1:] - 1] = True
+        matcher = replace(matcher, bounds=matcher.bounds.filter(kept))
+        offsets, entry_bins, entries = matcher.bounds.offsets, entry_bins[kept], offsets_of(kept)
+    else:
+        order = np.lexsort((entry_bins, group_ids_of(old.offsets)))
+        matcher = replace(matcher, values=matcher.values.gather(order))
+        offsets, entry_bins, entries = old.offsets, entry_bins[order], order.argsort()
+    layout = Layout.of(offsets, entry_bins, extra_bins.reshape(old.groups, -1), null_missing)
+    names = None if model.names is None else _joined_names(model, destinations)
+    joined = replace(model, matcher=matcher, layout=layout, names=names)
+    return carried_over(model, joined, entries[: old.offsets[-1]])
+
+
+def carried_over(old: ColumnModel, new: ColumnModel, entries: Ints | None) -> ColumnModel:
+    """`new` with the totals and values of `old`, given the new entry that each old one lies in.
+
+    An entry of -1 is among the other categories now. None says that some cell was split, so that
+    nothing is known. A bin whose parts had different values has none.
+    """
+    new = replace(
+        new,
+        weights=old.weights,
+        min_share=old.min_share,
+        monitor=old.monitor,
+        totals=None,
+        values={},
+    )
+    if entries is None or (old.totals is None and not old.values):
+        return new
+    before, after = old.layout, new.layout
+    groups = group_ids_of(before.offsets).astype(np.int64)
+    entries = np.where(entries < 0, after.offsets[1:][groups], entries)
+    cells = np.empty(before.cell_offsets[-1], np.int64)
+    cells[before.is_entry] = entries + groups * after.extra_bins.shape[1]
+    cells[~before.is_entry] = np.flatnonzero(~after.is_entry)
+    totals = old.totals
+    if totals is not None:
+        totals = replace(totals, sums=sum_by(totals.sums, cells, after.cell_offsets[-1]))
+    values, rows = {}, after.grouped_cell_rows[cells]
+    for name, table in old.values.items():
+        given, merged = table[before.grouped_cell_rows], np.full(after.row_offsets[-1], np.nan)
+        merged[rows] = given
+        merged[rows[merged[rows] != given]] = np.nan
+        if not np.isnan(merged).all():
+            values[name] = merged
+    return replace(new, totals=totals, values=values)
+
+
+def _joined_names(model: ColumnModel, destinations: Ints) -> pl.Series:
+    """A bin made from any named one lists the labels of its parts."""
+    order = destinations.argsort(kind="stable")
+    offsets = offsets_of(np.bincount(destinations))
+    parts = nest(labels_of(model, order, model.dtype), offsets).list.join(model.matcher.separator)
+    named = model.names_or_nulls().is_not_null().to_numpy()
+    return null_unless(parts, pl.Series(np.bincount(destinations, named) > 0))
+
+
+def typed_model(intervals: Intervals, missing: Missing) -> ColumnModel:
+    """Bins for a column that has not been seen yet."""
+    bounds, specials = (
+        Typed(points.values, points.exact).dtype
+        for points in (intervals.bounds, intervals.specials)
+    )
+    dtype = bounds if bounds.is_temporal() else specials
+    return ColumnModel.of(dtype, intervals, missing, fitted=False)
+
+
+def read_fixed_bins(bins: Mapping[Any, int] | Iterable[Any], missing: Missing) -> ColumnModel:
+    """A `{category: bin}` dict, the result of `cat_bins`, or categories in the order of bins."""
+    # A set has no order, and a pandas Series could be either a dict or a sequence.
+    unclear = isinstance(bins, str | bytes | Set | pl.DataFrame) or hasattr(bins, "iloc")
+    if unclear or not isinstance(bins, Iterable):
+        raise TypeError(
+            f"`bins` must be a dict, a sequence or a Polars Series, not {type(bins).__name__}"
+        )
+    if isinstance(bins, pl.Series):
+        items = bins
+    elif isinstance(bins, Mapping):
+        items = _structs(list(bins), list(bins.values()))
+    else:
+        listed = list(bins)
+        if listed and all(
+            isinstance(row, Mapping) and {"category", "bin"} <= set(row) for row in listed
+        ):
+            items = _structs([row["category"] for row in listed], [row["bin"] for row in listed])
+        else:
+            items = typed_series(listed, "the categories in `bins`")
+    return read_bins(items, one_group(len(items)), "`bins`", missing)
+
+
+def read_bins(items: pl.Series, offsets: Ints, subject: str, missing: Missing) -> ColumnModel:
+    """Check each group's items: structs of `category` and `bin`, or plain categories."""
+    values, entry_bins = items, None
+    if isinstance(items.dtype, pl.Struct):
+        if not {"category", "bin"} <= set(items.struct.fields):
+            raise TypeError(f"{subject} must have the fields `category` and `bin`")
+        bins = items.struct.field("bin")
+        if len(bins) and not (
+            bins.dtype.is_integer() and bins.is_between(0, 2**32 - 2).all(ignore_nulls=False)
+        ):
+            raise ValueError(
+                f"{subject} must map each category to an integer from 0 to {2**32 - 2:,}"
+            )
+        values, entry_bins = items.struct.field("category"), bins.cast(pl.Int64).to_numpy()
+    if not (is_text(values.dtype) or is_number(values.dtype)):
+        raise TypeError(f"{subject} hold {values.dtype}, which cannot be a category")
+    if nan_to_null(values).has_nulls():
+        raise ValueError(f"{subject} hold null or NaN, which is no category; see `missing`")
+    pairs = pl.DataFrame({"group": group_ids_of(offsets), "category": values})
+    if pairs.n_unique() < len(pairs):
+        repeated = values.filter(pairs.is_duplicated())[0]
+        raise ValueError(f"{subject} hold the category {repeated!r} twice")
+    matcher = CategoryMap(values, offsets)
+    return ColumnModel(values.dtype, matcher, matcher.layout(missing, entry_bins), missing)
+
+
+def as_categories(values: pl.Series, dtype: pl.DataType, subject: str | None) -> pl.Series:
+    """`values` in a column's type. Any that it cannot hold fail, or drop out if no `subject`."""
+    if is_text(dtype):
+        cast = values.cast(pl.String).cast(dtype, strict=False)
+    else:
+        cast = with_one_zero(cast_or_null(values, dtype))
+    holds = cast.is_not_null()
+    if not is_text(dtype) and not dtype.is_float():  # Floats meet at the column's width.
+        holds = cast_or_null(cast, values.dtype).eq_missing(values)
+    if subject is not None and not holds.all():
+        raise ValueError(f"{subject} hold {values.filter(~holds)[0]!r}, which is no {dtype}")
+    return cast.filter(holds)
+
+
+def _structs(categories: list[Any], bins: list[Any]) -> pl.Series:
+    fields = {
+        "category": typed_series(categories, "the categories in `bins`"),
+        "bin": typed_series(bins, "the bins in `bins`"),
+    }
+    return pl.DataFrame(fields).to_struct()
+
+
+def bins_to_categories(model: ColumnModel) -> dict[int, list[Any]]:
+    assert isinstance(model.matcher, CategoryMap)
+    found: dict[int, list[Any]] = {}
+    for bin, value in zip(model.layout.entry_bins.tolist(), model.matcher.as_python(), strict=True):
+        found.setdefault(bin, []).append(value)
+    return found
+
+
+def one_category_each(model: ColumnModel) -> dict[int, Any]:
+    found = bins_to_categories(model)
+    for bin, values in found.items():
+        if len(values) > 1:
+            raise ValueError(
+                f"bin {bin} holds both {values[0]!r} and {values[1]!r};"
+                " a Binner's `bin_to_categories` lists the categories of shared bins"
+            )
+    return {bin: value for bin, (value,) in found.items()}

@@ -1,0 +1,175 @@
+"""Which final bin each range, category, special value and missing row belongs to."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from polars_lgbin._core.arrays import (
+    Flags,
+    Floats,
+    Indices,
+    Ints,
+    cached,
+    group_ids_of,
+    items_of,
+    joined_offsets,
+    offsets_of,
+    ranks_of,
+    reduce_groups,
+    sizes_of,
+    sum_by,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The bin of every *cell*, which is a thing that a matcher can tell apart. Cells may share one.
+
+    A group's *entries* are its own ranges or categories. The *extras* are the cells that all groups
+    have: each special number, or else every other category; and last the missing rows.
+
+    An output is a table with a *row* for each bin of each group, group after group.
+    """
+
+    offsets: Ints
+    """Of the entries."""
+    reordered: Ints | None
+    """The bin of each entry, or None where that is its position in its group."""
+    extra_bins: Ints
+    """Of shape (groups, extras)."""
+    null_missing: Flags
+    """For each group, whether the bin of the missing rows, which is theirs alone, shows as null."""
+
+    @classmethod
+    def of(cls, offsets: Ints, entry_bins: Ints, extra_bins: Ints, null_missing: Flags) -> Self:
+        in_order = np.array_equal(entry_bins, ranks_of(offsets))
+        return cls(offsets, None if in_order else entry_bins, extra_bins, null_missing)
+
+    @classmethod
+    def concat(cls, parts: list[Self]) -> Self:
+        return cls.of(
+            joined_offsets([part.offsets for part in parts]),
+            np.concatenate([part.entry_bins for part in parts]),
+            np.concatenate([part.extra_bins for part in parts]),
+            np.concatenate([part.null_missing for part in parts]),
+        )
+
+    def take(self, groups: Ints) -> Self:
+        at, offsets = items_of(groups, self.offsets)
+        reordered = None if self.reordered is None else self.reordered[at]
+        return type(self)(offsets, reordered, self.extra_bins[groups], self.null_missing[groups])
+
+    def equals(self, other: Self) -> bool:
+        fields = ("offsets", "entry_bins", "extra_bins", "null_missing")
+        return all(np.array_equal(getattr(self, name), getattr(other, name)) for name in fields)
+
+    @property
+    def groups(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def entry_bins(self) -> Ints:
+        return ranks_of(self.offsets) if self.reordered is None else self.reordered
+
+    @property
+    def missing_bins(self) -> Ints:
+        return self.extra_bins[:, -1]
+
+    @cached
+    def row_counts(self) -> Ints:
+        entries = sizes_of(self.offsets)
+        if self.reordered is not None:
+            entries = reduce_groups(np.maximum, self.reordered + 1, self.offsets)
+        return np.maximum(entries, self.extra_bins.max(axis=1) + 1)
+
+    @cached
+    def row_offsets(self) -> Ints:
+        return offsets_of(self.row_counts)
+
+    @cached
+    def bin_counts(self) -> Ints:
+        """How many bins users see in each group: a last one that shows as null does not count."""
+        return self.row_counts - (self.null_missing & (self.missing_bins == self.row_counts - 1))
+
+    @property
+    def missing_rows(self) -> Ints:
+        return self.row_offsets[:-1] + self.missing_bins
+
+    @property
+    def null_rows(self) -> Flags:
+        """For each row, whether its bin shows as null."""
+        null = np.zeros(self.row_offsets[-1], np.bool_)
+        null[self.missing_rows[self.null_missing]] = True
+        return null
+
+    @property
+    def cell_rows(self) -> Ints:
+        """The row of each cell: all entries, and then the extras of one group after another."""
+        starts = self.row_offsets[:-1]
+        entries = starts.repeat(sizes_of(self.offsets)) + self.entry_bins
+        return np.concatenate([entries, (starts[:, None] + self.extra_bins).ravel()])
+
+    @cached
+    def cell_offsets(self) -> Ints:
+        """Of the cells where they lie group after group, with each one's extras last."""
+        return self.offsets + np.arange(self.groups + 1) * self.extra_bins.shape[1]
+
+    @property
+    def missing_cells(self) -> Ints:
+        return self.cell_offsets[1:] - 1
+
+    @cached
+    def is_entry(self) -> Flags:
+        """For each cell, in the order of `cell_offsets`."""
+        flags = np.ones(self.cell_offsets[-1], np.bool_)
+        flags[self.cell_offsets[1:, None] - 1 - np.arange(self.extra_bins.shape[1])] = False
+        return flags
+
+    @cached
+    def grouped_cell_rows(self) -> Ints:
+        """As `cell_rows`, in the order of `cell_offsets`."""
+        rows = np.empty(self.cell_offsets[-1], np.int64)
+        rows[self.is_entry], rows[~self.is_entry] = np.split(self.cell_rows, self.offsets[-1:])
+        return rows
+
+    @cached
+    def has_own_rows(self) -> bool:
+        """Whether each cell is a bin by itself, with the cells and the rows in one order."""
+        apart = self.apart().extra_bins
+        return self.reordered is None and np.array_equal(self.extra_bins, apart)
+
+    def by_row(self, of_cells: Floats) -> Floats:
+        """Add up along the last axis, which is as in `cell_offsets`."""
+        if self.has_own_rows:
+            return of_cells
+        return sum_by(of_cells, self.grouped_cell_rows, self.row_offsets[-1])
+
+    def rows_with(self, cells: Flags) -> Flags:
+        """For each row, whether it holds any of the cells that are marked, as in `cell_offsets`."""
+        if self.has_own_rows:
+            return cells.copy()
+        flags = np.zeros(self.row_offsets[-1], np.bool_)
+        flags[self.grouped_cell_rows[cells]] = True
+        return flags
+
+    def apart(self) -> Self:
+        """The layout in which no two cells share a bin."""
+        extra_bins = sizes_of(self.offsets)[:, None] + np.arange(self.extra_bins.shape[1])
+        return type(self)(self.offsets, None, extra_bins, np.zeros(self.groups, np.bool_))
+
+    def locate(self, rows: Ints) -> tuple[Indices, Ints]:
+        """The group and the bin of some rows."""
+        groups = group_ids_of(self.row_offsets)[rows]
+        return groups, rows - self.row_offsets[groups]
+
+    def members(self, rows: Ints) -> tuple[Ints, Ints]:
+        """The cells of some distinct rows, and their offsets. Extra `i` is `offsets[-1] + i`."""
+        places = np.full(self.row_offsets[-1], -1)
+        places[rows] = np.arange(len(rows))
+        places = places[self.cell_rows]
+        cells = np.flatnonzero(places >= 0)
+        cells = cells[places[cells].argsort(kind="stable")]
+        offsets = offsets_of(np.bincount(places[cells], minlength=len(rows)))
+        entries, extras = self.offsets[-1], self.extra_bins.shape[1]
+        return np.where(cells < entries, cells, entries + (cells - entries) % extras), offsets

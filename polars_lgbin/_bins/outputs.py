@@ -1,0 +1,249 @@
+"""What a row can be given in place of its bin. Each output is a table that is looked up by bin."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin._bins.categories import CategoryMap
+from polars_lgbin._bins.model import ColumnModel
+from polars_lgbin._bins.ranges import Intervals
+from polars_lgbin._bins.text import make_distinct
+from polars_lgbin._bins.totals import Histogram, Totals, quotient
+from polars_lgbin._bins.values import representatives
+from polars_lgbin._core.arrays import Flags, Floats, Ints, offsets_after, offsets_of, sizes_of
+from polars_lgbin._core.series import nest, null_unless, nulls
+from polars_lgbin.options import MAX_BIN_LIMIT, Figure, IndexType
+
+# A saved Binner's outputs depend on these two.
+_FEWEST_ROWS = 30
+_STANDARD_ERRORS = 2
+
+JUST_UNDER = 1 - 1e-12
+"""A factor that lets a sum of floats reach a limit which its exact value would reach."""
+
+
+def labels_of(model: ColumnModel, rows: Ints, dtype: pl.DataType) -> pl.Series:
+    """The user's name for each bin, or else its members. Null for a bin that has none."""
+    matcher, entries = model.matcher, model.layout.offsets[-1]
+    cells, offsets = model.layout.members(rows)
+    if model.missing == "lightgbm":  # Missing rows that count as zero or as rare go unsaid.
+        missing = entries + model.layout.extra_bins.shape[1] - 1
+        implied = matcher.implies_missing(model.layout)[model.layout.locate(rows)[0]]
+        named = (cells != missing) | ~implied.repeat(sizes_of(offsets))
+        cells, offsets = cells[named], offsets_after(named, offsets)
+    is_entry = cells < entries
+    text = matcher.entry_labels(cells[is_entry], dtype)
+    places = np.where(is_entry, is_entry.cumsum() - 1, len(text) + cells - entries)
+    text = text.append(matcher.extra_labels(dtype)).gather(places)
+    if (sizes_of(offsets) != 1).any():
+        text = nest(text, offsets).list.join(matcher.separator)
+        text = null_unless(text, pl.Series(sizes_of(offsets) > 0))
+        text = make_distinct(text, model.layout.locate(rows)[0])
+    return text if model.names is None else model.names.gather(rows).fill_null(text)
+
+
+class Stack(NamedTuple):
+    """Columns whose bins read alike, as the groups of one.
+
+    A column takes a dozen calls to Polars to describe, and so does a stack of hundreds.
+    """
+
+    members: list[ColumnModel]
+    model: ColumnModel
+    dtype: pl.DataType
+    """The type to show bounds in."""
+
+    @property
+    def parts(self) -> list[slice]:
+        """Each member's rows."""
+        sizes = np.array([member.layout.row_offsets[-1] for member in self.members])
+        return [slice(*ends) for ends in pairwise(offsets_of(sizes).tolist())]
+
+    def labels(self, rows: Ints) -> pl.Series:
+        """No two in a column are alike, unless it has segments."""
+        text = labels_of(self.model, rows, self.dtype)
+        is_plain = self.members[0].layout.groups == 1
+        return make_distinct(text, self.model.layout.locate(rows)[0]) if is_plain else text
+
+
+def stacks_of(models: Iterable[tuple[ColumnModel, pl.DataType]]) -> list[Stack]:
+    kinds: dict[tuple[Any, pl.DataType], list[ColumnModel]] = defaultdict(list)
+    for model, dtype in models:
+        ranges = model.matcher
+        kind: Any = model
+        if (
+            isinstance(ranges, Intervals)
+            and not len(ranges.specials)
+            and ranges.bounds.exact is None
+        ):
+            kind = model.missing, ranges.left_closed, model.layout.groups
+        kinds[kind, dtype].append(model)
+    stacks = []
+    for (_, dtype), members in kinds.items():
+        bare = [replace(each, totals=None, values={}, monitor=None) for each in members]
+        stacks.append(Stack(members, ColumnModel.concat(bare) if bare[1:] else members[0], dtype))
+    return stacks
+
+
+def label_together(models: Iterable[tuple[ColumnModel, pl.DataType]]) -> None:
+    """Work out the `bin_labels` of many columns at once, each in the type beside it."""
+    for stack in stacks_of((each, dtype) for each, dtype in models if dtype not in each.labels):
+        text = stack.labels(np.arange(stack.model.layout.row_offsets[-1]))
+        for member, rows in zip(stack.members, stack.parts, strict=True):
+            member.labels[stack.dtype] = text.slice(rows.start, member.layout.bin_counts[0])
+
+
+def bin_labels(model: ColumnModel, dtype: pl.DataType) -> pl.Series:
+    """The labels of one group's bins, no two alike."""
+    label_together([(model, dtype)])
+    return model.labels[dtype]
+
+
+def descriptions(model: ColumnModel, rows: Ints, dtype: pl.DataType) -> pl.DataFrame:
+    """Each bin's `left` and `right`, or its `category`. Null where several share it."""
+    cells, offsets = model.layout.members(rows)
+    filled = sizes_of(offsets) > 0
+    fields = model.matcher.fields(cells, offsets_of(sizes_of(offsets)[filled]), dtype)
+    places = null_unless(pl.Series(filled.cumsum() - 1), pl.Series(filled))
+    return pl.DataFrame([field.gather(places) for field in fields])
+
+
+def _index(model: ColumnModel, rows: Ints, dtype: pl.DataType, index_type: IndexType) -> pl.Series:
+    return pl.Series("bin", model.layout.locate(rows)[1]).cast(index_type, strict=False)
+
+
+def _label(model: ColumnModel, rows: Ints, dtype: pl.DataType, index_type: IndexType) -> pl.Series:
+    return labels_of(model, rows, dtype)
+
+
+def _interval(
+    model: ColumnModel, rows: Ints, dtype: pl.DataType, index_type: IndexType
+) -> pl.Series:
+    bins = _index(model, rows, dtype, index_type)
+    return descriptions(model, rows, dtype).insert_column(0, bins).to_struct()
+
+
+def _value(model: ColumnModel, rows: Ints, dtype: pl.DataType, index_type: IndexType) -> pl.Series:
+    return representatives(model, dtype).gather(rows)
+
+
+_OUTPUTS: dict[str, Callable[[ColumnModel, Ints, pl.DataType, IndexType], pl.Series]] = {
+    "index": _index,
+    "label": _label,
+    "interval": _interval,
+    "value": _value,
+}
+"""These describe a bin, and are null where it shows as null. Any other output is a figure."""
+
+
+def is_figure(output: str) -> bool:
+    return output not in _OUTPUTS
+
+
+def figures(model: ColumnModel, output: str) -> Floats:
+    """The weight of evidence, the target's mean or the user's number, for each row."""
+    if output not in get_args(Figure):
+        values = model.values_or_nans(output)
+        if np.isnan(values).any():
+            raise ValueError(
+                f"{'some' if output in model.values else 'its'} bins have no {output!r}, as none"
+                " were given or an edit has dropped them; measure again if need be, and give them"
+                " with `with_values`"
+            )
+        return values
+    totals = measured_totals(model, f"`output={output!r}`")
+    if totals.target == "none" or (output == "woe" and totals.target != "binary"):
+        raise ValueError(
+            f"`output={output!r}` needs a {'0/1 or Boolean ' * (output == 'woe')}target;"
+            " `measure` again with one, such as `pl.col('y') == 1`"
+        )
+    bins, neutral = totals.by_bin(model.layout), neutral_rows(model)
+    if output == "woe":
+        return np.where(neutral, 0.0, np.nan_to_num(bins.evidence()[0]))
+    overall = np.nan_to_num(bins.whole_means(), nan=bins.total.sum() / (bins.known.sum() or 1))
+    return np.where((bins.known > 0) & ~neutral, bins.means(), bins.spread(overall))
+
+
+def measured_totals(model: ColumnModel, purpose: str) -> Totals:
+    if model.totals is None:
+        raise ValueError(
+            f"{purpose} needs its totals; call `measure` on the reference rows first, and after any"
+            " edit that splits a bin"
+        )
+    return model.totals
+
+
+def output_table(
+    model: ColumnModel,
+    output: str,
+    dtype: pl.DataType,
+    index_type: IndexType = pl.UInt32,
+    *,
+    rows: Ints | None = None,
+    as_enum: bool = False,
+) -> pl.Series:
+    """The output for each row of the layout, or only for `rows`, with bounds shown as `dtype`.
+
+    `as_enum` turns the labels of one group into an Enum in the order of the bins.
+    """
+    layout = model.layout
+    check_numbering(model)
+    if rows is None:
+        rows = np.arange(layout.row_offsets[-1])
+    if is_figure(output):
+        return pl.Series(figures(model, output)[rows])
+    if as_enum and output == "label":
+        return _as_enum(bin_labels(model, dtype), layout.null_rows)
+    table = _OUTPUTS[output](model, rows, dtype, index_type)
+    return null_unless(table, pl.Series(~layout.null_rows[rows]))
+
+
+def _as_enum(text: pl.Series, null_rows: Flags) -> pl.Series:
+    """The labels of the bins as an Enum in their order, with a row for a last bin that has none."""
+    enum = pl.Enum(text.drop_nulls() if text.has_nulls() else text)
+    table = text.clone().append(nulls(pl.String(), len(null_rows) - len(text)))
+    return null_unless(table, pl.Series(~null_rows)).cast(enum)
+
+
+def check_numbering(model: ColumnModel) -> None:
+    """Users may number categories with gaps, and a table needs a row for each number."""
+    layout = model.layout
+    if layout.row_offsets[-1] > layout.offsets[-1] + layout.extra_bins.size + MAX_BIN_LIMIT:
+        raise ValueError(
+            f"labels and intervals need `bins` that leave at most {MAX_BIN_LIMIT:,} numbers unused"
+        )
+
+
+def side_rows(model: ColumnModel) -> Flags:
+    """For each row of the layout, whether it holds no range, and no ordinary category with rows."""
+    cells = model.ordinary_cells & model.layout.is_entry
+    if isinstance(model.matcher, CategoryMap):
+        cells &= model.measured.sums[1, 0] > 0
+    return ~model.layout.rows_with(cells)
+
+
+def under_share(bins: Histogram, share: float) -> Flags:
+    return bins.known < JUST_UNDER * share * bins.spread(bins.sum(bins.known))
+
+
+def neutral_rows(model: ColumnModel) -> Flags:
+    """For each row of the layout, whether it is a side bin that has rows but does not speak."""
+    totals = model.measured
+    if model.min_share is None or totals.target == "none":
+        return np.zeros(model.layout.row_offsets[-1], np.bool_)
+    bins = totals.by_bin(model.layout)
+    rows = bins.in_rows(totals.target)
+    mean = rows.whole_means()
+    variance = mean * (1 - mean)
+    if totals.target == "number":
+        variance = quotient(bins.wholes.variation, bins.sum(bins.known))
+    distances = rows.known * (rows.means() - rows.spread(mean)) ** 2
+    speaks = (rows.known >= JUST_UNDER * _FEWEST_ROWS) & (
+        distances >= _STANDARD_ERRORS**2 * rows.spread(variance)
+    )
+    return side_rows(model) & (bins.known > 0) & under_share(bins, model.min_share) & ~speaks

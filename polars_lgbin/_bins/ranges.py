@@ -1,0 +1,250 @@
+"""The matcher of numbers: ranges between bounds, and special values."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin._bins.layout import Layout
+from polars_lgbin._bins.numbers import NO_POINTS, Points
+from polars_lgbin._bins.text import point_text, point_values
+from polars_lgbin._core.arrays import (
+    BigInts,
+    Flags,
+    Floats,
+    Ints,
+    group_ids_of,
+    offsets_of,
+    sizes_of,
+)
+from polars_lgbin._core.floats import narrowed_bounds, units_per_one
+from polars_lgbin._core.inputs import Typed, read_typed
+from polars_lgbin._core.series import nest, null_unless, nulls
+from polars_lgbin.options import Missing, check_flag
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """Entry `i` is the range that ends at bound `i`. The extras are the specials, then missing."""
+
+    bounds: Points
+    """The bounds of each group ascend, and the last one is inf."""
+    ends_in_nan: Flags
+    """For each group, whether missing rows get the bin right after the ranges, as in LightGBM."""
+    specials: Points = NO_POINTS
+    left_closed: bool = False
+
+    kind: ClassVar[str] = "numbers"
+    separator: ClassVar[str] = " or "
+
+    @classmethod
+    def concat(cls, parts: list[Self]) -> Self:
+        return replace(
+            parts[0],
+            bounds=Points.concat([part.bounds for part in parts]),
+            ends_in_nan=np.concatenate([part.ends_in_nan for part in parts]),
+        )
+
+    def take(self, groups: Ints) -> Self:
+        return replace(self, bounds=self.bounds.take(groups), ends_in_nan=self.ends_in_nan[groups])
+
+    def layout(self, missing: Missing) -> Layout:
+        """The ranges in order, LightGBM's missing bin, the specials, and any other missing bin."""
+        offsets, own = self.bounds.offsets, self.ends_in_nan
+        extra_bins = (sizes_of(offsets) + own)[:, None] + np.arange(len(self.specials) + 1)
+        if missing == "lightgbm":
+            values = self.bounds.values
+            below_zero = values <= 0 if self.left_closed else values < 0
+            extra_bins[:, -1] = np.bincount(group_ids_of(offsets)[below_zero], minlength=len(own))
+        np.copyto(extra_bins[:, -1], sizes_of(offsets), where=own)
+        null = ~own if missing == "auto" else np.full(len(own), missing == "null")
+        return Layout(offsets, None, extra_bins, null)
+
+    def implies_missing(self, layout: Layout) -> Flags:
+        """For each group, whether missing rows are in zero's bin, as LightGBM counts them."""
+        return ~self.ends_in_nan & (layout.missing_bins == self.layout("lightgbm").missing_bins)
+
+    def check(self, name: str, dtype: pl.DataType) -> None:
+        self.bounds.check(name, dtype, "`bounds`")
+        if len(self.specials):
+            self.specials.check(name, dtype, "`special_values`")
+
+    def thresholds(self, dtype: pl.DataType) -> Floats:
+        """A row's range is that of the first threshold that its Float64 value does not exceed.
+
+        Where `bounds.needs_units`, a row that equals the threshold must also be within `limits`.
+        """
+        values, offsets = self.bounds.values, self.bounds.offsets
+        if (near := narrowed_bounds(values, dtype)) is not values:
+            values = np.where(self.bounds.as_float64.repeat(sizes_of(offsets)), values, near)
+            # A bound that was rounded up may have passed the next, which was not.
+            falls = np.ones(len(values), np.bool_)
+            while falls.any():
+                falls[1:] = values[1:] < values[:-1]
+                falls[offsets[:-1]] = False
+                values[falls] = values[np.flatnonzero(falls) - 1]
+        if self.left_closed and not self.bounds.needs_units(dtype):
+            with np.errstate(over="ignore"):
+                return np.where(values == np.inf, values, np.nextafter(values, -np.inf))
+        return values
+
+    def limits(self, at: Ints, dtype: pl.DataType) -> BigInts:
+        """The most stored units that the ranges `at` hold."""
+        first, last = self.bounds.spans(at, dtype)
+        return first - 1 if self.left_closed else last
+
+    def listed(self, layout: Layout) -> tuple[Floats, Ints]:
+        """The bounds as users see them, with NaN for LightGBM's missing bin, and their offsets."""
+        values, offsets = self.bounds.values, self.bounds.offsets
+        marked = self.ends_in_nan & (layout.missing_bins == sizes_of(offsets))
+        if not marked.any():
+            return values, offsets
+        return np.insert(values, offsets[1:][marked], np.nan), offsets + offsets_of(marked)
+
+    def to_lists(self, layout: Layout) -> pl.Series:
+        values, offsets = self.listed(layout)
+        return nest(pl.Series(values), offsets)
+
+    def shown_type(self, fitted: pl.DataType, given: pl.DataType) -> pl.DataType:
+        """The type to show bounds in: one that holds the given column, in the zone of the fit."""
+        if not fitted.is_temporal():
+            return fitted if given == pl.Boolean else given
+        finest: Any = max(fitted, given, key=units_per_one)
+        if isinstance(finest, pl.Datetime):
+            return pl.Datetime(finest.time_unit, getattr(fitted, "time_zone", None))
+        return finest
+
+    def entry_labels(self, at: Ints, dtype: pl.DataType) -> pl.Series:
+        needed, left, right = self._ends(at)
+        text = point_text(self.bounds, needed, dtype, self.left_closed).append(pl.Series(["-inf"]))
+        opening, closing = "[)" if self.left_closed else "(]"
+        labels = opening + text.gather(left) + ", " + text.gather(right) + closing
+        return self._boolean_labels(at).fill_null(labels) if dtype == pl.Boolean else labels
+
+    def extra_labels(self, dtype: pl.DataType) -> pl.Series:
+        text = point_text(self.specials, np.arange(len(self.specials)), dtype, None)
+        if dtype == pl.Boolean:
+            text = text.replace({"0": "false", "1": "true"})
+        return text.append(pl.Series(["missing"]))
+
+    def fields(self, cells: Ints, offsets: Ints, dtype: pl.DataType) -> list[pl.Series]:
+        """The `left` and `right` of bins with these members: of their one range, or one special."""
+        ranges, specials = len(self.bounds), len(self.specials)
+        first = cells[offsets[:-1]]
+        second = np.where(sizes_of(offsets) > 1, cells.take(offsets[:-1] + 1, mode="clip"), -1)
+        is_range = first < ranges
+        rivals = np.where(is_range, ranges, ranges + specials)
+        known = (first < ranges + specials) & ((second < 0) | (second >= rivals))
+        needed, left, right = self._ends(first[is_range])
+        values = point_values(self.bounds, needed, dtype, self.left_closed)
+        lowest = nulls(values.dtype) if dtype.is_temporal() else pl.Series([-np.inf])
+        points = point_values(self.specials, np.arange(specials), dtype, None)
+        values = pl.concat([values, lowest, points, nulls(values.dtype)])
+        sides = []
+        for name, ends in (("left", left), ("right", right)):
+            places = len(needed) + 1 + first - ranges
+            places[is_range] = ends
+            sides.append(null_unless(values.gather(places), pl.Series(known)).alias(name))
+        return sides
+
+    def _ends(self, at: Ints) -> tuple[Ints, Ints, Ints]:
+        """The bounds that some ranges need, and each one's two ends among them. -inf comes last."""
+        opens_group = np.zeros(len(self.bounds), np.bool_)
+        opens_group[self.bounds.offsets[:-1]] = True
+        first = opens_group[at]
+        needed = np.zeros(len(self.bounds), np.bool_)
+        needed[at] = needed[at[~first] - 1] = True
+        right = needed.cumsum()[at] - 1
+        return np.flatnonzero(needed), np.where(first, needed.sum(), right - 1), right
+
+    def _boolean_labels(self, at: Ints) -> pl.Series:
+        """The values that each range holds, or null where it holds neither."""
+        uppers = self.thresholds(pl.Boolean())
+        lowers = np.roll(uppers, 1)
+        lowers[self.bounds.offsets[:-1]] = -np.inf
+        held = np.zeros(len(at), np.int64)
+        for value in {0, 1} - set(self.specials.values.tolist()):
+            held += ((lowers[at] < value) & (value <= uppers[at])) << value
+        return pl.Series([None, "false", "true", "false or true"]).gather(held)
+
+
+def read_bounds(
+    typed: Typed, offsets: Ints, subject: str, specials: Points, left_closed: bool
+) -> Intervals:
+    """Check each group's bounds. They may leave out the final inf, and may end in NaN."""
+    bounds = Points(typed.values, offsets, np.zeros(len(offsets) - 1, np.bool_), typed.exact)
+    ends = offsets[1:] - 1
+    ends_in_nan = sizes_of(offsets) > 0
+    ends_in_nan[ends_in_nan] = np.isnan(bounds.values[ends[ends_in_nan]])
+    if ends_in_nan.any():
+        keep = np.ones(len(bounds), np.bool_)
+        keep[ends[ends_in_nan]] = False
+        bounds = bounds.filter(keep)
+    if np.isnan(bounds.values).any():
+        raise ValueError(f"{subject} hold a NaN before their end")
+    _check_ascending(bounds, subject)
+    bounds = _closed(bounds)
+    if check_flag("left_closed", left_closed) and np.isinf(bounds.values).sum() > len(ends):
+        raise ValueError(f"{subject} must be finite to be `left_closed`, but for a final inf")
+    return Intervals(bounds, ends_in_nan, specials, bool(left_closed))
+
+
+def read_specials(values: Any) -> Points:
+    """Special values in the order given, without repeats."""
+    if isinstance(values, tuple) and not values:
+        return NO_POINTS
+    return distinct_specials(Points.typed(read_typed(values, "special_values")))
+
+
+def distinct_specials(specials: Points) -> Points:
+    if np.isnan(specials.values).any():
+        raise ValueError("`special_values` must not hold NaN; see `missing`")
+    if specials.exact is not None:  # Long integers may differ where their floats do not.
+        keys = pl.DataFrame({"value": specials.values, "exact": specials.exact}).to_struct()
+    else:
+        keys = pl.Series(specials.values)
+    return specials.filter(keys.is_first_distinct().to_numpy())
+
+
+def in_order(typed: Typed) -> Typed:
+    """The values in ascending order, without repeats."""
+    if typed.exact is None:
+        return Typed(np.unique(typed.values + 0.0)) if len(typed.values) else typed
+    both = pl.DataFrame({"value": typed.values + 0.0, "exact": typed.exact})
+    both = both.unique().sort(pl.all(), nulls_last=True)
+    return Typed(both["value"].to_numpy(), both["exact"])
+
+
+def _check_ascending(bounds: Points, subject: str) -> None:
+    values, exact = bounds.values, bounds.exact
+    falls = np.zeros(len(values) + 1, np.bool_)
+    np.less(values[1:], values[:-1], out=falls[1:-1])
+    if exact is not None and len(exact):
+        falls[1:-1] |= (exact[1:] < exact[:-1]).fill_null(False).to_numpy()
+    falls[bounds.offsets] = False
+    if falls.any():
+        at = int(falls.argmax())
+        before, after = (
+            values[each] if exact is None or exact[each] is None else exact[each]
+            for each in (at - 1, at)
+        )
+        raise ValueError(
+            f"{subject} must be sorted in ascending order, but {after} follows {before}"
+        )
+
+
+def _closed(bounds: Points) -> Points:
+    """The bounds with inf at the end of every group."""
+    offsets, exact = bounds.offsets, bounds.exact
+    filled = sizes_of(offsets) > 0
+    open_ended = ~filled
+    open_ended[filled] = bounds.values[offsets[1:][filled] - 1] != np.inf
+    if not open_ended.any():
+        return bounds
+    ends = offsets[1:][open_ended]
+    if exact is not None:
+        at = np.insert(np.arange(len(exact)), ends, len(exact))
+        exact = pl.concat([exact, exact.clear(1)]).gather(at)
+    values = np.insert(bounds.values, ends, np.inf)
+    return Points(values, offsets + offsets_of(open_ended), bounds.as_float64, exact)

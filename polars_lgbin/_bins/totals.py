@@ -1,0 +1,340 @@
+"""What the rows in each cell add up to, and the figures that follow from that."""
+
+import zlib
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Self, TypeAlias, cast
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_lgbin._bins.layout import Layout
+from polars_lgbin._core.arrays import (
+    Flags,
+    Floats,
+    Ints,
+    cached,
+    group_ids_of,
+    items_of,
+    joined_offsets,
+    offsets_of,
+    reduce_groups,
+    sizes_of,
+)
+from polars_lgbin._core.dtypes import is_text
+from polars_lgbin._core.floats import narrowed, to_floats
+from polars_lgbin._core.kernels import helper
+from polars_lgbin._core.lookup import Lookup
+
+TargetKind: TypeAlias = Literal["none", "binary", "number"]
+
+DIGEST_BITS = 32
+_MOST_CATEGORIES = 10_000
+_FEW_TEXTS = 10_000
+_WITHIN_A_BUCKET = (1 << DIGEST_BITS - 8) - 1
+
+
+class Wholes(NamedTuple):
+    """Figures of each group as a whole. NaN where one does not apply.
+
+    Rows are *known* where their target is not missing. Integer weights count rows. For any others,
+    the *effective* number of rows is the square of their sum over their summed squares.
+    """
+
+    row_weight: Floats
+    """The weight that stands for one row."""
+    event_weight: Floats
+    non_event_weight: Floats
+    effective_rows: Floats
+    effective_known: Floats
+    effective_events: Floats
+    effective_non_events: Floats
+    variation: Floats
+    """The target's summed squared distances from its mean."""
+    search_noise: Floats
+    """The units of chance that the search added, where bins were merged against these rows."""
+    lowest: Floats
+    """Of the values in the ranges. It is inf, and `highest` -inf, if there were none."""
+    highest: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class CategoryWeights:
+    """Of a reference. Each group's digests ascend, and all have some weight."""
+
+    digests: Ints
+    weights: Floats
+    offsets: Ints
+    bucketed: Flags
+    """For each group, whether it had so many categories that each digest ends a range of them."""
+
+    @classmethod
+    def of(cls, owners: Ints, digests: Ints, weights: Floats, groups: int) -> Self:
+        """`owners` are the categories' groups."""
+        owners, digests, weights = owners[weights > 0], digests[weights > 0], weights[weights > 0]
+        bucketed = np.bincount(owners, minlength=groups) > _MOST_CATEGORIES
+        keys = owners << DIGEST_BITS | digests | bucketed[owners] * _WITHIN_A_BUCKET
+        # Sorting the weights too keeps every sum from depending on the order of the rows.
+        rows = pl.DataFrame({"key": keys, "weight": weights}).sort("key", "weight")
+        keys, weights = (each.to_numpy() for each in rows)
+        firsts = np.flatnonzero(np.diff(keys, prepend=-1))
+        owners, digests = np.divmod(keys[firsts], 1 << DIGEST_BITS)
+        offsets = offsets_of(np.bincount(owners, minlength=groups))
+        return cls(digests, np.add.reduceat(weights, firsts), offsets, bucketed)
+
+    @classmethod
+    def concat(cls, parts: list[Self]) -> Self:
+        return cls(
+            np.concatenate([part.digests for part in parts]),
+            np.concatenate([part.weights for part in parts]),
+            joined_offsets([part.offsets for part in parts]),
+            np.concatenate([part.bucketed for part in parts]),
+        )
+
+    def take(self, groups: Ints) -> Self:
+        at, offsets = items_of(groups, self.offsets)
+        return type(self)(self.digests[at], self.weights[at], offsets, self.bucketed[groups])
+
+    def emptied(self) -> Self:
+        nothing = np.zeros(len(self.offsets), np.int64)
+        return replace(self, digests=self.digests[:0], weights=self.weights[:0], offsets=nothing)
+
+    def find(self, groups: Ints, digests: Ints) -> tuple[Ints, Flags]:
+        """The entry at or next to each digest in its group, and whether it is that very one.
+
+        The entry is -1 in a group that has none.
+        """
+        keys = groups << DIGEST_BITS | digests | self.bucketed[groups] * _WITHIN_A_BUCKET
+        known, lookup = self._keys
+        at = lookup.positions(pl.Series(keys)).astype(np.int64)
+        is_found = at < len(known)
+        rest = np.flatnonzero(~is_found)
+        owners = groups[rest]
+        near = np.minimum(known.searchsorted(keys[rest]), self.offsets[1:][owners] - 1)
+        at[rest] = np.where(sizes_of(self.offsets)[owners] > 0, near, -1)
+        return at, is_found & ~self.bucketed[groups]
+
+    @cached
+    def _keys(self) -> tuple[Ints, Lookup]:
+        keys = group_ids_of(self.offsets).astype(np.int64) << DIGEST_BITS | self.digests
+        return keys, Lookup(pl.Series(keys))
+
+
+def digests_of(categories: pl.Series, fitted: pl.DataType) -> Ints:
+    """Saved files hold these, so they must never change. Polars' own hash may, at any release.
+
+    Equal numbers of any type get one digest. Floats are taken at the width that was fitted.
+    """
+    if is_text(categories.dtype):
+        # Text is read one value at a time, and periods or segments repeat their categories.
+        categories = categories.cast(pl.String)
+        if len(categories) > _FEW_TEXTS and 2 * cast(int, categories.approx_n_unique()) < len(
+            categories
+        ):
+            distinct = categories.unique()
+            return digests_of(distinct, fitted)[Lookup(distinct).positions(categories)]
+        texts = categories.cast(pl.Binary).to_list()
+        bits = np.fromiter(map(zlib.crc32, texts), np.uint64, len(texts))
+    else:
+        floats = narrowed(to_floats(categories), fitted) + 0.0
+        bits = floats.view(np.uint64)
+        is_exact = categories.dtype.is_integer() or categories.dtype.is_decimal()
+        if is_exact and (is_long := np.abs(floats) >= 2**53).any():
+            whole = categories.cast(pl.Int128) if categories.dtype.is_decimal() else categories
+            bits ^= whole.cast(pl.UInt16, wrap_numerical=True).to_numpy() * is_long
+    # This is the finaliser of SplitMix64, which spreads similar inputs apart.
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+    return (bits >> np.uint64(64 - DIGEST_BITS)).astype(np.int64)
+
+
+class Dispersion(NamedTuple):
+    """What the test of a merge needs beside the totals."""
+
+    weights: Floats | None
+    """Of shape (2, 2, cells): their summed squares and fourth powers, for non-events and events.
+
+    For another target than 0/1, all rows count as non-events. None if weights count rows.
+    """
+    target: Floats
+    """Of shape (2, groups): its variation without missing and special rows, and its kurtosis."""
+
+    @classmethod
+    def concat(cls, parts: list["Dispersion"]) -> "Dispersion":
+        weights = [part.weights for part in parts if part.weights is not None]
+        target = np.hstack([part.target for part in parts])
+        return cls(np.concatenate(weights, axis=-1) if weights else None, target)
+
+    def take(self, groups: Ints, cells: Ints) -> "Dispersion":
+        weights = None if self.weights is None else self.weights[..., cells]
+        return Dispersion(weights, self.target[:, groups])
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    """A report that splits its rows `by` keys has a *part* for each. A Binner keeps one part."""
+
+    sums: Floats
+    """Of shape (3, parts, cells): weights, known weights, and weights times the target.
+
+    The cells lie as `Layout.cell_offsets` says.
+    """
+    wholes: Floats
+    """Of shape (fields of `Wholes`, parts, groups)."""
+    target: TargetKind
+    weighted: bool
+    weights: str | None = None
+    """The column that held the weights, unless they were worked out."""
+    categories: CategoryWeights | None = None
+    dispersion: Dispersion | None = None
+    """It lasts only from a merge's pass to its search."""
+
+    @classmethod
+    def concat(cls, parts: list[Self]) -> Self:
+        categories = [part.categories for part in parts if part.categories]
+        dispersions = [part.dispersion for part in parts if part.dispersion]
+        return replace(
+            parts[0],
+            dispersion=Dispersion.concat(dispersions) if dispersions else None,
+            sums=np.concatenate([part.sums for part in parts], axis=-1),
+            wholes=np.concatenate([part.wholes for part in parts], axis=-1),
+            categories=CategoryWeights.concat(categories) if categories else None,
+        )
+
+    def take(self, groups: Ints, layout: Layout) -> Self:
+        cells, dispersion = items_of(groups, layout.cell_offsets)[0], self.dispersion
+        return replace(
+            self,
+            sums=self.sums[..., cells],
+            wholes=self.wholes[..., groups],
+            categories=self.categories and self.categories.take(groups),
+            dispersion=dispersion and dispersion.take(groups, cells),
+        )
+
+    def emptied(self) -> Self:
+        sums, wholes = np.zeros_like(self.sums), np.full_like(self.wholes, np.nan)
+        categories = self.categories and self.categories.emptied()
+        return replace(self, sums=sums, wholes=wholes, categories=categories)
+
+    @property
+    def first_wholes(self) -> Wholes:
+        """Those of each group in the first part, which is the only one of a reference."""
+        return Wholes(*self.wholes[:, 0])
+
+    def without_target(self) -> Self:
+        counts, kept = self.sums[0], ("row_weight", "effective_rows", "lowest", "highest")
+        sums = np.array([counts, counts, np.zeros_like(counts)])
+        wholes = np.where(
+            np.array([[[name in kept]] for name in Wholes._fields]), self.wholes, np.nan
+        )
+        return replace(self, sums=sums, wholes=wholes, target="none", dispersion=None)
+
+    def with_search_noise(self, units: Floats) -> Self:
+        wholes = self.wholes.copy()
+        wholes[Wholes._fields.index("search_noise")] = units
+        return replace(self, wholes=wholes)
+
+    @property
+    def parts(self) -> int:
+        return self.sums.shape[1]
+
+    def by_bin(self, layout: Layout, order: Ints | None = None) -> "Histogram":
+        """The totals of the layout's rows, in the given order, for one part after another."""
+        sums = layout.by_row(self.sums)
+        count, known, total = (sums if order is None else sums[..., order]).reshape(3, -1)
+        offsets = offsets_of(np.tile(layout.row_counts, self.parts))
+        wholes = Wholes(*self.wholes.reshape(len(Wholes._fields), -1))
+        return Histogram(count, known, total, offsets, wholes)
+
+
+class Histogram(NamedTuple):
+    """The totals of some bins. Each group of `offsets` is a whole, and NaN stands for no figure."""
+
+    count: Floats  # type: ignore[assignment]
+    known: Floats
+    total: Floats
+    offsets: Ints
+    wholes: Wholes
+
+    @classmethod
+    def concat(cls, parts: list["Histogram"]) -> "Histogram":
+        count, known, total = np.concatenate([part[:3] for part in parts], axis=1)
+        wholes = Wholes(*np.concatenate([part.wholes for part in parts], axis=1))
+        return cls(count, known, total, joined_offsets([part.offsets for part in parts]), wholes)
+
+    def sum(self, of_bins: Floats) -> Floats:
+        return reduce_groups(np.add, of_bins, self.offsets)
+
+    def spread(self, of_wholes: NDArray[Any]) -> NDArray[Any]:
+        return of_wholes.repeat(sizes_of(self.offsets))
+
+    @property
+    def non_events(self) -> Floats:
+        return np.maximum(self.known - self.total, 0)
+
+    def shares(self) -> Floats:
+        return quotient(self.count, self.spread(self.sum(self.count)))
+
+    def means(self) -> Floats:
+        return quotient(self.total, self.known)
+
+    def whole_means(self) -> Floats:
+        return quotient(self.sum(self.total), self.sum(self.known))
+
+    def evidence(self) -> tuple[Floats, Floats]:
+        """Each bin's weight of evidence and information value."""
+        wholes = self.wholes
+        return self.compare(
+            self.non_events, self.total, wholes.non_event_weight, wholes.event_weight
+        )
+
+    def scored_means(self, neutral: Flags) -> Floats:
+        """Each bin's mean, or that of its whole where it is `neutral`."""
+        return np.where(neutral, self.spread(self.whole_means()), self.means())
+
+    def in_rows(self, target: TargetKind) -> "Histogram":
+        """The known rows and their summed target, in effective rows in place of weights.
+
+        Events and non-events are scaled apart, as weights often differ by class.
+        """
+        if target == "binary":
+            events = np.nan_to_num(self.total / self.spread(self.wholes.event_weight))
+            others = np.nan_to_num(self.non_events / self.spread(self.wholes.non_event_weight))
+            return self._replace(known=events + others, total=events)
+        scale = self.spread(quotient(self.wholes.effective_known, self.sum(self.known)))
+        known, total = np.nan_to_num([self.known * scale, self.total * scale])
+        return self._replace(known=known, total=total)
+
+    def compare(
+        self, first: Floats, second: Floats, first_row: Floats, second_row: Floats
+    ) -> tuple[Floats, Floats]:
+        """The `divergence` of two counts: 0 in an empty bin, and NaN where a whole is empty."""
+        wholes = self.sum(first), self.sum(second)
+        with np.errstate(all="ignore"):
+            found = divergence(first, second, *map(self.spread, (*wholes, first_row, second_row)))
+        is_defined = self.spread((wholes[0] > 0) & (wholes[1] > 0))
+        ratio, part = np.where(is_defined, np.where(first + second > 0, found, 0.0), np.nan)
+        return ratio, np.abs(part)
+
+
+def quotient(top: Floats, bottom: Floats) -> Floats:
+    """NaN where `bottom` is not above 0."""
+    return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)
+
+
+@helper
+def divergence(
+    first: Any, second: Any, first_whole: Any, second_whole: Any, first_row: Any, second_row: Any
+) -> tuple[Any, Any]:
+    """The log ratio of a bin's two shares, and its part of their symmetric divergence.
+
+    A count of 0 beside one that is not counts as half a row, but never as the larger share of the
+    two. The last arguments are the weights of one row. All are numbers, or arrays of them.
+    """
+    top, bottom = first / first_whole, second / second_whole
+    top, bottom = (
+        top + (first == 0) * np.minimum(0.5 * first_row / first_whole, bottom),
+        bottom + (second == 0) * np.minimum(0.5 * second_row / second_whole, top),
+    )
+    ratio = np.log(top / bottom)
+    return ratio, (top - bottom) * ratio

@@ -1,0 +1,160 @@
+"""A value that lies in each bin, in the column's own type."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_lgbin._bins.model import ColumnModel
+from polars_lgbin._bins.numbers import SpecialMatcher
+from polars_lgbin._bins.ranges import Intervals
+from polars_lgbin._core.arrays import BigInts, Flags, Floats, Ints
+from polars_lgbin._core.floats import (
+    NARROW_FLOATS,
+    last_units,
+    narrowed,
+    to_floats,
+    unit_range,
+    units_per_one,
+)
+from polars_lgbin._core.series import null_unless, nulls
+
+_TINY = 1e-30  # LightGBM's bounds around zero are smaller, and say nothing of a column's scale.
+
+
+def representatives(model: ColumnModel, dtype: pl.DataType) -> pl.Series:
+    """For each row of the layout: the middle of its range, a special value or its first category.
+
+    Null where it has none that `dtype` can hold.
+    """
+    layout, matcher = model.layout, model.matcher
+    entries = layout.offsets[-1]
+    rows = layout.cell_rows[:entries]
+    if isinstance(matcher, Intervals):
+        dtype = pl.Float64() if dtype == pl.Null else dtype
+        specials = _specials(matcher, dtype).gather(
+            np.tile(np.arange(len(matcher.specials)), layout.groups)
+        )
+        values = pl.concat([_in_ranges(matcher, dtype), specials])
+        rows = np.append(rows, layout.cell_rows[entries:].reshape(layout.groups, -1)[:, :-1])
+    else:
+        values = matcher.values
+    held = np.flatnonzero(values.is_not_null().to_numpy())
+    places = np.full(layout.row_offsets[-1], len(values))
+    np.minimum.at(places, rows[held], held)
+    return pl.concat([values, nulls(values.dtype)]).gather(places)
+
+
+def _in_ranges(intervals: Intervals, dtype: pl.DataType) -> pl.Series:
+    first, last = _held_by_ranges(intervals, dtype)
+    wanted: NDArray[Any] = _middles(intervals.bounds.values, intervals.bounds.offsets, dtype)
+    if dtype.is_float():
+        with np.errstate(over="ignore"):
+            wanted = wanted.astype(first.dtype)
+    else:
+        wanted = last_units(wanted + 0.5 / float(units_per_one(dtype)), _stored(dtype))
+        if dtype.is_temporal():
+            wanted = _on_round_times(wanted, first, last, int(units_per_one(dtype)))
+    wanted, is_held = np.minimum(np.maximum(wanted, first), last), first <= last
+    if len(intervals.specials):
+        matcher = SpecialMatcher(intervals.specials, dtype)
+        # A special value has a bin of its own, so walk away from it: up, and failing that down.
+        for direction, end in ((1, last), (-1, first)):
+            at = np.flatnonzero(is_held)
+            while len(at):
+                tried = _as_column(wanted[at], dtype)
+                at = at[matcher.find(tried, 0, to_floats(tried))[0]]
+                stuck, at = at[wanted[at] == end[at]], at[wanted[at] != end[at]]
+                is_held[stuck] = direction > 0
+                wanted[at] = _next(wanted[at], direction)
+    return _only(wanted, is_held, dtype)
+
+
+def _held_by_ranges(intervals: Intervals, dtype: pl.DataType) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The first and last floats or units in each range. In one that holds none, they cross."""
+    last: NDArray[Any]
+    if dtype.is_float():
+        thresholds = intervals.thresholds(dtype)
+        with np.errstate(over="ignore"):
+            last = thresholds.astype(NARROW_FLOATS.get(type(dtype), np.float64))
+        last = np.where(last > thresholds, _next(last, -1), last)
+        lowest, highest = -np.inf, np.inf
+    else:
+        last = intervals.limits(np.arange(len(intervals.bounds)), _stored(dtype))
+        lowest, highest = _held_by_type(dtype)
+    first = _next(np.roll(last, 1), 1)
+    is_past_the_end = np.roll(last, 1) == np.inf
+    first[intervals.bounds.offsets[:-1]], is_past_the_end[intervals.bounds.offsets[:-1]] = lowest, 0
+    last[is_past_the_end] = -np.inf
+    return np.maximum(first, lowest), np.minimum(last, highest)
+
+
+def _middles(uppers: Floats, offsets: Ints, dtype: pl.DataType) -> Floats:
+    """An open-ended range counts as being as wide as its neighbour, but does not cross zero."""
+    lowers = np.roll(uppers, 1)
+    lowers[offsets[:-1]] = -np.inf
+    with np.errstate(all="ignore"):
+        halves = uppers / 2 - lowers / 2
+        one = float(1 / units_per_one(dtype)) if dtype == pl.Date else 1.0
+        steps = np.where(np.isfinite(halves) & (halves > _TINY), halves, one)
+        below = uppers - np.roll(steps, -1)
+        below = np.where(uppers >= 0, np.maximum(below, 0), below)
+        middles = np.where(uppers == np.inf, lowers + np.roll(steps, 1), lowers / 2 + uppers / 2)
+    return np.nan_to_num(np.where(lowers > -np.inf, middles, np.where(uppers < np.inf, below, 0)))
+
+
+def _on_round_times(ticks: BigInts, first: BigInts, last: BigInts, per_second: int) -> BigInts:
+    """Whole seconds where the range has one, as Python and SQL cannot hold the finest times."""
+    for step in (per_second // 10**6, per_second // 10**3, per_second):
+        if step > 1:
+            near = ticks // step * step
+            near = np.where(near < first, near + step, near)
+            ticks = np.where((near >= first) & (near <= last), near, ticks)
+    return ticks
+
+
+def _specials(intervals: Intervals, dtype: pl.DataType) -> pl.Series:
+    specials = intervals.specials
+    if dtype.is_float():
+        values = narrowed(specials.values, dtype)
+        column = _as_column(values, dtype)
+        return null_unless(column, pl.Series(to_floats(column) == values))
+    first, last = specials.spans(np.arange(len(specials)), _stored(dtype))
+    lowest, highest = _held_by_type(dtype)
+    first, last = np.maximum(first, lowest), np.minimum(last, highest)
+    return _only(last, first <= last, dtype)
+
+
+def _stored(dtype: pl.DataType) -> pl.DataType:
+    return pl.UInt8() if dtype == pl.Boolean else dtype
+
+
+def _held_by_type(dtype: pl.DataType) -> tuple[Any, Any]:
+    """As arrays of objects, which NumPy does not try to fit into 64 bits."""
+    if isinstance(dtype, pl.Decimal):
+        ends = 1 - 10 ** (dtype.precision or 38), 10 ** (dtype.precision or 38) - 1
+    else:
+        ends = (0, 1) if dtype == pl.Boolean else unit_range(dtype)
+    return np.array(ends[:1], object), np.array(ends[1:], object)
+
+
+def _next(values: NDArray[Any], direction: int) -> NDArray[Any]:
+    if values.dtype == object:
+        return values + direction
+    with np.errstate(over="ignore"):
+        return np.nextafter(values, direction * np.inf)
+
+
+def _only(values: NDArray[Any], is_held: Flags, dtype: pl.DataType) -> pl.Series:
+    return null_unless(_as_column(np.where(is_held, values, 0), dtype), pl.Series(is_held))
+
+
+def _as_column(values: NDArray[Any], dtype: pl.DataType) -> pl.Series:
+    """From floats or units."""
+    if dtype.is_float():
+        return pl.Series(values.astype(np.float64) + 0.0).cast(dtype)
+    if isinstance(dtype, pl.Decimal):
+        return pl.Series([f"{unit}e-{dtype.scale}" for unit in values], dtype=pl.String).cast(dtype)
+    stored = pl.Series(dtype=_stored(dtype)).to_physical().dtype
+    return pl.Series(values.tolist(), dtype=stored).cast(dtype)

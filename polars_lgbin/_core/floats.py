@@ -1,0 +1,239 @@
+"""Numeric and temporal columns as Float64 arrays, in which NaN is missing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin._core.arrays import BigInts, Flags, Floats, FloatsOut, Ints, large_empty
+from polars_lgbin._core.kernels import Kernel, helper
+from polars_lgbin._core.series import constant, is_present
+
+SECONDS_PER_DAY = 86_400
+_TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+_NOT_IN_NUMPY = {pl.Int128, pl.UInt128, pl.Boolean, pl.Null}
+_TEMPORAL = {pl.Date, pl.Datetime, pl.Duration, pl.Time}
+_DROPS_FRACTIONS = 1.5 * 2.0**52
+_BITS_OF_DROPS_FRACTIONS = 0x4338 << 48
+
+NARROW_FLOATS: dict[Any, type[np.floating[Any]]] = {pl.Float32: np.float32, pl.Float16: np.float16}
+
+_BEYOND_ANY_TYPE = 1e60
+_LOW_BITS = (1 << 24) - 1
+
+SHORT_DIGITS = 12
+"""A float of up to this many digits is taken for the decimal that it prints as."""
+
+
+def ticks_per_second(dtype: pl.DataType) -> int:
+    """For Datetime, Duration and Time."""
+    return _TICKS_PER_SECOND[getattr(dtype, "time_unit", "ns")]
+
+
+def viewed_as_floats(column: pl.Series) -> Floats | None:
+    """The column's own memory, if that holds its floats in one piece."""
+    is_ready = type(column.dtype) is pl.Float64 and not column.has_nulls()
+    return column.to_numpy() if is_ready and column.n_chunks() == 1 else None
+
+
+def to_floats(column: pl.Series) -> Floats:
+    """Temporal types count seconds. The result may share the column's memory."""
+    if type(column.dtype) is pl.Float64:
+        if column.has_nulls():  # This is several times faster than leaving nulls to `to_numpy`.
+            column = column.zip_with(is_present(column), constant(np.nan, pl.Float64))
+        return column.to_numpy()
+    floats = large_empty(len(column), np.float64)
+    write_floats(column, floats)
+    return floats
+
+
+def write_floats(column: pl.Series, out: Floats) -> None:
+    """As `to_floats`, into `out`. NumPy converts where it can, as a call to Polars costs more."""
+    dtype, has_nulls = column.dtype, column.has_nulls()
+    kind = type(dtype)
+    if kind is pl.Decimal:
+        column, kind = decimals_to_floats(column), pl.Float64
+    elif kind in _NOT_IN_NUMPY or (has_nulls and kind not in _TEMPORAL):
+        column, kind = column.cast(pl.Float64), pl.Float64
+    if kind is pl.Float64:
+        out[:] = to_floats(column)
+    elif has_nulls:
+        present = column.is_not_null()
+        write_floats(column.zip_with(present, pl.Series([0]).cast(dtype)), out)
+        out[:] = pl.Series(out).zip_with(present, constant(np.nan, pl.Float64)).to_numpy()
+    elif kind not in _TEMPORAL:
+        out[:] = column.to_numpy()
+    elif kind is pl.Date:
+        np.multiply(column.cast(pl.Int32).to_numpy(), float(SECONDS_PER_DAY), out=out)
+    else:
+        ticks = (column.cast(pl.Int64) if kind is pl.Time else column).to_numpy().view(np.int64)
+        to_seconds(ticks, ticks_per_second(dtype), out)
+
+
+def float_reader(column: pl.Series) -> Callable[[slice], Floats]:
+    """A function from some rows to their floats. Converting by the block keeps memory flat."""
+    if (viewed := viewed_as_floats(column)) is not None:
+        return viewed.__getitem__
+    return lambda rows: to_floats(column.slice(rows.start, rows.stop - rows.start))
+
+
+def stack(columns: list[pl.Series]) -> tuple[pl.Series, Ints]:
+    """Columns of one length as the groups of one Float64 column, and their offsets."""
+    stacked = large_empty(len(columns) * len(columns[0]), np.float64).reshape(len(columns), -1)
+    for column, out in zip(columns, stacked, strict=True):
+        write_floats(column, out)
+    return pl.Series(stacked.ravel()), np.arange(len(columns) + 1) * len(columns[0])
+
+
+def to_seconds(ticks: Ints, per_second: int, out: Floats | None = None) -> Floats:
+    """`ticks / per_second`, correctly rounded, so that one instant is one number in every unit."""
+    seconds = np.empty(len(ticks)) if out is None else out
+    if fill_seconds.chosen_for(len(ticks)):
+        fill_seconds(ticks, per_second, seconds)
+    else:
+        np.divide(ticks, per_second, out=seconds)
+        if len(ticks) and not (_fits_a_float(ticks.min()) and _fits_a_float(ticks.max())):
+            np.copyto(seconds, _in_two_parts(ticks, per_second), where=~_fits_a_float(ticks))
+    return seconds
+
+
+def last_ticks(bounds: Floats, per_second: int) -> Ints:
+    """The largest number of ticks whose `to_seconds` is at most each bound, within Int64."""
+    reach = 1 << 13  # The first guess is off by less than this.
+    limit = 2.0**63 - 2 * reach
+    with np.errstate(over="ignore"):
+        ticks = np.clip(bounds * per_second, -limit, limit).astype(np.int64) - reach
+    while reach:
+        ticks += reach * (to_seconds(ticks + reach, per_second) <= bounds)
+        reach //= 2
+    return ticks
+
+
+@helper
+def _fits_a_float(ticks: Any) -> Any:
+    return (ticks >= -(2**53)) & (ticks <= 2**53)
+
+
+@helper
+def _in_two_parts(ticks: Any, per_second: int) -> Any:
+    """Whole seconds, near enough, plus the rest. Only their sum is rounded noticeably."""
+    whole = np.int64(ticks * (1 / per_second))
+    return whole + (ticks - whole * per_second) / per_second
+
+
+@Kernel
+def fill_seconds(ticks: Ints, per_second: int, seconds: FloatsOut) -> None:
+    # Most processors convert Int64 one at a time, but an offset from a nearby start can be added
+    # to the bits of a float in a vector instruction. The second loop is for ticks too far apart.
+    start, far = ticks[0] if len(ticks) else 0, 0
+    for i in range(len(ticks)):
+        offset = ticks[i] - start
+        far |= (offset + 2**51) >> 52 | (ticks[i] + 2**53) >> 54
+        exact = np.int64(offset + _BITS_OF_DROPS_FRACTIONS).view(np.float64) - _DROPS_FRACTIONS
+        seconds[i] = (exact + start) / per_second
+    for i in range(len(ticks) if far else 0):
+        tick = ticks[i]
+        seconds[i] = tick / per_second if _fits_a_float(tick) else _in_two_parts(tick, per_second)
+
+
+def decimals_to_floats(column: pl.Series) -> pl.Series:
+    """The nearest floats. Polars 1 divides two floats, which misses where either was rounded."""
+    if pl.__version__.startswith("1."):
+        digits = column.to_physical().cast(pl.Float64).abs()
+        if getattr(column.dtype, "scale", 0) > 22 or (digits >= 2.0**53).any():
+            column = column.cast(pl.String)
+    return column.cast(pl.Float64)
+
+
+def stores_units(dtype: pl.DataType) -> bool:
+    return dtype.is_integer() or dtype.is_temporal() or dtype.is_decimal()
+
+
+def units_per_one(dtype: pl.DataType) -> Fraction:
+    """How many units make 1, or a second."""
+    if isinstance(dtype, pl.Date):
+        return Fraction(1, SECONDS_PER_DAY)
+    if dtype.is_temporal():
+        return Fraction(ticks_per_second(dtype))
+    return Fraction(10 ** getattr(dtype, "scale", 0))
+
+
+def unit_range(dtype: pl.DataType) -> tuple[int, int]:
+    """The least and the most units that a column can store."""
+    if isinstance(dtype, pl.Time):
+        return 0, SECONDS_PER_DAY * 10**9 - 1
+    if dtype.is_temporal():
+        dtype = pl.Int32() if isinstance(dtype, pl.Date) else pl.Int64()
+    name = "Int128" if dtype.is_decimal() else str(dtype)
+    bits = int(name.lstrip("UInt"))
+    return (0, 2**bits - 1) if name.startswith("U") else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
+
+
+def blurs_units(values: Floats, dtype: pl.DataType) -> Flags:
+    """Whether, at each value, two stored values could read as one float."""
+    size = np.abs(values)
+    return (size >= 2.0**52 / float(units_per_one(dtype))) & (size < _BEYOND_ANY_TYPE)
+
+
+def last_units(values: Floats, dtype: pl.DataType) -> BigInts:
+    """For each value, the most units that read as a Float64 no larger than it."""
+    scale = units_per_one(dtype)
+    units = np.empty(len(values), object)
+    by_hand = np.ones(len(values), np.bool_)
+    if dtype.is_temporal():
+        per_second = math.ceil(scale)
+        by_hand = np.abs(values) > 9e18 / per_second
+        units[:] = last_ticks(values, per_second) // scale.denominator
+    units[by_hand] = [_last_unit(value, scale) for value in values[by_hand].tolist()]
+    return units
+
+
+def _last_unit(value: float, scale: Fraction) -> int | float:
+    if abs(value) >= _BEYOND_ANY_TYPE:
+        return math.copysign(math.inf, value)
+    halfway = (Fraction(value) + Fraction(math.nextafter(value, math.inf))) / 2
+    unit = math.floor(halfway * scale)
+    return unit - (float(unit / scale) > value)
+
+
+def round_parts(values: Floats, dtype: pl.DataType) -> tuple[Flags, Floats, Floats]:
+    """Which values are short decimals or whole milliseconds; and each as `digits / 10**places`."""
+    with np.errstate(all="ignore"):
+        places = SHORT_DIGITS - 1 - np.floor(np.log10(np.abs(values) + (values == 0)))
+        if dtype.is_temporal():
+            places = np.where(np.abs(values) < 2.0**40, 3.0, 0.0)
+        power = 10.0 ** np.abs(places)
+        digits = np.rint(np.where(places > 0, values * power, values / power))
+        back = np.where(places > 0, digits / power, digits * power)
+    # A long integer reads as well with other last digits, so floats keep their meaning there.
+    is_round = (back == values) & (np.abs(values) < _BEYOND_ANY_TYPE) & (not dtype.is_integer())
+    return is_round, digits, places
+
+
+def narrowed(values: Floats, dtype: pl.DataType) -> Floats:
+    """Each value as a Float32 or Float16 column would store it, unless it over- or underflows."""
+    if type(dtype) not in NARROW_FLOATS:
+        return values
+    with np.errstate(over="ignore", under="ignore"):
+        near = values.astype(NARROW_FLOATS[type(dtype)]).astype(np.float64)
+    return np.where(np.isinf(near) | (near == 0), values, near)
+
+
+def narrowed_bounds(values: Floats, dtype: pl.DataType) -> Floats:
+    """As `narrowed`, except for the bounds that a fit puts between two narrow floats.
+
+    The greedy rule's lie exactly halfway, and LightGBM's one Float64 step above a short binary
+    fraction. Rounding those could take them past a value that was counted above them.
+    """
+    near = narrowed(values, dtype)
+    if near is values:
+        return values
+    with np.errstate(invalid="ignore", over="ignore"):
+        mirrored = values + (values - near)
+        like_lightgbm = np.nextafter(values, -np.inf).view(np.int64) & _LOW_BITS == 0
+    return np.where((narrowed(mirrored, dtype) == mirrored) | like_lightgbm, values, near)

@@ -1,0 +1,332 @@
+"""Column names and selectors, as users give them."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from datetime import datetime
+from decimal import Decimal
+from difflib import get_close_matches
+from functools import wraps
+from itertools import groupby
+from numbers import Integral
+from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_lgbin._core.arrays import Floats, blocks
+from polars_lgbin._core.dtypes import describe, is_number, kind_of
+from polars_lgbin._core.floats import SHORT_DIGITS, ticks_per_second, to_floats
+from polars_lgbin._core.threads import parallel_map
+
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+
+Columns: TypeAlias = str | pl.Expr | Iterable[str | pl.Expr]
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_LARGEST_WEIGHT = 1e280  # So that no sum of weights overflows.
+
+
+def check_frame(frame: Frame) -> Frame:
+    if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        kind = type(frame)
+        raise TypeError(
+            f"a Polars DataFrame or LazyFrame is needed, not {kind.__module__}.{kind.__name__}"
+        )
+    return frame
+
+
+def columns_come_last(function: Callable[P, R]) -> Callable[P, R]:
+    """Explain an argument by position after `columns`, as in `fit("a", "b")` for two columns."""
+    most = function.__code__.co_argcount
+
+    @wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> R:
+        if len(args) > most:
+            raise TypeError(
+                f"{args[most]!r} cannot follow `columns` by position; pass several columns as a"
+                " list, keys as `by=`, and other options by name too"
+            )
+        return function(*args, **kwargs)
+
+    return checked
+
+
+def listed(columns: Any) -> list[Any]:
+    """None stands for no column, and a name or a selector for itself."""
+    if columns is None:
+        return []
+    is_many = isinstance(columns, Iterable) and not isinstance(columns, str)
+    return list(columns) if is_many else [columns]
+
+
+def expand(
+    schema: Mapping[str, pl.DataType],
+    columns: Columns | None,
+    argument: str,
+    passed_over: Iterable[str] = (),
+    holder: str = "frame",
+) -> list[str]:
+    """The names that `columns` stands for. Selectors skip those in `passed_over`."""
+    names: list[str] = []
+    skipped = set(passed_over)
+    for column in listed(columns):
+        if isinstance(column, pl.Expr) and column.meta.is_column():
+            column = column.meta.output_name()
+        if isinstance(column, str):
+            if column not in schema:
+                raise pl.exceptions.ColumnNotFoundError(
+                    f"`{argument}` names {column!r}, which the {holder} lacks"
+                    + hint(column, schema)
+                )
+            names.append(column)
+        elif isinstance(column, pl.Expr) and column.meta.is_column_selection():
+            matched = pl.selectors.expand_selector(schema, column, strict=False)
+            names += [name for name in matched if name not in skipped]
+        else:
+            is_size = argument == "columns" and column is columns and isinstance(column, Integral)
+            raise TypeError(
+                f"`{argument}` takes column names and selectors, not {column!r}"
+                + (f"; for that many bins, write `max_bin={column}`" if is_size else "")
+            )
+    return list(dict.fromkeys(names))
+
+
+def check_name(name: str) -> None:
+    if not isinstance(name, str):
+        raise TypeError(f"a column's name must be a string, not {name!r}")
+    if name == "*" or (name.startswith("^") and name.endswith("$")):
+        raise ValueError(f"{describe(name)} has a name that Polars reads as a pattern; rename it")
+
+
+def hint(name: Any, known: Iterable[str]) -> str:
+    close = get_close_matches(str(name), list(known), 1)
+    return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def check_options(given: Iterable[str], allowed: Sequence[str], subject: str) -> None:
+    for option in given:
+        if option not in allowed:
+            raise ValueError(
+                f"{option!r} is not an option {subject}"
+                + (hint(option, allowed) or f"; those are {', '.join(allowed)}")
+            )
+
+
+def unused_prefix(names: Iterable[str]) -> str:
+    """A start for the names of scratch columns, which none of the user's `names` has."""
+    prefix, taken = "lgbin:", [name for name in names if name.startswith("lgbin:")]
+    while any(name.startswith(prefix) for name in taken):
+        prefix += ":"
+    return prefix
+
+
+def read_target(target: pl.Series, binary: bool = False, allow_missing: bool = False) -> Floats:
+    subject = f"`target` ({describe(target.name)})"
+    if not (target.dtype.is_numeric() or target.dtype in (pl.Boolean, pl.Null)):
+        raise TypeError(f"{subject} must be numbers or Booleans, not {target.dtype}")
+    values = to_floats(target)
+    if not allow_missing and np.isnan(values).any():
+        raise ValueError(f"{subject} must not be null or NaN")
+    if np.isinf(values).any():
+        raise ValueError(f"{subject} must not be infinite")
+    if binary and not is_binary(values):
+        raise ValueError(f"{subject} must be 0 or 1, or Boolean, for the binary objective")
+    return values
+
+
+def is_binary(values: Floats) -> bool:
+    return bool(((values == 0) | (values == 1)).all())
+
+
+def read_weights(weights: pl.Series, column: str) -> Floats:
+    subject = f"`weights` ({describe(weights.name)}) for {describe(column)}"
+    if not (weights.dtype.is_numeric() or weights.dtype in (pl.Boolean, pl.Null)):
+        raise TypeError(f"{subject} must be numbers, not {weights.dtype}")
+    if weights.has_nulls():
+        raise ValueError(f"{subject} must not be null")
+    values = to_floats(weights)
+
+    def are_valid(rows: slice) -> bool:
+        return bool(values[rows].min() >= 0 and values[rows].max() <= _LARGEST_WEIGHT)
+
+    if not all(parallel_map(are_valid, blocks(len(values)))):
+        bad = values[((values >= 0) & (values <= _LARGEST_WEIGHT)).argmin()]
+        cause = (
+            "NaN" if np.isnan(bad)
+            else "negative" if bad < 0
+            else "infinite" if np.isinf(bad)
+            else f"above {_LARGEST_WEIGHT:g}"
+        )  # fmt: skip
+        raise ValueError(f"{subject} must not be {cause}, but one is {bad}")
+    return values
+
+
+class Typed(NamedTuple):
+    """Numbers, dates, times or durations."""
+
+    values: Floats
+    exact: pl.Series | None = None
+    """The values in their own type, if floats lose digits or their kind. Null for a float."""
+
+    @property
+    def dtype(self) -> pl.DataType:
+        """The type that the values suggest for their column."""
+        is_temporal = self.exact is not None and self.exact.dtype.is_temporal()
+        return self.exact.dtype if self.exact is not None and is_temporal else pl.Float64()
+
+    @classmethod
+    def of(cls, column: pl.Series) -> "Typed":
+        return cls(to_floats(column), column if _outgrows_floats(column) else None)
+
+
+def as_list(values: Any, problem: str) -> list[Any]:
+    """The items of a sequence. `problem` says what was expected."""
+    if isinstance(values, str | bytes | dict | pl.DataFrame) or not hasattr(values, "__iter__"):
+        raise TypeError(f"{problem}, not {type(values).__name__}")
+    return list(values)
+
+
+def as_ordered(values: Any, problem: str) -> list[Any]:
+    """As `as_list`, where the order means something."""
+    if isinstance(values, set | frozenset):
+        raise TypeError(f"{problem}, not a set, which has no order")
+    return as_list(values, problem)
+
+
+def read_typed(values: Any, argument: str) -> Typed:
+    """A flat sequence of numbers, dates, times or durations."""
+    problem = f"`{argument}` must be a flat sequence of numbers, or of dates, times or durations"
+    if isinstance(values, pl.Series | np.ndarray):
+        column = read_values(values, argument)
+        floats, has_null = {}, column.has_nulls()
+    else:
+        values, short = as_list(values, problem), 10**SHORT_DIGITS
+        if all(isinstance(v, float) or (isinstance(v, int) and abs(v) < short) for v in values):
+            return Typed(np.array(values, np.float64))
+        has_null = any(value is None for value in values)
+        floats = {at: value for at, value in enumerate(values) if _is_float(value)}
+        column = read_values([None if _is_float(value) else value for value in values], argument)
+    if not is_number(column.dtype):
+        raise TypeError(f"{problem}, not of {column.dtype}")
+    if has_null:
+        raise ValueError(f"`{argument}` must not hold a null")
+    if column.dtype.is_temporal() and np.isfinite(list(floats.values())).any():
+        raise TypeError(
+            f"`{argument}` must be all of one type, not {kind_of(column.dtype)} and numbers"
+        )
+    numbers, exact = Typed.of(column)
+    numbers = numbers.copy()
+    numbers[list(floats)] = list(floats.values())
+    return Typed(numbers, exact)
+
+
+def read_values(values: Any, argument: str) -> pl.Series:
+    """A flat sequence of any one kind, text too."""
+    if isinstance(values, pl.Series | np.ndarray):
+        return _from_array(values)
+    values = as_list(values, f"`{argument}` must be a flat sequence")
+    column = typed_series(values, f"`{argument}`")
+    has_offset = any(isinstance(value, datetime) and value.utcoffset() for value in values)
+    # Polars calls a fixed offset UTC, which would pass for a column with no zone.
+    if has_offset and getattr(column.dtype, "time_zone", None) == "UTC":
+        return column.dt.convert_time_zone("Etc/UTC")
+    return column
+
+
+def by_kind(values: Any, argument: str) -> dict[str, Any]:
+    """Values for a whole frame, sorted into the kinds of column that they are for."""
+    if isinstance(values, pl.Series | np.ndarray):
+        return {kind_of(_from_array(values).dtype): values} if len(values) else {}
+    found: dict[str, list[Any]] = {}
+    for _, run in groupby(as_list(values, f"`{argument}` must be a flat sequence"), type):
+        alike = list(run)
+        if alike[0] is None:
+            raise ValueError(f"`{argument}` must not hold a null")
+        is_plain = isinstance(alike[0], int | float)
+        kind = "numbers" if is_plain else kind_of(read_values(alike[:1], argument).dtype)
+        found.setdefault(kind, []).extend(alike)
+    return found
+
+
+def typed_series(values: list[Any], subject: str) -> pl.Series:
+    """Python values of one kind, in a type that holds them all."""
+    # Given a mixed list, Polars would quietly turn 5 into a date, or a datetime into its day.
+    parts = []
+    for python_type, run in groupby(values, type):
+        alike = list(run)
+        if issubclass(python_type, np.generic):
+            parts.append(_from_array(np.array(alike)))
+        elif issubclass(python_type, pl.Expr | Collection) and not issubclass(python_type, str):
+            raise TypeError(f"{subject} must be a flat sequence, not one of {python_type.__name__}")
+        elif any(getattr(v, "nanosecond", 0) or getattr(v, "nanoseconds", 0) for v in alike):
+            parts.append(_with_nanoseconds(alike))
+        elif python_type is Decimal and not all(value.is_finite() for value in alike):
+            raise ValueError(f"{subject} must not hold a Decimal that is NaN or infinite")
+        elif python_type is int and not -(2**127) <= min(alike) <= max(alike) < 2**128:
+            raise ValueError(f"{subject} must not hold an integer of over 128 bits")
+        elif python_type is int:
+            parts.append(pl.Series(alike, dtype=pl.Int128 if max(alike) < 2**127 else pl.UInt128))
+        else:
+            parts.append(pl.Series(alike))
+    column = concat_exactly(parts or [pl.Series(dtype=pl.Null)], subject)
+    if column.dtype == pl.Int128 and column.is_between(-(2**63), 2**63 - 1).all():
+        return column.cast(pl.Int64)
+    return column
+
+
+def concat_exactly(parts: list[pl.Series], subject: str) -> pl.Series:
+    """Join columns of one kind. Left to itself, Polars would pick the coarser unit of time."""
+    kinds = sorted({kind_of(part.dtype) for part in parts if part.dtype != pl.Null})
+    if len(kinds) > 1:
+        raise TypeError(f"{subject} must be all of one type, not {' and '.join(kinds)}")
+    timed = [part.dtype for part in parts if isinstance(part.dtype, pl.Datetime | pl.Duration)]
+    if timed:
+        finest = max(timed, key=ticks_per_second)
+        if len({getattr(dtype, "time_zone", None) is None for dtype in timed}) > 1:
+            raise TypeError(f"{subject} must all have a time zone, or none")
+        for part in parts:
+            if (np.abs(to_floats(part)) >= 2**63 / ticks_per_second(finest)).any():
+                raise ValueError(f"{subject} mix fine times with some too far off for {finest}")
+        parts = [part.cast(finest) for part in parts]
+    return pl.concat([part.to_frame("") for part in parts], how="vertical_relaxed").to_series()
+
+
+def _is_float(value: Any) -> bool:
+    """Also for an integer that no column can hold."""
+    return isinstance(value, float | np.floating) or (type(value) is int and abs(value) >= 2**127)
+
+
+def _outgrows_floats(column: pl.Series) -> bool:
+    if column.dtype.is_integer() or column.dtype.is_decimal():
+        return bool((column.to_physical().cast(pl.Float64).abs() >= 10**SHORT_DIGITS).any())
+    return column.dtype.is_temporal()
+
+
+def _with_nanoseconds(moments: list[Any]) -> pl.Series:
+    """pandas' timestamps and durations, which Polars reads only to the microsecond."""
+    zone = getattr(pl.Series(moments[:1]).dtype, "time_zone", None)
+    dtype = pl.Datetime("ns", zone) if isinstance(moments[0], datetime) else pl.Duration("ns")
+    return pl.Series([moment.value for moment in moments]).cast(dtype)
+
+
+def _from_array(array: pl.Series | NDArray[Any]) -> pl.Series:
+    """Polars takes only some of NumPy's time units."""
+    if isinstance(array, np.ndarray) and array.dtype.kind in "mM" and array.dtype != "M8[D]":
+        unit = np.datetime_data(array.dtype)[0]
+        array = array if unit in ("ms", "ns") else array.astype(f"{array.dtype.kind}8[us]")
+    return pl.Series(array)
+
+
+def unwrap_fit(fitted: Any, argument: str) -> Any:
+    """The list inside the one-row result of a fit. Anything else comes back as it is."""
+    if isinstance(fitted, pl.DataFrame) and fitted.width == 1:
+        fitted = fitted.to_series()
+    if not isinstance(fitted, pl.Series) or not isinstance(fitted.dtype, pl.List | pl.Array):
+        return fitted
+    if len(fitted) != 1:
+        raise ValueError(
+            f"`{argument}` holds {len(fitted)} lists; to use one for each segment,"
+            " join them onto the rows and pass the column's name"
+        )
+    return pl.lit(None) if fitted.has_nulls() else fitted[0]

@@ -1,0 +1,112 @@
+"""List columns as flat columns with offsets, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin._core.arrays import Indices, Ints, group_ids_of, offsets_of, one_group, sizes_of
+from polars_lgbin._core.dtypes import describe
+
+_ROWS_FOR_A_QUERY = 50_000
+_COMMON = {pl.UInt32, pl.Float64, pl.String, pl.Null}
+
+_LIST_OF_BINS = pl.List(pl.UInt32())
+
+
+@cache
+def constant(value: Any, kind: type[pl.DataType]) -> pl.Series:
+    """A shared column of one value. It is made on first use, as an import must not run Polars."""
+    return pl.Series([value], dtype=kind)
+
+
+def nulls(dtype: pl.DataType, length: int = 1) -> pl.Series:
+    """`Series.clear` would run a query, which takes longer than masking a short column."""
+    kind = type(dtype)
+    null = constant(None, kind) if kind in _COMMON else pl.Series([None], dtype=dtype)
+    return null.new_from_index(0, length)
+
+
+def null_unless(column: pl.Series, keep: pl.Series) -> pl.Series:
+    return column.zip_with(keep, nulls(column.dtype))
+
+
+def nan_to_null(column: pl.Series) -> pl.Series:
+    return column.fill_nan(None) if column.dtype.is_float() else column
+
+
+def with_one_zero(distinct: pl.Series) -> pl.Series:
+    """Of -0.0 and 0.0, Polars keeps whichever came first. Row order must not show in a result."""
+    return distinct.replace(0, 0) if distinct.dtype.is_float() else distinct
+
+
+def physical(column: pl.Series) -> pl.Series:
+    """`to_physical` runs a query even where it has nothing to do, which short columns feel."""
+    dtype = column.dtype
+    is_logical = dtype.is_temporal() or isinstance(dtype, pl.Categorical | pl.Enum | pl.Decimal)
+    return column.to_physical() if is_logical else column
+
+
+def is_present(column: pl.Series) -> pl.Series:
+    """A mask for `zip_with` of the rows that are not null. `is_not_null` would run a query."""
+    is_quick = len(column) < _ROWS_FOR_A_QUERY and column.dtype.is_numeric()
+    return column == column if is_quick else column.is_not_null()
+
+
+def flatten(lists: pl.Series) -> tuple[pl.Series, Ints]:
+    """All items, under the lists' name, and the offsets. A null list counts as empty."""
+    if len(lists) == 1 and not lists.has_nulls():
+        items = lists[0].alias(lists.name)
+        return items, one_group(len(items))
+    if isinstance(lists.dtype, pl.Array):
+        lists = lists.arr.to_list()
+    sizes = lists.list.len()
+    offsets = offsets_of((sizes.fill_null(0) if sizes.has_nulls() else sizes).to_numpy())
+    return lists.explode(empty_as_null=False, keep_nulls=False), offsets
+
+
+def flatten_beside(
+    lists: pl.Series | None, offsets: Ints, argument: str, column: str
+) -> pl.Series | None:
+    """The items of a second input, one for each row of the first. A single item is repeated."""
+    if lists is None:
+        return None
+    items, own = flatten(lists)
+    if np.array_equal(own, offsets):
+        return items
+    if (sizes_of(own) != 1).any():
+        raise ValueError(f"`{argument}` must have one value for each row of {describe(column)}")
+    return items.gather(np.minimum(group_ids_of(offsets), len(items) - 1))
+
+
+def distinct_lists(lists: pl.Series) -> tuple[pl.Series, Indices]:
+    """The distinct lists, and which of them each row holds. A join repeats a few many times."""
+    numbered = lists.to_frame("list").with_row_index()
+    firsts = numbered.select(pl.first("index").over("list")).to_series().to_numpy()
+    is_first = firsts == np.arange(len(lists))
+    return lists.filter(is_first), (is_first.cumsum() - 1).astype(np.uint32)[firsts]
+
+
+def frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:
+    """A later column replaces one of its name. Given a list, Polars renames an empty name."""
+    named = {column.name: column for column in columns}
+    return pl.DataFrame(named if "" in named else list(named.values()))
+
+
+def nest(items: pl.Series, offsets: Ints) -> pl.Series:
+    """The inverse of `flatten`."""
+    if len(offsets) == 2:
+        if offsets[1] and type(items.dtype) is pl.UInt32:  # `implode` would run a query.
+            return items.reshape((1, -1)).cast(_LIST_OF_BINS)
+        return items.implode()
+    grouped = pl.DataFrame({"group": pl.Series(group_ids_of(offsets)).set_sorted(), "item": items})
+    lists = grouped.group_by("group", maintain_order=True).agg("item")["item"]
+    filled = sizes_of(offsets) > 0
+    if not filled.all():
+        lists.append(items.clear().alias("item").implode())
+        lists = lists.gather(np.where(filled, filled.cumsum() - 1, len(lists) - 1))
+    return lists.alias(items.name)

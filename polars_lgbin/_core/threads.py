@@ -1,0 +1,120 @@
+"""Share work among the cores that Polars is allowed, without oversubscribing them."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from functools import cache
+from typing import TypeVar
+
+import polars as pl
+
+from polars_lgbin._core.arrays import BLOCK_ROWS
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class _Pool:
+    """Helper threads, and a token for each core that our work takes up."""
+
+    def __init__(self) -> None:
+        self.executor = ThreadPoolExecutor(pl.thread_pool_size(), thread_name_prefix="lgbin")
+        self.lock = threading.Lock()
+        self.busy: set[object] = set()
+
+
+@cache
+def _pool(process: int) -> _Pool:
+    """One pool for each process, since a fork does not inherit threads."""
+    return _Pool()
+
+
+def _settle(future: Future[R], function: Callable[[], R]) -> None:
+    """Give `future` the outcome of `function`, unless it has been cancelled."""
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+
+def run_to_the_end(function: Callable[[], R]) -> R:
+    """Call `function` where Ctrl-C cannot leave it half done. Ctrl-C still ends the wait for it."""
+    # Python runs signal handlers in the main thread alone.
+    if threading.current_thread() is not threading.main_thread():
+        return function()
+    outcome: Future[R] = Future()
+    try:
+        threading.Thread(target=_settle, args=(outcome, function), name="lgbin").start()
+    except RuntimeError:  # Python is shutting down, or the system has no thread to spare.
+        _settle(outcome, function)
+    return outcome.result()
+
+
+def run_workers(worker: Callable[[Iterator[T]], R], items: Sequence[T]) -> list[R]:
+    """Run `worker` here and on idle cores, each taking from `items`; return each one's result.
+
+    Polars may already be calling us from all its threads. Helpers join only while cores are idle,
+    so one of Polars' threads always stays free to serve what a helper asks of Polars.
+    """
+    if len(items) <= 1:
+        return [worker(iter(items))]
+    waiting = deque(items)
+
+    def take() -> Iterator[T]:
+        while True:
+            try:
+                yield waiting.popleft()
+            except IndexError:
+                return
+
+    def work() -> R:
+        try:
+            return worker(take())
+        finally:
+            waiting.clear()  # After an error or Ctrl-C, the other threads stop too.
+
+    pool = _pool(os.getpid())
+    me: set[int] = set()
+    helpers: list[Future[R]] = []
+    try:
+        with pool.lock:
+            me = {threading.get_ident()} - pool.busy
+            idle = pl.thread_pool_size() - len(pool.busy) - len(me)
+            helpers = [Future() for _ in range(min(idle, len(items) - 1))]
+            pool.busy.update(me, helpers)
+        # The pool refuses work once the main thread has ended, or if no thread can start. It may
+        # have queued that work even so, which is why we hold futures of our own.
+        with suppress(RuntimeError):
+            for helper in helpers:
+                pool.executor.submit(_settle, helper, work)
+        return [work(), *(helper.result() for helper in helpers if not helper.cancel())]
+    finally:
+        waiting.clear()
+        try:
+            wait([helper for helper in helpers if not helper.cancel()])
+        finally:
+            with pool.lock:
+                pool.busy.difference_update(me, helpers)
+
+
+def rows_per_thread(length: int) -> int:
+    """The rows for each thread, where a part costs too much to start for small blocks."""
+    return max(BLOCK_ROWS, -(-length // pl.thread_pool_size()))
+
+
+def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """`function` of each item, in order."""
+    if len(items) == 1:
+        return [function(items[0])]
+    results: dict[int, R] = {}
+
+    def worker(positions: Iterator[int]) -> None:
+        for position in positions:
+            results[position] = function(items[position])
+
+    run_workers(worker, range(len(items)))
+    return [results[position] for position in range(len(items))]

@@ -1,0 +1,309 @@
+"""The cells of a grid as the entries that the walk reads. Many are empty."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from polars_lgbin._core.arrays import (
+    NO_FLAGS,
+    NO_FLOATS,
+    NO_RANGE,
+    Floats,
+    FloatsOut,
+    Indices,
+    IndicesOut,
+    large_empty,
+)
+from polars_lgbin._core.grid import (
+    CENTRE_CELLS,
+    MOST_PIECES,
+    STRIDE,
+    Grid,
+    cell_count,
+    cell_of,
+    fill_cells,
+    own_cells,
+    stream_length,
+)
+from polars_lgbin._core.kernels import Kernel, helper, routine, signed
+from polars_lgbin._greedy.cells import (
+    SPARE_ROOM,
+    Chains,
+    Entries,
+    adjacent,
+    first_past,
+    follow_chains,
+    rows_in,
+)
+
+LOW, HIGH, ROWS, WEIGHT = range(4)
+"""The fields of a cell. Rows without weights add nothing to the last."""
+
+
+def scratch_entries(ends: Floats, rows: int, allocate: Callable[..., Floats]) -> Entries:
+    """Room to open this many rows, with no extremes."""
+    inner, inner_ends = allocate(2 * (1 + MOST_PIECES + rows + SPARE_ROOM), np.float64).reshape(
+        2, -1
+    )
+    return Entries(
+        low=NO_FLOATS,
+        high=NO_FLOATS,
+        ends=ends,
+        spans=large_empty(2 * len(ends), np.int64),
+        inner=inner,
+        inner_ends=inner_ends,
+        filled=np.empty(1, np.int64),
+        heaviest=np.empty(1),
+        decisive=NO_FLAGS,
+        overshoot=NO_FLOATS,
+    )
+
+
+@helper
+def cells_for(rows: int, max_bin: int) -> int:
+    """More cells leave fewer rows to sort at each cut, but take longer to go through."""
+    return max(4, min(rows // 2, int(3 * math.sqrt(rows * max_bin))))
+
+
+@routine
+def count_cells(chains: Chains, weights: FloatsOut) -> float:
+    """Write each cell's rows. Returns how many rows the average row shares its cell with.
+
+    Cells that are known to hold one value are left out of that, as they never need opening.
+    """
+    cells, centre = cell_count(chains.grid), chains.grid.below
+    for cell in range(cells):
+        weights[cell] = 0.0
+    squares = 0
+    for lane in range(chains.lanes):
+        heads = chains.heads[lane * cells :]
+        for cell in range(cells):
+            weights[cell] += rows_in(heads[cell])
+    for cell in range(cells - 1):
+        rows = int(weights[cell]) * (not centre <= cell < centre + CENTRE_CELLS)
+        squares += rows * rows
+    edges, width = own_cells(chains.grid)
+    for cell in range(0, len(edges) * width, width):
+        squares -= int(weights[cell]) ** 2 * (cell != centre)
+    return squares / max(1, len(chains.values))
+
+
+@routine
+def find_extremes(values: Floats, cells: Indices, low: FloatsOut, high: FloatsOut) -> None:
+    """Write each cell's lowest and highest value. Among ties a row seldom changes either."""
+    for cell in range(len(low)):
+        low[cell], high[cell] = math.inf, -math.inf
+    for row in range(len(values)):
+        value, own = values[row], cells[row]
+        if value < low[own]:
+            low[own] = value
+        if value > high[own]:
+            high[own] = value
+
+
+@routine
+def read_tally(tables: Floats, entries: Entries) -> None:
+    """Take each cell's extremes, and its weight in place of its rows, from one or more tallies."""
+    cells = len(entries.low)
+    for cell in range(cells):
+        lowest, highest, weight = math.inf, -math.inf, 0.0
+        for at in range(4 * cell, len(tables), 4 * cells):
+            lowest, highest = min(lowest, tables[at + LOW]), max(highest, tables[at + HIGH])
+            weight += tables[at + WEIGHT]
+        entries.low[cell], entries.high[cell], entries.ends[cell] = lowest, highest, weight
+
+
+@routine
+def sorting_is_faster(entries: Entries, max_bin: int) -> bool:
+    """Whether the cuts are likely to open a large share of the rows. It needs the extremes."""
+    total = opened = 0.0
+    for cell in range(len(entries.low) - 1):
+        total += entries.ends[cell]
+    for cell in range(len(entries.low) - 1):
+        if entries.low[cell] < entries.high[cell]:
+            opened += entries.ends[cell] * min(1.0, entries.ends[cell] / total * max_bin)
+    return opened > total / 4
+
+
+@routine
+def add_up_cells(chains: Chains, entries: Entries) -> float:
+    """Turn the cells' weights in `ends` into totals, and close all that may hold several values.
+
+    Returns the weight of the last cell, which holds NaN and is no entry.
+    """
+    cells, centre, ends = cell_count(chains.grid) - 1, chains.grid.below, entries.ends
+    for spare in range(centre + 1, centre + CENTRE_CELLS):
+        ends[centre] += ends[spare]
+        ends[spare] = 0.0
+    total = heaviest = 0.0
+    for cell in range(cells):
+        total, heaviest = total + ends[cell], max(heaviest, ends[cell])
+        ends[cell] = total
+    for at in range(2 * cells):
+        entries.spans[at] = 0
+    entries.inner[0], entries.inner_ends[0] = chains.grid.centre, ends[centre]
+    entries.spans[2 * centre + 1] = entries.filled[0] = 1
+    edges, width = own_cells(chains.grid)
+    for piece in range(1, len(edges)):
+        cell, at = piece * width, entries.filled[0]
+        if cell != centre and ends[cell] > ends[cell - 1]:
+            entries.inner[at], entries.inner_ends[at] = edges[piece], ends[cell]
+            entries.spans[2 * cell], entries.spans[2 * cell + 1] = at, at + 1
+            entries.filled[0] = at + 1
+    if len(entries.low):
+        entries.low[centre] = entries.high[centre] = chains.grid.centre
+    entries.heaviest[0] = heaviest
+    return ends[cells]
+
+
+@routine
+def has_adjacent_values(entries: Entries, count: int) -> bool:
+    """Whether LightGBM would join two values that the walk has seen, or two cells."""
+    found, total, highest = False, 0.0, math.nan
+    for cell in range(count):
+        if entries.ends[cell] > total:
+            found |= adjacent(highest, entries.low[cell])
+            total, highest = entries.ends[cell], entries.high[cell]
+    inner = entries.inner
+    for i in range(1, entries.filled[0]):
+        found |= inner[i - 1] < inner[i] and adjacent(inner[i - 1], inner[i])
+    return found
+
+
+@routine
+def number_cells(
+    entries: Entries, chains: Chains, bounds: Floats, table: IndicesOut, cut_cells: IndicesOut
+) -> int:
+    """Give each cell the range of its lowest value. List the cells that a bound runs through."""
+    done = count = 0
+    for first in range(len(bounds) - 1):
+        cell = cell_of(bounds[first], chains.grid)
+        if cell < done:
+            continue
+        _fill(table[done:cell], first)
+        lowest, highest = -math.inf, math.inf
+        if entries.spans[2 * cell + 1]:
+            lowest = entries.inner[entries.spans[2 * cell]]
+            highest = entries.inner[entries.spans[2 * cell + 1] - 1]
+        elif len(entries.low):
+            lowest, highest = entries.low[cell], entries.high[cell]
+        place = first
+        while bounds[place] < lowest:
+            place += 1
+        table[cell], cut_cells[count], done = place, cell, cell + 1
+        count += bounds[place] < highest
+    _fill(table[done:], len(bounds) - 1)
+    centre = chains.grid.below
+    _fill(table[centre + 1 : centre + CENTRE_CELLS], table[centre])
+    table[len(table) - 1] = NO_RANGE
+    return count
+
+
+@helper
+def _fill(table: IndicesOut, place: int) -> None:
+    for cell in range(len(table)):
+        table[cell] = place
+
+
+@helper
+def look_up_cells(table: Indices, cells: IndicesOut) -> None:
+    for row in range(len(cells)):
+        cells[row] = table[cells[row]]
+
+
+@routine
+def settle_cut_cells(
+    chains: Chains, bounds: Floats, table: Indices, cut_cells: Indices, ranges: IndicesOut
+) -> None:
+    """Correct the rows of the cells that a bound runs through."""
+    for cell in cut_cells:
+        first = table[cell]
+        heads, cells = chains.heads[cell:], len(table)
+        for i in range(follow_chains(heads, cells, chains.lanes, chains.links, chains.rows)):
+            row = chains.rows[i]
+            value = chains.values[row]
+            place = np.uint64(first) + np.uint64(bounds[first] < value)
+            if bounds[place] < value:
+                place = np.uint64(first_past(bounds, signed(place), len(bounds), value, True))
+            ranges[row] = place
+
+
+def empty_table(cells: int) -> Floats:
+    table = np.zeros((cells, 4))
+    table[:, LOW], table[:, HIGH] = np.inf, -np.inf
+    return table
+
+
+def merge_tables(table: Floats, other: Floats) -> Floats:
+    with np.errstate(all="ignore"):  # The sums of the extremes are overwritten.
+        merged = table + other
+    np.minimum(table[:, LOW], other[:, LOW], out=merged[:, LOW])
+    np.maximum(table[:, HIGH], other[:, HIGH], out=merged[:, HIGH])
+    return merged
+
+
+def tallied_weights(table: Floats) -> Floats:
+    return table[:, WEIGHT if table[:, WEIGHT].any() else ROWS]
+
+
+def tally_cells(values: Floats, weights: Floats | None, cells: Indices, table: Floats) -> None:
+    _add_rows(values, NO_FLOATS if weights is None else weights, cells, table.ravel())
+
+
+def tally_values(values: Floats, weights: Floats | None, grid: Grid, table: Floats) -> None:
+    weights = NO_FLOATS if weights is None else weights
+    _tally_on_grid(values, weights, grid, np.empty(STRIDE, np.uint32), table.ravel())
+
+
+@helper
+def clear_cells(table: FloatsOut, cells: int) -> None:
+    for cell in range(cells):
+        table[4 * cell + LOW], table[4 * cell + HIGH] = np.inf, -np.inf
+        table[4 * cell + ROWS] = table[4 * cell + WEIGHT] = 0.0
+
+
+@helper
+def _add_row(values: Floats, weights: Floats, cells: Indices, table: FloatsOut, place: int) -> None:
+    row = np.uint64(place)
+    at, value = 4 * np.int64(cells[row]), values[row]
+    if len(weights):
+        if weights[row] == 0:
+            return
+        table[at + WEIGHT] += weights[row]
+    lowest, highest = table[at + LOW], table[at + HIGH]
+    table[at + LOW] = value if value < lowest else lowest
+    table[at + HIGH] = value if value > highest else highest
+    table[at + ROWS] += 1
+
+
+@routine
+def add_rows(values: Floats, weights: Floats, cells: Indices, table: FloatsOut) -> None:
+    length = stream_length(cells[: len(values)])
+    for i in range(length):
+        for stream in range(4):
+            _add_row(values, weights, cells, table, stream * length + i)
+    for i in range(4 * length, len(values)):
+        _add_row(values, weights, cells, table, i)
+
+
+_add_rows = Kernel(add_rows)
+
+
+@Kernel
+def _tally_on_grid(
+    values: Floats, weights: Floats, grid: Grid, cells: IndicesOut, table: FloatsOut
+) -> None:
+    for start in range(0, len(values), STRIDE):
+        part = values[start : start + STRIDE]
+        fill_cells(part, grid, cells)
+        add_rows(part, weights[start:], cells, table)
+    home = 4 * grid.below
+    for at in range(home + 4, home + 4 * CENTRE_CELLS, 4):
+        if table[at + ROWS]:
+            table[home + LOW] = table[home + HIGH] = grid.centre
+            table[home + ROWS] += table[at + ROWS]
+            table[home + WEIGHT] += table[at + WEIGHT]
+            clear_cells(table[at:], 1)

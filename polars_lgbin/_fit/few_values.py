@@ -1,0 +1,228 @@
+"""Count a column of few distinct values in one pass, with a *slot* for each value.
+
+Integers of a narrow range are their own slots, and other values are hashed. Each row's slot is
+kept, so that its bin is one more look-up.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin._core.arrays import (
+    BLOCK_ROWS,
+    NO_RANGE,
+    Floats,
+    Indices,
+    IndicesOut,
+    Ints,
+    IntsOut,
+    blocks,
+    large_empty,
+    one_group,
+)
+from polars_lgbin._core.floats import float_reader, to_floats, viewed_as_floats
+from polars_lgbin._core.grid import sample_places
+from polars_lgbin._core.kernels import Kernel, routine, signed
+from polars_lgbin._core.series import is_present, physical
+from polars_lgbin._core.threads import parallel_map, rows_per_thread
+from polars_lgbin._greedy.counts import Block, Counts, count_rows
+
+FEWEST_ROWS_TO_COUNT = 1 << 16
+"""A shorter column takes a grid less time than these calls take."""
+
+_WHOLE_TYPES = {
+    *(pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64),
+    *(pl.Boolean, pl.Date),
+}
+_WIDEST = 1 << 18
+_MOST_HASHED = 1 << 14
+"""A long tail fools the sample, and this limit then ends the attempt within its first rows."""
+_SAMPLE_ROWS = 1024
+_SHARED_FROM = 1 << 20
+_LANES = 4
+"""Adding to one count twice in a row makes the processor wait, so few slots get several each."""
+_MOST_WITH_LANES = 1024
+_NO_VALUE = -(2**63)
+"""The bits of -0.0, which is counted as 0.0."""
+_SPREADS_BITS = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Part(NamedTuple):
+    """Some rows that one thread has counted."""
+
+    rows: slice
+    size: int
+    filled: Ints
+    """The slots that hold rows."""
+    values: Floats
+    """Of those slots. Missing rows have NaN."""
+
+
+class FewValues(NamedTuple):
+    counts: Counts
+    parts: list[Part]
+
+    def tables(self, bounds: Floats) -> list[Indices]:
+        """For each part, the range of each slot."""
+        tables = []
+        for _, size, filled, values in self.parts:
+            tables.append(np.empty(size, np.uint32))
+            tables[-1][filled] = np.where(np.isnan(values), NO_RANGE, bounds.searchsorted(values))
+        return tables
+
+
+def count_integers(column: pl.Series, slots: Indices | None, compiled: bool) -> FewValues | None:
+    """None unless they have a narrow range. Also fills `slots`, where null takes the last."""
+    if type(column.dtype) not in _WHOLE_TYPES:
+        return None
+    stored, widest = physical(column), min(_WIDEST, len(column) * 3 // 5)
+    # The first rows often settle it.
+    if _span(stored.head(1000), widest) is None or (span := _span(stored, widest)) is None:
+        return None
+    size, origin = len(span) + 1, span.start % 2**32
+    lanes = _LANES if compiled and size <= _MOST_WITH_LANES else 1
+    for_null = pl.Series([span.stop % 2**32], dtype=pl.UInt32)
+
+    def count(part: slice) -> Ints:
+        counts: Any = np.zeros(size * lanes, np.uint32 if compiled else np.int64)
+        for rows in blocks(part.stop, 4 * BLOCK_ROWS, part.start):
+            # The low 32 bits tell these apart, and Polars casts nulls and all in one pass.
+            low = stored[rows].cast(pl.UInt32, wrap_numerical=True)
+            bits = (low.zip_with(is_present(low), for_null) if low.has_nulls() else low).to_numpy()
+            own = large_empty(len(bits), np.uint32) if slots is None else slots[rows]
+            if compiled:
+                count_slots(bits, origin, lanes, own, counts)
+            else:
+                counts += np.bincount(np.subtract(bits, np.uint32(origin), own), minlength=size)
+        return counts.reshape(size, lanes).sum(axis=1, dtype=np.int64) if lanes > 1 else counts
+
+    counts, *others = parallel_map(count, _parts(len(column)))
+    counts = np.sum([counts, *others], axis=0) if others else counts
+    filled = np.flatnonzero(counts[:-1] > 0)
+    values = (filled + span.start).astype(np.float64)
+    if column.dtype == pl.Date:
+        values = to_floats(pl.Series(filled + span.start).cast(pl.Date))
+    rows, missing = counts[filled].astype(np.float64), counts[-1:].astype(np.float64)
+    whole = Part(
+        slice(0, len(column)), size, np.append(filled, size - 1), np.append(values, np.nan)
+    )
+    return FewValues(
+        Counts(values, values, rows, one_group(len(rows)), missing, np.ones(1)), [whole]
+    )
+
+
+def _span(column: pl.Series, widest: int) -> range | None:
+    lowest, highest = int(cast(int, column.min() or 0)), int(cast(int, column.max() or 0))
+    is_narrow = highest - lowest < widest and abs(lowest) < 2**52
+    return range(lowest, highest + 1) if is_narrow else None
+
+
+def seems_tied(column: pl.Series) -> bool:
+    """Whether a sample suggests few distinct values, by Chao's estimate of those that it missed."""
+    places, viewed = sample_places(len(column), _SAMPLE_ROWS), viewed_as_floats(column)
+    sample = to_floats(column.gather(places)) if viewed is None else viewed.take(places)
+    once, twice = _count_repeats(
+        sample, *_empty_table(_SAMPLE_ROWS), np.empty(_SAMPLE_ROWS, np.uint32)
+    )
+    return once * (once - 4) <= twice * _most_hashed(len(column))
+
+
+def count_hashed(column: pl.Series, slots: Indices | None) -> FewValues | None:
+    """None if there are too many values after all. Also fills `slots`."""
+    most, floats = _most_hashed(len(column)), float_reader(column)
+
+    def count(part: slice) -> tuple[Part, Floats] | None:
+        (table, keys), found = _empty_table(most), 0
+        counts = np.zeros(_LANES * len(keys), np.uint32)
+        for rows in blocks(part.stop, BLOCK_ROWS, part.start):
+            own = large_empty(rows.stop - rows.start, np.uint32) if slots is None else slots[rows]
+            if (found := _hash_values(floats(rows), table, keys, found, own)) > most:
+                return None
+            count_slots(own, 0, _LANES, own, counts)
+        rows_of = counts.reshape(-1, _LANES)[1 : found + 1].sum(axis=1, dtype=float)
+        return Part(
+            part, found + 1, np.arange(1, found + 1), keys[1 : found + 1].view(float)
+        ), rows_of
+
+    results = parallel_map(count, _parts(len(column)))
+    if len(found := [each for each in results if each is not None]) < len(results):
+        return None
+    parts, counts = zip(*found, strict=True)
+    rows = Block(np.concatenate([part.values for part in parts]), np.concatenate(counts))
+    return FewValues(count_rows(rows, 1), list(parts))
+
+
+def _most_hashed(length: int) -> int:
+    """Each distinct value takes about as long to sort as this many rows take on a grid."""
+    return min(_MOST_HASHED, length // 32)
+
+
+def _empty_table(most: int) -> tuple[Indices, Ints]:
+    """A table of slots by hash, and the bits of each slot's value. Slot 0 stands for none."""
+    keys = np.empty(most + 2, np.int64)
+    keys[0] = _NO_VALUE
+    return np.zeros(4 << most.bit_length(), np.uint32), keys
+
+
+def _parts(length: int) -> list[slice]:
+    """Each is short enough to count in 32 bits."""
+    return blocks(length, min(max(_SHARED_FROM // 2, rows_per_thread(length)), 2**32 - 1))
+
+
+@Kernel
+def count_slots(
+    bits: Indices, origin: int, lanes: int, slots: IndicesOut, counts: IndicesOut
+) -> None:
+    """Each slot has `lanes` counts side by side, which rows take in turn."""
+    width, turns = np.uint64(lanes), np.uint64(lanes - 1)
+    for i in range(len(bits)):
+        row = np.uint64(i)
+        slots[row] = slot = np.uint32(bits[row] - origin)
+        counts[slot * width + (row & turns)] += 1
+
+
+@routine
+def hash_values(
+    values: Floats, table: IndicesOut, keys: IntsOut, found: int, slots: IndicesOut
+) -> int:
+    """Give each row the slot of its value. Returns how many are `found`. It stops if full."""
+    mask, half = np.uint64(len(table) - 1), np.uint64(32)
+    for row in range(len(values)):
+        bits = np.float64(values[row] + 0.0).view(np.uint64)
+        for _ in range(2):  # One round leaves evenly spaced values in clusters.
+            bits = (bits ^ bits >> half) * _SPREADS_BITS
+        slots[row] = bits >> half & mask
+    for row in range(len(values)):
+        key, at = np.float64(values[row] + 0.0).view(np.int64), np.uint64(slots[row])
+        while keys[table[at]] != key:
+            if table[at]:
+                at = (at + np.uint64(1)) & mask
+                continue
+            found += 1
+            table[at], keys[found] = found, key
+            if found == len(keys) - 1:
+                return found
+        slots[row] = table[at]
+    return found
+
+
+@Kernel
+def _count_repeats(
+    sample: Floats, table: IndicesOut, keys: IntsOut, slots: IndicesOut
+) -> tuple[int, int]:
+    """How many values occur once, and how many twice."""
+    counts = keys[1 : 1 + hash_values(sample, table, keys, signed(0), slots)]
+    for slot in range(len(counts)):
+        counts[slot] = 0
+    for slot in slots:
+        counts[slot - 1] += 1
+    once = twice = 0
+    for count in counts:
+        once, twice = once + (count == 1), twice + (count == 2)
+    return once, twice
+
+
+_hash_values = Kernel(hash_values)

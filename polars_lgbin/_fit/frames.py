@@ -1,0 +1,271 @@
+"""Fit the columns of a DataFrame."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from inspect import currentframe
+from itertools import takewhile
+from traceback import walk_stack
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin._bins.model import FrameModel
+from polars_lgbin._bins.segments import Segments
+from polars_lgbin._core.arrays import NO_RANGE, Indices, Ints, blocks, one_group, sizes_of
+from polars_lgbin._core.dtypes import describe
+from polars_lgbin._core.floats import stack, to_floats
+from polars_lgbin._core.series import constant, frame_of, null_unless
+from polars_lgbin._core.threads import parallel_map
+from polars_lgbin._fit.categories import fit_categories
+from polars_lgbin._fit.numbers import NumberFit, fit_numbers
+from polars_lgbin._fit.on_grid import fit_groups
+from polars_lgbin._fit.plan import CategoryRecipe, Chosen, ColumnPlan, NumberRecipe, Plan
+from polars_lgbin._fit.rows import RowGrouper
+from polars_lgbin._greedy.cuts import Cuts
+from polars_lgbin._transform.appliers import ColumnApplier, check_new_names, check_suffix
+from polars_lgbin.options import NUMPY_INDEX_TYPES, IndexType, check_index_type
+
+T = TypeVar("T")
+
+_ROWS_FOR_A_THREAD = 20_000
+_MOST_ROWS_TO_STACK = 100_000
+_ROWS_IN_A_STACK = 1 << 19
+
+Result: TypeAlias = Cuts | Chosen
+
+
+class Grouping(NamedTuple):
+    """A frame's segments, and which rows are in each."""
+
+    segments: Segments
+    group_ids: Indices
+    grouper: RowGrouper
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame, plan: Plan) -> "Grouping":
+        segments, group_ids = Segments.with_rows(frame[plan.by], plan.unseen)
+        return cls(segments, group_ids, RowGrouper(group_ids, len(segments)))
+
+
+class Job(NamedTuple):
+    """One column, or several short ones as the groups of one."""
+
+    plans: list[ColumnPlan]
+    column: pl.Series
+    offsets: Ints | None
+
+
+def fit_in_memory(frame: pl.DataFrame, plan: Plan) -> FrameModel:
+    grouping = Grouping.of(frame, plan) if plan.by else None
+    groupings = [grouping, None] if grouping and plan.unseen == "overall" else [grouping]
+
+    def results_of(job: Job, fit: NumberFit | Chosen) -> Iterable[Result]:
+        if isinstance(fit, Chosen):
+            return [fit]
+        return fit.cuts.split() if len(job.plans) > 1 else [fit.cuts]
+
+    fits = [fit_columns(frame, plan, each, results_of, with_ranges=False) for each in groupings]
+    results = [[each[column.name] for each in fits] for column in plan.columns]
+    return assemble(plan, grouping.segments if grouping else None, results)
+
+
+def fit_columns(
+    frame: pl.DataFrame,
+    plan: Plan,
+    grouping: Grouping | None,
+    use: Callable[[Job, NumberFit | Chosen], Iterable[T]],
+    *,
+    with_ranges: bool,
+) -> dict[str, T]:
+    """What `use` makes of each fit, for each of the job's columns, by their names."""
+    results: dict[str, T] = {}
+
+    columns = dict(zip(frame.columns, frame.get_columns(), strict=True))
+
+    def run(plans: list[ColumnPlan]) -> None:
+        name, _, recipe, weights = plans[0]
+        if len(plans) == 1:
+            job = Job(plans, columns[name], None)
+            beside = None if weights is None else columns[weights]
+            fit = _fit_column(job.column, beside, recipe, grouping, with_ranges)
+        else:
+            assert isinstance(recipe, NumberRecipe)
+            stacked, offsets = stack([columns[each.name] for each in plans])
+            job = Job(plans, stacked, offsets)
+            fit = fit_numbers(stacked, offsets, recipe, with_ranges=with_ranges, at_once=True)
+        results.update(zip([each.name for each in plans], use(job, fit), strict=True))
+
+    parallel_map(run, _jobs(plan, len(frame)))
+    return results
+
+
+def _jobs(plan: Plan, rows: int) -> list[list[ColumnPlan]]:
+    """Short columns with one recipe are fitted in one go, as the groups of one long column.
+
+    That pays only in the kernel, where a call costs about as much as a short fit.
+    """
+    if plan.by or not rows or rows > _MOST_ROWS_TO_STACK or not fit_groups.chosen_for(0):
+        return [[column] for column in plan.columns]
+    jobs: list[list[ColumnPlan]] = []
+    alike: dict[NumberRecipe, list[ColumnPlan]] = {}
+    for column in plan.columns:
+        recipe = column.recipe
+        if isinstance(recipe, NumberRecipe) and recipe.suits_any_type and column.weights is None:
+            alike.setdefault(recipe, []).append(column)
+        else:
+            jobs.append([column])
+    for columns in alike.values():
+        threads = pl.thread_pool_size()
+        rounds = -(-len(columns) * rows // (threads * _ROWS_IN_A_STACK))
+        size = max(-(-len(columns) // (threads * rounds)), _ROWS_FOR_A_THREAD // rows)
+        jobs += [columns[part] for part in blocks(len(columns), size)]
+    return jobs
+
+
+def _fit_column(
+    column: pl.Series,
+    weights: pl.Series | None,
+    recipe: NumberRecipe | CategoryRecipe,
+    grouping: Grouping | None,
+    with_ranges: bool,
+) -> NumberFit | Chosen:
+    offsets = one_group(len(column))
+    if grouping:
+        grouper = grouping.grouper
+        offsets, weights = (
+            grouper.offsets,
+            None if weights is None else weights.gather(grouper.order),
+        )
+        if isinstance(recipe, CategoryRecipe) or len(recipe.specials):  # These need their own type.
+            column = column.gather(grouper.order)
+        else:
+            column = pl.Series(column.name, grouper.arrange(to_floats(column)))
+    if isinstance(recipe, CategoryRecipe):
+        return fit_categories(column, offsets, recipe, weights)
+    cuts, ranges = fit_numbers(column, offsets, recipe, weights, with_ranges=with_ranges)
+    return NumberFit(cuts, grouper.restore(ranges) if grouping and ranges is not None else ranges)
+
+
+def bin_numbers(
+    column: pl.Series,
+    recipe: NumberRecipe,
+    fit: NumberFit,
+    output: str,
+    index_type: IndexType,
+    offsets: Ints | None = None,
+    group_ids: Indices | None = None,
+) -> pl.Series:
+    """The output for the rows that `fit` was made from."""
+    cuts, ranges = fit
+    if recipe.forced.exact is not None:  # The fit compared rows with those as floats.
+        ranges = None
+    if ranges is None or output != "index" or not recipe.has_only_ranges:
+        applier = ColumnApplier(recipe.model(column.dtype, [cuts]), output, index_type, once=True)
+        return applier(column, offsets, group_ids, ranges)
+
+    # The model would take longer to build than a short column takes to fit.
+    bins = pl.Series(column.name, ranges)
+    if np.count_nonzero(cuts.has_missing):
+        bins = null_unless(bins, bins != constant(NO_RANGE, pl.UInt32))
+    return _narrowed(bins, index_type, lambda: sizes_of(cuts.offsets).max(initial=1) - 1)
+
+
+def _narrowed(bins: pl.Series, index_type: IndexType, highest_bin: Callable[[], Any]) -> pl.Series:
+    if NUMPY_INDEX_TYPES[index_type] is np.uint32:
+        return bins
+    check_index_type(index_type, highest_bin() or 0, describe(bins.name))
+    return bins.cast(index_type)
+
+
+def bin_in_memory(
+    frame: pl.DataFrame, plan: Plan, suffix: str | None, index_type: IndexType
+) -> pl.DataFrame:
+    """What `transform` would give for the frame, after a fit on it."""
+    check_index_type(index_type)
+    check_suffix(suffix)
+    if suffix is None:
+        binned = _bin_columns(frame, plan, index_type)
+        return frame_of(binned[name] if name in binned else frame[name] for name in frame.columns)
+    names = {column.name: [column.name + suffix] for column in plan.columns}
+    check_new_names(frame.columns, names, suffix)
+    binned = _bin_columns(frame, plan, index_type)
+    return frame_of([*frame, *(binned[name].alias(new) for name, (new,) in names.items())])
+
+
+def _bin_columns(frame: pl.DataFrame, plan: Plan, index_type: IndexType) -> dict[str, pl.Series]:
+    """The bin of each row, for every column of the plan."""
+    grouping = Grouping.of(frame, plan) if plan.by else None
+    group_ids = None if grouping is None else grouping.group_ids
+    chosen: dict[str, Chosen] = {}
+
+    def apply(job: Job, fit: NumberFit | Chosen) -> Iterator[pl.Series]:
+        recipe, column, rows = job.plans[0].recipe, job.column, len(frame)
+        if isinstance(fit, Chosen):
+            assert isinstance(recipe, CategoryRecipe)
+            chosen[column.name] = fit
+            applier = ColumnApplier(
+                recipe.model(column.dtype, [fit]), "index", index_type, once=True
+            )
+            yield applier(column, group_ids=group_ids)
+            return
+        assert isinstance(recipe, NumberRecipe)
+        if job.offsets is None:
+            yield bin_numbers(column, recipe, fit, "index", index_type, group_ids=group_ids)
+            return
+        bins = bin_numbers(column, recipe, fit, "index", pl.UInt32, job.offsets)
+        for at, each in enumerate(job.plans):
+            own = bins.slice(at * rows, rows).alias(each.name)
+            yield _narrowed(own, index_type, own.max)
+
+    binned = fit_columns(frame, plan, grouping, apply, with_ranges=True)
+    if chosen:
+        warn_if_mostly_rare(
+            [(each, chosen[each.name]) for each in plan.columns if each.name in chosen]
+        )
+    return binned
+
+
+def assemble(plan: Plan, segments: Segments | None, results: list[list[Any]]) -> FrameModel:
+    """Each column has a `Result` for its segments, or for all rows, or both in that order."""
+    pairs = list(zip(plan.columns, results, strict=True))
+    warn_if_mostly_rare(
+        [(column, parts[0]) for column, parts in pairs if isinstance(parts[0], Chosen)]
+    )
+    columns = {}
+    for (name, dtype, recipe, weights), parts in pairs:
+        model = recipe.model(dtype, parts)
+        columns[name] = model if weights is None else replace(model, weights=weights)
+    return FrameModel(columns, segments)
+
+
+def warn_if_mostly_rare(fits: list[tuple[ColumnPlan, Chosen]]) -> None:
+    mostly_rare = [
+        (column.name, chosen)
+        for column, chosen in fits
+        if chosen.rare_share > 0.5 and not column.recipe.rule.lightgbm
+    ]
+    if mostly_rare:
+        _warn(_advice(mostly_rare))
+
+
+def _advice(mostly_rare: list[tuple[str, Chosen]]) -> str:
+    listed = ", ".join(f"{name!r} ({chosen.rare_share:.0%})" for name, chosen in mostly_rare)
+    numeric = [repr(name) for name, chosen in mostly_rare if chosen.reads_as_numbers]
+    message = f"most rows land in the rare bin, bin 0, in: {listed}."
+    if numeric:
+        message += (
+            f" The text in {', '.join(numeric)} is mostly numbers; to bin it as numbers, cast it"
+            " with `.str.strip_chars().cast(pl.Float64, strict=False)`."
+        )
+    if len(numeric) < len(mostly_rare):
+        message += " To keep more categories, lower `min_frequency` or raise `max_bin`."
+    return message
+
+
+def _warn(message: str) -> None:
+    """Point at the user's line, however many of our frames lie between."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
+    ours = takewhile(lambda module: module.startswith("polars_lgbin."), modules)
+    warnings.warn(message, UserWarning, stacklevel=len(list(ours)) + 1)

@@ -1,0 +1,178 @@
+"""Fit bounds on a column that is in memory: which route each run of groups takes."""
+
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin._core.arrays import (
+    NO_RANGE,
+    Floats,
+    Indices,
+    Ints,
+    group_ids_of,
+    group_runs,
+    large_empty,
+    one_group,
+)
+from polars_lgbin._core.dtypes import errors_about
+from polars_lgbin._core.floats import to_floats
+from polars_lgbin._core.kernels import CUT_IN_ROWS
+from polars_lgbin._core.threads import parallel_map
+from polars_lgbin._fit.few_values import (
+    FEWEST_ROWS_TO_COUNT,
+    FewValues,
+    count_hashed,
+    count_integers,
+    seems_tied,
+)
+from polars_lgbin._fit.on_grid import (
+    EITHER,
+    FORMULA,
+    MOST_LINKED_ROWS,
+    MOST_SHORT_ROWS,
+    PIECES,
+    fit_groups,
+    fit_long_column,
+    fit_short_groups,
+    link_block,
+    look_up_in_place,
+)
+from polars_lgbin._fit.plan import NumberRecipe
+from polars_lgbin._fit.rows import prepare_rows, take_sample
+from polars_lgbin._greedy.cells import NO_CHAINS
+from polars_lgbin._greedy.counts import Block, count_rows, sorted_entries
+from polars_lgbin._greedy.cuts import Cuts, apply_rule, start_walk
+from polars_lgbin._greedy.walk import find_cuts
+from polars_lgbin._greedy.weights import Rounding, make_exact
+from polars_lgbin.options import NumberRule
+
+
+class NumberFit(NamedTuple):
+    cuts: Cuts
+    ranges: Indices | None
+    """Each row's range, if it was asked for and came at little cost. See `NO_RANGE`."""
+
+
+def fit_numbers(
+    column: pl.Series,
+    offsets: Ints,
+    recipe: NumberRecipe,
+    weight_column: pl.Series | None = None,
+    *,
+    with_ranges: bool = False,
+    at_once: bool = False,
+) -> NumberFit:
+    """The bounds of each group. Threads share out the groups, unless they are to go `at_once`."""
+    rule, given = recipe.rule, len(column)
+    rows = prepare_rows(recipe, column, weight_column)
+    column, weights, offsets = rows.column, rows.weights, rows.offsets(offsets)
+    if weights is None and rule.lightgbm:
+        column, offsets = take_sample(column, offsets, rule.lightgbm)
+    length = int(offsets[-1])
+    compiled = _chooses_kernels(rule, length, len(offsets) - 1)
+    ranges = None
+    if with_ranges and compiled and weights is None and length == given:
+        ranges = large_empty(given, np.uint32)
+    runs = [(0, len(offsets) - 1)] if at_once else group_runs(offsets)
+
+    def fit_run(run: tuple[int, int]) -> NumberFit:
+        part = slice(offsets[run[0]], offsets[run[1]])
+        return _fit_run(
+            column.slice(part.start, part.stop - part.start),
+            None if weights is None else weights[part],
+            offsets[run[0] : run[1] + 1] - part.start,
+            rule,
+            compiled,
+            None if ranges is None else ranges[part],
+        )
+
+    if len(runs) == 1:
+        cuts, ranges = _fit_run(column, weights, offsets, rule, compiled, ranges)
+    else:
+        fits = parallel_map(fit_run, runs)
+        cuts = Cuts.concat([fit.cuts for fit in fits])
+        ranges = ranges if all(fit.ranges is not None for fit in fits) else None
+    if ranges is not None:
+        for at, ranks in rows.specials:
+            ranges[at] = NO_RANGE - len(recipe.specials) + ranks
+    return NumberFit(cuts, ranges)
+
+
+def _chooses_kernels(rule: NumberRule, rows: int, groups: int) -> bool:
+    """LightGBM's forced bounds part tiny and missing values as only the sorting route can."""
+    if rule.lightgbm and rule.forced:
+        return False
+    cuts = min(rows // max(1, rule.min_data_in_bin), groups * rule.max_bin)
+    is_long = rows > groups * MOST_SHORT_ROWS
+    return (link_block if is_long else fit_groups).chosen_for(rows + CUT_IN_ROWS * cuts)
+
+
+def _fit_run(
+    column: pl.Series,
+    weights: Floats | None,
+    offsets: Ints,
+    rule: NumberRule,
+    compiled: bool,
+    ranges: Indices | None,
+) -> NumberFit:
+    cuts = rounding = None
+    is_long = len(offsets) == 2 and offsets[-1] > MOST_SHORT_ROWS
+    may_count = weights is None and len(offsets) == 2 and offsets[-1] >= FEWEST_ROWS_TO_COUNT
+    if may_count and (few := count_integers(column, ranges, compiled)):
+        return _by_counting(few, rule, ranges)
+    layout = EITHER
+    if may_count and compiled:
+        if not is_long:  # In the cache, the formula's grid is as fast as hashing wherever it fits.
+            values = to_floats(column)
+            if cuts := fit_short_groups(values, None, offsets, rule, None, ranges, FORMULA):
+                return NumberFit(cuts, ranges)
+            column, layout = pl.Series(column.name, values), PIECES
+        if seems_tied(column) and (few := count_hashed(column, ranges)):
+            return _by_counting(few, rule, ranges)
+    with nullcontext() if weights is None else errors_about(column.name):
+        if weights is not None:
+            weights, rounding = make_exact(weights, offsets)
+        if compiled and not is_long:
+            cuts = fit_short_groups(
+                to_floats(column), weights, offsets, rule, rounding, ranges, layout
+            )
+        elif compiled and offsets[-1] <= MOST_LINKED_ROWS:
+            cuts = fit_long_column(column, weights, rule, rounding, ranges)
+        if cuts is None:
+            return NumberFit(_by_sorting(to_floats(column), weights, offsets, rule, rounding), None)
+    return NumberFit(cuts, ranges)
+
+
+def _by_counting(few: FewValues, rule: NumberRule, slots: Indices | None) -> NumberFit:
+    cuts = apply_rule(few.counts, rule).cuts
+    if slots is not None:
+        for part, table in zip(few.parts, few.tables(cuts.uppers), strict=True):
+            look_up_in_place(table, slots[part.rows])
+    return NumberFit(cuts, slots)
+
+
+def _by_sorting(
+    values: Floats,
+    weights: Floats | None,
+    offsets: Ints,
+    rule: NumberRule,
+    rounding: Rounding | None,
+) -> Cuts:
+    groups = len(offsets) - 1
+    if groups != 1 or weights is not None or rule.lightgbm:
+        rows = Block(values, weights, None if groups == 1 else group_ids_of(offsets))
+        return apply_rule(count_rows(rows, groups).weighed(rounding), rule).cuts
+    walk = start_walk(rule, 1, len(values), None)
+    find = find_cuts.or_interpreted(len(walk.bounds))
+    entries, missing = sorted_entries(values, rule.max_bin, writable=find is find_cuts)
+    find(
+        entries,
+        NO_CHAINS,
+        one_group(len(entries.low)),
+        np.full(1, float(missing)),
+        np.ones(1),
+        walk,
+    )
+    return Cuts.of(walk, None)

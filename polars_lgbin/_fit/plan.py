@@ -1,0 +1,304 @@
+"""Work out, from a schema and the user's options, how each column is to be fitted."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin._bins.categories import CategoryMap
+from polars_lgbin._bins.edits import as_categories
+from polars_lgbin._bins.model import ColumnModel
+from polars_lgbin._bins.numbers import Points
+from polars_lgbin._bins.ranges import Intervals, in_order, read_specials
+from polars_lgbin._core.arrays import Flags, Floats, cached, reduce_groups
+from polars_lgbin._core.dtypes import (
+    check_category_column,
+    check_comparable,
+    check_number_column,
+    check_typed,
+    describe,
+    errors_about,
+    is_number,
+    is_text,
+    kind_of,
+)
+from polars_lgbin._core.floats import blurs_units, round_parts, stores_units
+from polars_lgbin._core.inputs import (
+    Columns,
+    Typed,
+    by_kind,
+    check_name,
+    check_options,
+    expand,
+    hint,
+    read_typed,
+    read_values,
+)
+from polars_lgbin._core.series import nan_to_null, null_unless
+from polars_lgbin._fit.rounding import rounded_bounds
+from polars_lgbin._greedy.cuts import Cuts
+from polars_lgbin._greedy.walk import ZERO
+from polars_lgbin.options import (
+    CategoryRule,
+    Method,
+    Missing,
+    NumberRule,
+    Unseen,
+    check_choice,
+    check_flag,
+    check_settings,
+    missing_after,
+    parse_method,
+)
+
+_SIZES = ("max_bin", "min_data_in_bin", "method")
+_SHARED = (*_SIZES, "weights", "missing", "categorical", "special_values")
+_FOR_NUMBERS = (*_SHARED, "forced_bounds", "round_bounds")
+_FOR_CATEGORIES = (*_SHARED, "min_frequency", "max_cat_to_onehot")
+_GIVEN_BY_KIND = ("forced_bounds", "special_values")
+
+
+@dataclass(frozen=True, eq=False)
+class NumberRecipe:
+    rule: NumberRule
+    forced: Typed
+    specials: Points
+    round_bounds: bool
+    missing: Missing
+
+    @classmethod
+    def parse(
+        cls,
+        max_bin: int,
+        min_data_in_bin: int,
+        method: Method,
+        forced_bounds: Any,
+        special_values: Any,
+        round_bounds: bool,
+        missing: Missing = "auto",
+    ) -> Self:
+        check_choice("missing", missing, Missing)
+        lightgbm, forced = parse_method(method), read_typed(forced_bounds, "forced_bounds")
+        forced = forced if lightgbm else in_order(forced)
+        return cls(
+            NumberRule.parse(max_bin, min_data_in_bin, method, forced.values.tolist()),
+            forced,
+            read_specials(special_values),
+            check_flag("round_bounds", round_bounds) and not lightgbm,
+            missing_after(missing, lightgbm),
+        )
+
+    @cached
+    def suits_any_type(self) -> bool:
+        """Whether a column's Float64 values are all that the recipe needs."""
+        return not self.rule.forced and not len(self.specials)
+
+    @cached
+    def has_only_ranges(self) -> bool:
+        """Whether the bins are just the ranges, and missing rows get null."""
+        return self.missing in ("auto", "null") and not len(self.specials)
+
+    def for_column(self, name: str, dtype: pl.DataType) -> Self:
+        """The recipe for a column that suits it. Rows meet a forced bound in their own type."""
+        check_number_column(name, dtype)
+        if self.forced.exact is not None:
+            check_typed(name, dtype, self.forced.dtype, "`forced_bounds`")
+        if len(self.specials):
+            self.specials.check(name, dtype, "`special_values`")
+        if not self.rule.forced or self.rule.lightgbm:
+            return self
+        plain = self._intervals(Points.typed(self.forced), np.zeros(1, np.bool_))
+        forced = tuple(plain.thresholds(dtype).tolist())
+        return replace(self, rule=replace(self.rule, forced=forced))
+
+    def model(self, dtype: pl.DataType, results: list[Cuts]) -> ColumnModel:
+        cuts = Cuts.concat(results)
+        values, exact = rounded_bounds(cuts, dtype) if self.round_bounds else cuts.uppers, None
+        as_float64 = np.full(cuts.groups, self.rule.lightgbm is not None)
+        is_forced = None
+        if self.rule.forced and self.rule.lightgbm:  # Its own bound above zero stands for 0.
+            asked = self.forced.values
+            is_forced = np.isin(values, np.where(np.abs(asked) <= ZERO, ZERO, asked))
+        elif self.rule.forced:
+            is_forced = np.isnan(cuts.clearances) & (values < np.inf)
+            ranks = (is_forced.cumsum() - 1) % len(self.rule.forced)
+            values = np.where(is_forced, self.forced.values[ranks], values)
+            if self.forced.exact is not None:
+                exact = null_unless(self.forced.exact.gather(ranks), pl.Series(is_forced))
+        if stores_units(dtype):
+            # A cut that fell on a value must keep all rows that read as that float below it. If
+            # the float looks round, it would otherwise be taken for an exact time or decimal.
+            on_a_value = (cuts.clearances == 0) & blurs_units(values, dtype)
+            if on_a_value.any():
+                on_a_value &= round_parts(values, dtype)[0]
+                as_float64 |= reduce_groups(np.logical_or, on_a_value, cuts.offsets)
+        bounds = Points(values, cuts.offsets, as_float64, exact, is_forced)
+        ends_in_nan = cuts.has_missing & bool(
+            self.rule.lightgbm and self.rule.lightgbm.separates_missing
+        )
+        return ColumnModel.of(dtype, self._intervals(bounds, ends_in_nan), self.missing)
+
+    def _intervals(self, bounds: Points, ends_in_nan: Flags) -> Intervals:
+        return Intervals(bounds, ends_in_nan, self.specials)
+
+
+class Chosen(NamedTuple):
+    """The result of a fit of categories."""
+
+    categories: CategoryMap
+    rows: Floats
+    """Of each kept category."""
+    rare_share: float
+    """Of all rows that are not missing, those in bin 0."""
+    reads_as_numbers: bool
+
+
+@dataclass(frozen=True, eq=False)
+class CategoryRecipe:
+    rule: CategoryRule
+    specials: pl.Series | None
+    missing: Missing
+
+    @classmethod
+    def parse(cls, rule: CategoryRule, special_values: Any, missing: Missing = "auto") -> Self:
+        check_choice("missing", missing, Missing)
+        specials = read_values(special_values, "special_values")
+        if nan_to_null(specials).has_nulls():
+            raise ValueError("`special_values` must not hold null or NaN; see `missing`")
+        return cls(rule, specials if len(specials) else None, missing_after(missing, rule.lightgbm))
+
+    def for_column(self, name: str, dtype: pl.DataType, strict: bool = True) -> Self:
+        """The recipe for a column that suits it. `strict` refuses specials that it cannot hold."""
+        check_category_column(name, dtype)
+        if self.specials is None:
+            return self
+        check_comparable(name, dtype, self.specials.dtype, "`special_values`")
+        subject = f"`special_values` for column {name!r}" if strict and dtype != pl.Null else None
+        specials = as_categories(self.specials, dtype, subject).unique(maintain_order=True)
+        return replace(self, specials=specials if len(specials) else None)
+
+    def model(self, dtype: pl.DataType, results: list[Chosen]) -> ColumnModel:
+        categories = CategoryMap.concat([result.categories for result in results])
+        return ColumnModel.of(dtype, categories, self.missing)
+
+
+class ColumnPlan(NamedTuple):
+    name: str
+    dtype: pl.DataType
+    recipe: NumberRecipe | CategoryRecipe
+    weights: str | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    columns: list[ColumnPlan]
+    by: list[str]
+    unseen: Unseen
+
+    @property
+    def needed(self) -> list[str]:
+        """The columns that the fit reads."""
+        named = (name for column in self.columns for name in (column.name, column.weights))
+        return [name for name in dict.fromkeys([*named, *self.by]) if name is not None]
+
+
+def make_plan(
+    schema: Mapping[str, pl.DataType],
+    columns: Columns | None,
+    by: Columns | None,
+    categorical: Columns | None,
+    unseen: Unseen,
+    settings: Mapping[str, Mapping[str, Any]] | None,
+    **defaults: Any,
+) -> Plan:
+    """`defaults` are the options that `settings` may override."""
+    check_choice("unseen", unseen, Unseen)
+    settings = check_settings(settings)
+    keys = expand(schema, by, "by")
+    for key in keys:
+        check_category_column(key, schema[key])
+    weights = [own.get("weights") for own in (defaults, *settings.values())]
+    for name in weights:
+        if name is not None and not isinstance(name, str):
+            raise TypeError(
+                "`weights` must be a column name; add an expression with `with_columns`"
+            )
+    taken = {*keys, *expand(schema, [name for name in weights if name is not None], "weights")}
+
+    if columns is None:
+        names = [name for name, dtype in schema.items() if is_number(dtype) or is_text(dtype)]
+        names = [name for name in names if name not in taken]
+    else:
+        names = expand(schema, columns, "columns", passed_over=taken)
+    if not names:
+        raise ValueError("there is no column to bin")
+    for key in set(keys) & set(names):
+        raise ValueError(f"{describe(key)} is in `by`, so it cannot be binned too")
+
+    for name in (*names, *taken):
+        check_name(name)
+
+    fitted = set(names)
+    as_categories = expand(schema, categorical, "categorical", passed_over=set(schema) - fitted)
+    for argument, named in (("settings", settings), ("categorical", as_categories)):
+        for name in named:
+            if name not in fitted:
+                raise ValueError(
+                    f"`{argument}` names {name!r}, which is not being binned{hint(name, names)}"
+                )
+
+    # An option that no column reads must be valid all the same.
+    CategoryRule.parse(defaults["min_frequency"], None, defaults["max_cat_to_onehot"], 1, "greedy")
+    check_flag("round_bounds", defaults["round_bounds"])
+    defaults = defaults | {option: by_kind(defaults[option], option) for option in _GIVEN_BY_KIND}
+    is_plain = not any(defaults[option] for option in _GIVEN_BY_KIND)
+    plans = []
+    shared: dict[Any, NumberRecipe | CategoryRecipe] = {}
+    for name in names:
+        dtype, own = schema[name], settings.get(name)
+        is_categorical = name in as_categories or is_text(dtype)
+        # With nothing typed, one recipe suits all the columns of a sort that can be binned.
+        sort = is_categorical, is_text(dtype) or is_number(dtype), None if is_plain else dtype
+        if own or sort not in shared:
+            with errors_about(name):
+                recipe = _recipe(
+                    name, dtype, defaults, {"categorical": is_categorical, **(own or {})}
+                )
+            if not own:
+                shared[sort] = recipe
+        else:
+            recipe = shared[sort]
+        plans.append(
+            ColumnPlan(name, dtype, recipe, (own or {}).get("weights", defaults["weights"]))
+        )
+    for option in _GIVEN_BY_KIND:
+        for kind in defaults[option]:
+            takers = (plan for plan in plans if kind_of(plan.dtype) == kind)
+            if not any(
+                option == "special_values" or isinstance(plan.recipe, NumberRecipe)
+                for plan in takers
+            ):
+                raise ValueError(f"`{option}` are for {kind}, but no column is binned as such")
+    return Plan(plans, keys, unseen)
+
+
+def _recipe(
+    name: str, dtype: pl.DataType, defaults: dict[str, Any], own: dict[str, Any]
+) -> NumberRecipe | CategoryRecipe:
+    is_categorical = check_flag("categorical", own["categorical"])
+    allowed = _FOR_CATEGORIES if is_categorical else _FOR_NUMBERS
+    check_options(own, allowed, "for categories" if is_categorical else "for numbers")
+    of_its_kind = {option: defaults[option].get(kind_of(dtype), ()) for option in _GIVEN_BY_KIND}
+    options = defaults | of_its_kind | own
+
+    def picked(*names: str) -> dict[str, Any]:
+        return {option: options[option] for option in names}
+
+    if not is_categorical:
+        numbers = NumberRecipe.parse(**picked(*_SIZES, *_GIVEN_BY_KIND, "round_bounds", "missing"))
+        return numbers.for_column(name, dtype)
+    rule = CategoryRule.parse(**picked(*_SIZES, "min_frequency", "max_cat_to_onehot"))
+    categories = CategoryRecipe.parse(rule, **picked("special_values", "missing"))
+    return categories.for_column(name, dtype, strict="special_values" in own)

@@ -1,0 +1,124 @@
+"""Splits of the kept categories in two, as a LightGBM tree tries them at its root."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_lgbin._core.arrays import (
+    Floats,
+    FloatsOut,
+    Ints,
+    IntsOut,
+    group_ids_of,
+    offsets_after,
+    offsets_of,
+    ranks_of,
+    sizes_of,
+)
+from polars_lgbin._core.kernels import Kernel
+from polars_lgbin.options import SplitRule
+
+
+class Splits(NamedTuple):
+    """Each group's candidates, best first."""
+
+    offsets: Ints
+    left: Ints
+    """The categories on the left of each, as positions among all groups' categories."""
+    left_offsets: Ints
+    rows: Floats
+    gains: Floats
+
+
+def find_splits(
+    rows: Floats,
+    sums: Floats,
+    offsets: Ints,
+    group_rows: Floats,
+    group_sums: Floats,
+    rule: SplitRule,
+) -> Splits:
+    """From the rows and target sums of each kept category, and of each group as a whole."""
+    group_ids = group_ids_of(offsets)
+    means = group_sums / np.where(group_rows > 0, group_rows, 1)
+    row_hessians = means * (1 - means) if rule.objective == "binary" else np.ones(len(means))
+    gradients, hessians = rows * means[group_ids] - sums, rows * row_hessians[group_ids]
+
+    one_hot = sizes_of(offsets) < rule.max_cat_to_onehot
+    tried = one_hot[group_ids] | (rows >= rule.cat_smooth)
+    ratios = np.where(one_hot[group_ids], 0, _ratio(gradients, hessians + rule.cat_smooth))
+    order = np.lexsort((ratios, group_ids))
+    order = order[tried[order]]
+
+    first, last = np.empty((2, 2 * len(order)), np.int64)
+    left_rows, left_gradients = np.empty((2, 2 * len(order)))
+    found = scan_splits.or_interpreted(len(order))(
+        rows[order], gradients[order], offsets_after(tried, offsets), one_hot.astype(np.int64),
+        group_rows, rule.min_data_in_leaf, rule.min_data_per_group, rule.max_cat_threshold,
+        first, last, left_rows, left_gradients,
+    )  # fmt: skip
+    first, last, left_rows = first[:found], last[:found], left_rows[:found]
+
+    # The gradients of a group sum to zero, so the right has the left's square and the parent none.
+    groups = group_ids[order[first]]
+    l2 = np.where(one_hot[groups], 0, rule.cat_l2)
+    gains = np.zeros(found)
+    for side in (left_rows, group_rows[groups] - left_rows):
+        gains += _ratio(left_gradients[:found] ** 2, side * row_hessians[groups] + l2)
+
+    best = np.lexsort((-gains, groups))
+    first, last = first[best], last[best]
+    left_offsets = offsets_of(np.abs(last - first) + 1)
+    candidates = group_ids_of(left_offsets)
+    left = order[first[candidates] + np.sign(last - first)[candidates] * ranks_of(left_offsets)]
+    by_group = offsets_of(np.bincount(groups, minlength=len(group_rows)))
+    return Splits(by_group, left, left_offsets, left_rows[best], gains[best])
+
+
+def _ratio(top: Floats, bottom: Floats) -> Floats:
+    """A binary target that never varies has no Hessian, and nothing to gain."""
+    return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 0)
+
+
+@Kernel
+def scan_splits(
+    rows: Floats,
+    gradients: Floats,
+    offsets: Ints,
+    one_hot: Ints,
+    group_rows: Floats,
+    min_leaf: int,
+    min_group: int,
+    most: int,
+    first: IntsOut,
+    last: IntsOut,
+    left_rows: FloatsOut,
+    left_gradients: FloatsOut,
+) -> int:
+    """Write each candidate's `first` and `last` category and its sums; return how many."""
+    found = 0
+    for group in range(len(group_rows)):
+        start, count = offsets[group], offsets[group + 1] - offsets[group]
+        alone = one_hot[group]
+        least = 0 if alone else min_group
+        # One scan of one step for each category, or else one scan from each end.
+        for scan in range(count if alone else min(count, 2)):
+            backwards = scan == 1 and not alone
+            origin = start + (count - 1 if backwards else scan)
+            held = gradient = gained = 0.0
+            for step in range(1 if alone else min(most, (count + 1) // 2)):
+                at = origin - step if backwards else origin + step
+                held += rows[at]
+                gained += rows[at]
+                gradient += gradients[at]
+                right = group_rows[group] - held
+                if right < max(min_leaf, least) or right <= 0:
+                    break
+                if held > 0 and held >= min_leaf and gained >= least:
+                    first[found], last[found] = origin, at
+                    left_rows[found], left_gradients[found] = held, gradient
+                    found += 1
+                    gained = 0.0
+    return found

@@ -1,0 +1,165 @@
+"""The bounds that a rule gives, and the step from counts to them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from polars_lgbin._core.arrays import (
+    NO_FLOATS,
+    NO_INTS,
+    Flags,
+    Floats,
+    Ints,
+    joined_offsets,
+    offsets_after,
+    reduce_groups,
+    sizes_of,
+)
+from polars_lgbin._greedy.cells import NO_CHAINS, Entries
+from polars_lgbin._greedy.counts import Counts
+from polars_lgbin._greedy.lightgbm import as_lightgbm_sees
+from polars_lgbin._greedy.walk import Walk, find_cuts
+from polars_lgbin._greedy.weights import Rounding, running_totals
+from polars_lgbin.options import NumberRule
+
+EVEN_BINS = 10
+"""In so few bins, chance hardly looks like signal."""
+
+MOST_UNPOOLED = 20
+"""Reports take up to this many bins as they are."""
+
+_BITS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Cuts:
+    """The upper bounds of many groups."""
+
+    uppers: Floats
+    """The bounds of each group ascend, and the last one is inf."""
+    offsets: Ints
+    has_missing: Flags
+    """For each group, whether the fit saw a missing row."""
+    clearances: Floats
+    """How far each greedy cut lies from the nearest value. NaN for a bound that was fixed."""
+
+    @classmethod
+    def of(cls, walk: Walk, rounding: Rounding | None) -> Self:
+        if rounding is not None and len(walk.light):
+            # A heavy value has its bin whatever it weighs, so the light ones decide.
+            rounding.check(walk.light[0::2], proportions_matter=True)
+            rounding.check(walk.light[1::2], proportions_matter=False)
+        used = walk.offsets[-1]
+        uppers, clearances = walk.bounds[:used].copy(), walk.clearances[:used].copy()
+        return cls(uppers, walk.offsets, walk.has_missing, clearances)
+
+    @classmethod
+    def concat(cls, parts: list[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            np.concatenate([part.uppers for part in parts]),
+            joined_offsets([part.offsets for part in parts]),
+            np.concatenate([part.has_missing for part in parts]),
+            np.concatenate([part.clearances for part in parts]),
+        )
+
+    @property
+    def groups(self) -> int:
+        return len(self.offsets) - 1
+
+    def split(self) -> Iterator[Self]:
+        """Each group by itself."""
+        offsets = np.zeros((self.groups, 2), np.int64)
+        offsets[:, 1] = sizes_of(self.offsets)
+        for group, (start, stop) in enumerate(pairwise(self.offsets.tolist())):
+            has_missing = self.has_missing[group : group + 1]
+            yield type(self)(
+                self.uppers[start:stop], offsets[group], has_missing, self.clearances[start:stop]
+            )
+
+
+class Outcome(NamedTuple):
+    cuts: Cuts
+    """Exact, unless a decisive entry is a range of values."""
+    decisive: Flags
+    overshoot: Floats
+    """Of a range that a cut falls in, the share that probably lies past the cut."""
+
+
+def start_walk(rule: NumberRule, groups: int, values: int, rounding: Rounding | None) -> Walk:
+    """A walk for groups that hold at most this many distinct values in all."""
+    fences, lightgbm = len(rule.forced) + 3, rule.lightgbm
+    room = min(groups * rule.max_bin, values + groups * fences)
+    floats = np.empty(2 * room + fences + 2 * min(rule.max_bin, values))
+    return Walk(
+        rule.max_bin,
+        rule.min_data_in_bin,
+        lightgbm is not None,
+        lightgbm is not None and lightgbm.separates_missing,
+        np.array(rule.forced) if rule.forced else NO_FLOATS,
+        floats[2 * room :],
+        floats[:room],
+        floats[room : 2 * room],
+        np.zeros(groups + 1, np.int64),
+        np.empty(groups, np.bool_),
+        np.zeros(2 * groups) if rounding is not None and rounding.blurred.any() else NO_FLOATS,
+    )
+
+
+def apply_rule(counts: Counts, rule: NumberRule) -> Outcome:
+    """The bounds of counted values. Ranges among them stay closed."""
+    if rule.lightgbm is None:
+        return _cut_counts(counts, rule)
+    joined, destinations, straddles_zero = as_lightgbm_sees(counts, rule.lightgbm)
+    cuts, decisive, overshoot = _cut_counts(joined, rule)
+    return Outcome(cuts, decisive[destinations] | straddles_zero, overshoot[destinations])
+
+
+def _cut_counts(counts: Counts, rule: NumberRule) -> Outcome:
+    size = len(counts.low)
+    entries = Entries(
+        counts.low,
+        counts.high,
+        running_totals(counts.weights, counts.offsets, counts.rounding),
+        spans=np.zeros(2 * size, np.int64),
+        inner=NO_FLOATS,
+        inner_ends=NO_FLOATS,
+        filled=NO_INTS,
+        heaviest=np.array([counts.weights.max(initial=0)]),
+        decisive=np.zeros(size, np.bool_),
+        overshoot=np.zeros(size),
+    )
+    # The walk may guess one cut inside a range, and make another at its end.
+    walk = start_walk(rule, len(counts.units), 2 * size, counts.rounding)
+    find = find_cuts.or_interpreted(min(len(walk.bounds), size))
+    find(entries, NO_CHAINS, counts.offsets, counts.missing, counts.units, walk)
+    cuts = Cuts.of(walk, None if entries.decisive.any() else counts.rounding)
+    return Outcome(cuts, entries.decisive, entries.overshoot)
+
+
+def even_pools(weights: Floats, offsets: Ints, pools: int, among: Flags | bool = True) -> Flags:
+    """Whether each bin begins a pool. Only the groups that `among` marks are pooled.
+
+    A bin of no weight goes with the one after it, or else with the last.
+    """
+    is_long = (sizes_of(offsets) > pools) & among
+    begins = ~is_long.repeat(sizes_of(offsets))
+    if not is_long.any():
+        return begins
+    begins[offsets[:-1][is_long]] = True
+    is_counted = is_long.repeat(sizes_of(offsets)) & (weights > 0)
+    at, offsets = np.flatnonzero(is_counted), np.unique(offsets_after(is_counted, offsets))
+    if not len(at):
+        return begins
+    # The rule needs whole numbers, and a power of two keeps the proportions of counts exact.
+    exponents = np.frexp(reduce_groups(np.add, weights[at], offsets))[1]
+    whole = np.ceil(np.ldexp(weights[at], _BITS - exponents.repeat(sizes_of(offsets))))
+    places, groups = np.arange(float(len(at))), len(offsets) - 1
+    counts = Counts(places, places, whole, offsets, np.zeros(groups), np.ones(groups))
+    cuts = apply_rule(counts, NumberRule(pools, 0, None, ())).cuts.uppers
+    begins[at[cuts[cuts < np.inf].astype(np.int64)] + 1] = True
+    return begins

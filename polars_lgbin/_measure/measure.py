@@ -1,0 +1,318 @@
+"""Check what users pass as `target`, `weights` and `by`, and name the columns that hold them."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin._bins.layout import Layout
+from polars_lgbin._bins.model import ColumnModel, FrameModel
+from polars_lgbin._bins.ranges import Intervals
+from polars_lgbin._core.arrays import Floats, Ints
+from polars_lgbin._core.batches import Batch, LazySource, Rows, schema_of
+from polars_lgbin._core.callbacks import IntoColumn, Weights, as_expr
+from polars_lgbin._core.dtypes import check_category_column
+from polars_lgbin._core.inputs import Columns, expand, listed, unused_prefix
+from polars_lgbin._measure.probe import Input, Measurement, Role, Tally, results_of
+from polars_lgbin._measure.terms import CategoryCounts, all_categories
+
+_BATCH_ROWS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Request:
+    target: Input | None
+    weights: dict[str, Input | None]
+    """For each binned column."""
+    by: dict[str, str]
+    """The user's name for each column of keys."""
+    derived: dict[str, pl.Expr]
+    """What each of those columns holds."""
+
+    @classmethod
+    def of(
+        cls,
+        model: FrameModel,
+        schema: pl.Schema,
+        target: IntoColumn | None,
+        weights: Weights,
+        by: Columns | None,
+    ) -> Self:
+        prefix = unused_prefix(schema)
+        derived: dict[str, pl.Expr] = {}
+
+        def add(given: IntoColumn, argument: str) -> Input:
+            expr, column = as_expr(given, argument), f"{prefix}{len(derived)}"
+            expand(schema, expr.meta.root_names(), argument)
+            result = pl.LazyFrame(schema=schema).select(expr).collect_schema()
+            if len(result) != 1:
+                raise ValueError(f"`{argument}` must be one column, not {result.names()}")
+            ((name, dtype),), derived[column] = result.items(), expr
+            if expr.meta.is_column_selection() and name in schema:
+                derived[column] = expr = pl.col(name)
+            # A Series or a selector names no root, but its result bears the column's name.
+            sources = frozenset(expr.meta.root_names())
+            if not sources or expr.meta.has_multiple_outputs():
+                sources |= {name}
+            if argument == "weights":  # A feature that only decides the weights is still a feature.
+                sources &= {name}
+            shown = f"pl.col({name!r})" if expr.meta.is_column() else argument
+            return Input(column, name, shown, sources, dtype)
+
+        own: Mapping[str, Input | None]
+        if weights is None:
+            fitted = {
+                column.weights for column in model.columns.values() if column.weights is not None
+            }
+            for name in fitted - set(schema):
+                raise pl.exceptions.ColumnNotFoundError(
+                    f"the frame lacks column {name!r}, the weights of the fit;"
+                    " pass `weights=False` to count each row once"
+                )
+            read = {None: None} | {name: add(name, "weights") for name in sorted(fitted)}
+            own = {name: read[column.weights] for name, column in model.columns.items()}
+        else:
+            own = dict.fromkeys(
+                model.columns, None if weights is False else add(weights, "weights")
+            )
+
+        keys = {}
+        for item in [by] if isinstance(by, pl.Series) else listed(by):
+            is_derived = isinstance(item, pl.Series) or (
+                isinstance(item, pl.Expr) and not item.meta.is_column_selection()
+            )
+            for each in [item] if is_derived else expand(schema, item, "by"):
+                if is_derived or each not in model.by:
+                    key = add(each, "by")
+                    check_category_column(key.name, key.dtype)
+                    keys[key.column] = key.name
+        return cls(None if target is None else add(target, "target"), dict(own), keys, derived)
+
+    @property
+    def not_features(self) -> set[str]:
+        return {
+            name for each in (self.target, *self.weights.values()) if each for name in each.sources
+        }
+
+    def columns_read(self, schema: pl.Schema) -> list[str]:
+        """A selector may go by position, and so needs them all."""
+        if any(expr.meta.has_multiple_outputs() for expr in self.derived.values()):
+            return schema.names()
+        return [name for expr in self.derived.values() for name in expr.meta.root_names()]
+
+    def check_row_wise(self, schema: pl.Schema) -> None:
+        """Partitions are read apart, so an expression must not look at other rows.
+
+        Polars moves a filter ahead of just those that do not.
+        """
+        flag = unused_prefix([*schema, *self.derived])
+        frame = pl.LazyFrame(schema={**schema, flag: pl.Boolean})
+        for column, expr in self.derived.items():
+            late = frame.with_columns(expr.alias(column)).filter(flag).explain()
+            if late != frame.filter(flag).with_columns(expr.alias(column)).explain():
+                raise ValueError(
+                    f"{expr} looks at other rows, which lie in other partitions;"
+                    " work it out first, and pass its column's name"
+                )
+
+
+class Measured(NamedTuple):
+    model: FrameModel
+    """Each column has its totals. Unseen segments that have no bins are a last group."""
+    schema: dict[str, pl.DataType]
+    keys: Sequence[pl.Series] = ()
+    """Of the parts."""
+    target: Input | None = None
+    targets: frozenset[float] = frozenset()
+    """Up to three of its values."""
+    outside: Mapping[str, Floats] = {}
+    """For current rows of numbers, the weight beyond the reference's, by part and cell."""
+    categories: Mapping[str, CategoryCounts] = {}
+    """For current rows of categories."""
+
+    @property
+    def parts(self) -> int:
+        return len(self.keys[0]) if self.keys else 1
+
+    @property
+    def groups(self) -> int:
+        return next(iter(self.model.columns.values())).layout.groups
+
+    def locate(self, wholes: Ints) -> tuple[Ints, Ints, Ints]:
+        """The column, the part and the group of some wholes, which are numbered in that order."""
+        rest, groups = np.divmod(wholes.astype(np.int64), self.groups)
+        return *np.divmod(rest, max(1, self.parts)), groups
+
+
+def measure(
+    model: FrameModel,
+    rows: Rows,
+    target: IntoColumn | None = None,
+    weights: Weights = None,
+    by: Columns | None = None,
+    *,
+    role: Role = "table",
+    only_features: bool = False,
+) -> Measured:
+    """`only_features` leaves out the columns that the target and the weights are made from."""
+    schema = schema_of(rows)
+    request = Request.of(model, schema, target, weights, by)
+    if only_features:
+        model = _without(model, request.not_features)
+    model.check(schema, rows if isinstance(rows, pl.DataFrame | pl.LazyFrame) else None)
+    model, needed = with_unseen_group(model), [*model.columns, *model.by]
+    own, monitored = _measurements(model, request, role), _monitors(model, role)
+    # A monitor's ranges are not the column's, so the same pass counts them by themselves.
+    watching = _measurements(monitored, replace(request, target=None), "reference")
+    probe = _Pass(own + watching, {})
+    if isinstance(rows, pl.DataFrame):
+        for argument, given in (("target", target), ("weights", weights), ("by", by)):
+            if isinstance(given, pl.Series) and len(given) != len(rows):
+                raise ValueError(f"`{argument}` must have {len(rows):,} values, not {len(given):,}")
+        frame = rows.select(*needed, **request.derived) if request.derived else rows[needed]
+        starts = range(0, max(1, len(frame)), _BATCH_ROWS)
+        batches = (Batch(frame.slice(start, _BATCH_ROWS), 0) for start in starts)
+        tallies = reduce(probe.add, batches, probe.start())
+    elif isinstance(rows, pl.LazyFrame):
+        source = LazySource(rows.select(*needed, **request.derived), None)
+        tallies = source.scan(probe, [*needed, *request.derived])
+    else:
+        request.check_row_wise(schema)
+        read = list(dict.fromkeys([*request.columns_read(schema), *needed]))
+        tallies = rows.scan(replace(probe, derived=request.derived), read)
+    if watching:
+        monitors = _gathered(
+            monitored, schema, request, watching, tallies[len(own) :]
+        ).model.columns
+        recounted = {
+            name: replace(model.columns[name], monitor=monitors[name]) for name in monitors
+        }
+        model = replace(model, columns=model.columns | recounted)
+    return _gathered(model, schema, request, own, tallies[: len(own)])
+
+
+def remembered(measured: Measured) -> FrameModel:
+    """The model that a Binner keeps. Rows that would get no bin are left out of it."""
+    model = measured.model
+    for column in model.columns.values():
+        if not column.measured.sums[1].any():
+            lacking = " with a target" if measured.target else ""
+            raise ValueError(
+                f"there is nothing to measure, as no row{lacking} has a bin and a weight"
+            )
+    if model.segments is None or model.segments.unseen != "null":
+        return model
+    seen = np.arange(len(model.segments))
+    return replace(model, columns={name: each.take(seen) for name, each in model.columns.items()})
+
+
+def with_unseen_group(model: FrameModel) -> FrameModel:
+    """Where unseen segments get null, a last group of one bin takes their rows."""
+    segments = model.segments
+    if segments is None or segments.unseen != "null":
+        return model
+    columns = {}
+    for name, column in model.columns.items():
+        if column.layout.groups == len(segments):
+            own, first = column.take(np.zeros(1, np.int64)), column.layout
+            bins = np.zeros(first.offsets[1], np.int64), np.zeros_like(first.extra_bins[:1])
+            layout = Layout(own.layout.offsets, *bins, np.ones(1, np.bool_))
+            totals = own.totals and own.totals.emptied()
+            own = replace(
+                own, layout=layout, names=pl.Series(["unseen segment"]), totals=totals, values={}
+            )
+            column = ColumnModel.concat([column, own])
+        columns[name] = column
+    return replace(model, columns=columns)
+
+
+def _without(model: FrameModel, names: set[str]) -> FrameModel:
+    columns = {name: column for name, column in model.columns.items() if name not in names}
+    if not columns:
+        raise ValueError(
+            f"the Binner has only {list(model.columns)}, which the target or the weights are made"
+            " from; fit the features too"
+        )
+    return replace(model, columns=columns)
+
+
+def _monitors(model: FrameModel, role: Role) -> FrameModel:
+    """The monitors that new reference rows make out of date."""
+    columns = model.columns.items() if role in ("reference", "merge") else ()
+    return replace(model, columns={name: each.monitor for name, each in columns if each.monitor})
+
+
+def _measurements(model: FrameModel, request: Request, role: Role) -> list[Measurement]:
+    """The overall bins of a reference are measured on all its rows, as they were fitted."""
+    alike: dict[Input | None, dict[str, ColumnModel]] = defaultdict(dict)
+    for name, column in model.columns.items():
+        alike[request.weights[name]][name] = column
+    segments = model.segments
+    found = [
+        Measurement(columns, segments, request.target, weights, list(request.by), role)
+        for weights, columns in alike.items()
+    ]
+    if role in ("reference", "merge") and segments and segments.unseen == "overall":
+        last = np.array([len(segments)])
+        for each in found[:]:
+            overall = {name: column.take(last) for name, column in each.columns.items()}
+            found.append(replace(each, columns=overall, segments=None))
+    return found
+
+
+def _gathered(
+    model: FrameModel,
+    schema: pl.Schema,
+    request: Request,
+    measurements: list[Measurement],
+    tallies: list[Tally],
+) -> Measured:
+    keys, orders = [], [np.zeros(1, np.uint32)] * len(tallies)
+    if request.by:
+        known = [tally.keys for tally in tallies if tally.keys is not None]
+        if len(known) > 1:  # Zero weights can hide a part from some of them.
+            known = [pl.concat(known).unique()]
+        order = (
+            known[0].with_row_index().sort(list(request.by), nulls_last=True)["index"].to_numpy()
+        )
+        found, orders = known[0][order], [order]
+        keys = [key.alias(request.by[key.name]) for key in found]
+        if len(tallies) > 1:
+            orders = [tally.part_ids(found) for tally in tallies]
+    columns, outside, categories = dict(model.columns), {}, {}
+    for measurement, tally, order in zip(measurements, tallies, orders, strict=True):
+        for name, column in results_of(measurement, tally, order).items():
+            if model.segments and not measurement.segments:
+                seen = columns[name].take(np.arange(len(model.segments)))
+                column = ColumnModel.concat([seen, column])
+            columns[name] = replace(column, monitor=model.columns[name].monitor)
+            if measurement.role == "current" and isinstance(column.matcher, Intervals):
+                outside[name] = tally.floats(name, "outside", len(column.layout.is_entry))[order]
+            elif measurement.role == "current":
+                weights = column.measured.sums[0]
+                categories[name] = all_categories(column, weights, tally.rare[name], order)
+    model, targets = replace(model, columns=columns), frozenset(tallies[0].targets)
+    return Measured(model, dict(schema), keys, request.target, targets, outside, categories)
+
+
+@dataclass(frozen=True, eq=False)
+class _Pass:
+    measurements: list[Measurement]
+    derived: dict[str, pl.Expr]
+    """The columns that each batch still lacks."""
+
+    def start(self) -> list[Tally]:
+        return [Tally() for _ in self.measurements]
+
+    def add(self, tallies: list[Tally], batch: Batch) -> list[Tally]:
+        frame = batch.frame.with_columns(**self.derived) if self.derived else batch.frame
+        return [
+            each.add(tally, frame) for each, tally in zip(self.measurements, tallies, strict=True)
+        ]
+
+    def merge(self, tallies: list[Tally], others: list[Tally]) -> list[Tally]:
+        return list(map(Measurement.merge, self.measurements, tallies, others))

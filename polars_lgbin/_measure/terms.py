@@ -1,0 +1,253 @@
+"""What each row of a batch adds to the sums: its weight, and that times its target."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_lgbin._bins.categories import CategoryMap
+from polars_lgbin._bins.model import ColumnModel
+from polars_lgbin._bins.totals import digests_of
+from polars_lgbin._core.arrays import NO_INTS, Flags, Floats, Indices, Ints, group_ids_of
+from polars_lgbin._core.dtypes import as_plain_text, describe, is_text
+from polars_lgbin._core.floats import narrowed, to_floats, viewed_as_floats
+from polars_lgbin._core.inputs import read_target, read_weights
+from polars_lgbin._measure.exact_sums import (
+    ONES,
+    Digits,
+    ExactSums,
+    digits_of,
+    exact_product,
+    some_digits,
+)
+
+_LARGEST = 1e60  # So that no product of two sums overflows.
+
+POWERS = ("target_squares", "target_cubes", "target_fourths")
+
+
+class Term(NamedTuple):
+    """Something to add to the sum of this name."""
+
+    name: str
+    digits: Digits
+    rows: Ints | None = None
+    """The rows that the digits are for, unless they are all."""
+
+
+class Terms(NamedTuple):
+    of_cells: list[Term]
+    of_wholes: list[Term]
+    """Further ones, which are summed only for each group as a whole."""
+    of_weights: list[Term]
+    """Their powers, unless they count rows. A merge sums them for each cell too."""
+    excess: list[Term]
+    """These add up to the target's squares less the target, and so are none for a 0/1 target."""
+    targets: set[float]
+    """Up to three of the target's values, which show whether it has only two."""
+
+
+def checked_weights(column: pl.Series, weighed: str) -> Floats:
+    return _within_limit(read_weights(column, weighed), f"`weights` ({describe(column.name)})")
+
+
+def checked_target(column: pl.Series, shown: str) -> Floats | Flags:
+    """`shown` is the target as an expression. Flags are several times as quick to go through."""
+    if column.null_count() == len(column):
+        return np.full(len(column), np.nan)
+    if is_text(column.dtype):
+        tally = column.drop_nulls().cast(pl.String).alias("text").value_counts()
+        rarest = tally.sort("count", "text")["text"][0]
+        raise TypeError(
+            f"`target` ({describe(column.name)}) must be numbers or Booleans, not text;"
+            f" say which rows are the events, as in `{shown} == {rarest!r}`"
+        )
+    if column.dtype == pl.Boolean or column.dtype.is_integer():
+        if not column.has_nulls() and {column.min(), column.max()} <= {0, 1}:
+            return column.to_numpy().astype(np.bool_, copy=False)
+        return to_floats(column)
+    return _within_limit(
+        read_target(column, allow_missing=True), f"`target` ({describe(column.name)})"
+    )
+
+
+def terms_of(
+    target: NDArray[Any] | None, weights: Floats | None, are_counts: bool, for_a_test: bool
+) -> Terms:
+    """The rows without a target are *lacking*, and the others *known*."""
+    terms = Terms([], [], [], [], set())
+
+    def count(name: str, rows: Ints | None, of_cells: str | None) -> None:
+        own = weights if weights is None or rows is None else weights[rows]
+        if of_cells:
+            terms.of_cells.append(Term(of_cells, ONES if own is None else digits_of(own), rows))
+        if own is not None and not are_counts:
+            terms.of_weights.append(Term(f"{name}_squares", digits_of(own**2), rows))
+            if for_a_test:
+                terms.of_weights.append(Term(f"{name}_fourths", digits_of((own**2) ** 2), rows))
+
+    known = None
+    if target is not None and target.dtype != bool and (is_lacking := np.isnan(target)).any():
+        known = np.flatnonzero(~is_lacking)
+        count("lacking", np.flatnonzero(is_lacking), "lacking")
+    count("known", known, "known")
+    if target is None:
+        return terms
+
+    values, powers = target if known is None else target[known], POWERS[: 3 if for_a_test else 1]
+    events = np.flatnonzero(target if target.dtype == bool else target == 1)
+    if target.dtype == bool or len(events) + np.count_nonzero(values == 0) == len(values):
+        count("event", events, "total")
+        terms.of_wholes.extend(terms.of_cells[-1]._replace(name=name) for name in powers)
+        if not are_counts:
+            count("non_event", np.flatnonzero(target == 0), None)
+        terms.targets.update([1.0] * bool(len(events)), [0.0] * (len(events) < len(values)))
+        return terms
+
+    # A variance is a small difference of large sums, so no digit of the squares may be lost.
+    weighed, squares = values, []
+    if weights is not None:
+        weighed, lost = exact_product(weights if known is None else weights[known], values)
+        squares.append(-lost * values)
+    total = digits_of(weighed)
+    terms.of_cells.append(Term("total", total, known))
+    terms.excess.append(Term("excess", {place: -each for place, each in total.items()}, known))
+    for part in map(digits_of, (*exact_product(weighed, values), *squares)):
+        terms.of_wholes.append(Term("target_squares", part, known))
+        terms.excess.append(Term("excess", part, known))
+    for name, power in zip(powers[1:], (2, 3), strict=False):
+        terms.of_wholes.append(Term(name, digits_of(weighed * values**power), known))
+    terms.targets.update(_some_values(values))
+    return terms
+
+
+def among(terms: list[Term], is_chosen: Flags) -> list[Term]:
+    """Terms that are all for the same rows, narrowed to the chosen ones."""
+    rows = terms[0].rows
+    at = np.flatnonzero(is_chosen if rows is None else is_chosen[rows])
+    chosen = at if rows is None else rows[at]
+    return [Term(name, some_digits(digits, at), chosen) for name, digits, _ in terms]
+
+
+def _some_values(values: Floats) -> set[float]:
+    lowest, highest = values.min(), values.max()
+    between = values[((values > lowest) & (values < highest)).argmax()]
+    return {float(lowest), float(between), float(highest)}
+
+
+def _within_limit(values: Floats, subject: str) -> Floats:
+    if np.fmax.reduce(np.abs(values), initial=0) > _LARGEST:
+        raise ValueError(f"{subject} must not exceed {_LARGEST:g} in size")
+    return values
+
+
+class Placed(NamedTuple):
+    """A batch of one column, with each row's cell and group."""
+
+    model: ColumnModel
+    column: pl.Series
+    cells: Indices
+    group_ids: Indices | None
+
+
+def extremes_of(rows: Placed) -> Floats:
+    """The lowest value in each group's ranges, and the highest one negated."""
+    model, column, cells, group_ids = rows
+    found = np.full((2, model.layout.groups), np.inf)
+    if group_ids is None and model.layout.extra_bins.shape[1] == 1:
+        ends = _ends(column) * [1, -1]
+        return np.fmin(found, ends[:, None])
+    values = np.where(model.layout.is_entry.take(cells), to_floats(column), np.nan)
+    groups = np.zeros(len(values), np.intp) if group_ids is None else group_ids
+    np.fmin.at(found[0], groups, values)
+    np.fmin.at(found[1], groups, -values)
+    return found
+
+
+def beyond_the_reference(rows: Placed) -> Ints:
+    """The rows below or above all the measured ones. Floats meet at the narrower width."""
+    model, column, cells, group_ids = rows
+    reference = model.measured.first_wholes
+    lowest, highest = (
+        narrowed(narrowed(each, column.dtype), model.dtype)
+        for each in (reference.lowest, reference.highest)
+    )
+    least, most = _ends(column)
+    if least >= lowest.max() and most <= highest.min():
+        return NO_INTS
+    if group_ids is not None:
+        lowest, highest = lowest.take(group_ids), highest.take(group_ids)
+    values = narrowed(to_floats(column), model.dtype)
+    found = np.flatnonzero((values < lowest) | (values > highest))
+    return found[model.layout.is_entry[cells[found]]]
+
+
+def _ends(column: pl.Series) -> Floats:
+    """The least and the greatest value, NaN aside."""
+    if (floats := viewed_as_floats(column)) is not None:  # NumPy is several times as fast.
+        return np.array([np.fmin.reduce(floats), np.fmax.reduce(floats)])
+    # Python's own times would lose digits, or overflow.
+    stored = column.cast(pl.Int64) if column.dtype.is_temporal() else column
+    return to_floats(pl.Series([stored.min(), stored.max()], dtype=stored.dtype).cast(column.dtype))
+
+
+def tally_rare(rows: Placed, whole_ids: Indices, weights: Digits) -> list[pl.DataFrame]:
+    """The digits of each rare category's weight, in each whole."""
+    model, column, cells, group_ids = rows
+    own = model.rare_cells
+    at = np.flatnonzero(cells == (int(own[0]) if group_ids is None else own.take(group_ids)))
+    if not len(at):
+        return []
+    digits: dict[str, Any] = {
+        str(place): each if len(each) else np.ones(len(at), np.int64)
+        for place, each in some_digits(weights, at).items()
+    }
+    found = pl.DataFrame({"whole": whole_ids[at], "category": column.gather(at), **digits})
+    found = _added_up([found])
+    return [found.with_columns(as_plain_text(found["category"]))]
+
+
+def joined_tallies(tallies: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    """They are added up only once they have doubled, so that the time stays linear."""
+    return [_added_up(tallies)] if sum(map(len, tallies[1:])) > len(tallies[0]) else tallies
+
+
+class CategoryCounts(NamedTuple):
+    """Each category of each part and group."""
+
+    wholes: Ints
+    """As `part * groups + group`."""
+    digests: Ints
+    weights: Floats
+    kept: int
+    """How many come from the column's bins. The rare ones follow them."""
+    rare: pl.Series
+
+
+def all_categories(
+    model: ColumnModel, cell_weights: Floats, tallies: list[pl.DataFrame], order: Indices
+) -> CategoryCounts:
+    """`order` lists the parts of the `tallies` as `cell_weights` has them."""
+    assert isinstance(model.matcher, CategoryMap)
+    layout, parts = model.layout, len(order)
+    wholes = (np.arange(parts)[:, None] * layout.groups + group_ids_of(layout.offsets)).ravel()
+    digests = np.tile(digests_of(model.matcher.values, model.dtype), parts)
+    weights = cell_weights[:, layout.is_entry].ravel()
+    if not tallies:
+        return CategoryCounts(wholes, digests, weights, len(wholes), model.matcher.values[:0])
+    tally = tallies[0] if len(tallies) == 1 else _added_up(tallies)
+    places = {int(each.name): each.to_numpy() for each in tally.drop("whole", "category")}
+    old_parts, groups = np.divmod(tally["whole"].to_numpy().astype(np.int64), layout.groups)
+    rare = tally["category"]
+    return CategoryCounts(
+        np.append(wholes, order.argsort()[old_parts] * layout.groups + groups),
+        np.append(digests, digests_of(rare, model.dtype)),
+        np.append(weights, ExactSums(1, places).floats(len(tally))),
+        len(wholes),
+        rare,
+    )
+
+
+def _added_up(tallies: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(tallies, how="diagonal_relaxed").group_by("whole", "category").sum()

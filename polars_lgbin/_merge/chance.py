@@ -1,0 +1,206 @@
+"""What chance alone can do: whether a column beats it, and what it adds to a merge's gain.
+
+A *unit* is what chance adds to the gain, on average, for one more bin.
+"""
+
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_lgbin._bins.model import ColumnModel
+from polars_lgbin._bins.ranges import Intervals
+from polars_lgbin._bins.totals import Histogram, TargetKind, Wholes, quotient
+from polars_lgbin._core.arrays import (
+    Flags,
+    Floats,
+    Ints,
+    joined_offsets,
+    offsets_after,
+    reduce_groups,
+    sizes_of,
+    sum_by,
+)
+from polars_lgbin._greedy.cuts import EVEN_BINS, even_pools
+from polars_lgbin.options import MergeRule
+
+_UNEVEN_CLASSES = 2
+_RARE_SHARE = 0.01  # The default `min_frequency`, as a Binner does not keep the one of its fit.
+_WIDEST_SPREAD = 2 / 3  # Beyond it, the cube root is too far from normal.
+
+
+class ChanceTest(NamedTuple):
+    """The bins of many groups as their test sees them: without missing and special rows."""
+
+    sums: Floats
+    """Of shape (4, bins): weights, those times the target, and their squares and fourth powers."""
+    offsets: Ints
+    are_ranges: Flags
+    """For each group."""
+    target: Floats
+    """As `Dispersion.target`."""
+
+    @classmethod
+    def concat(cls, parts: list["ChanceTest"]) -> "ChanceTest":
+        sums, offsets, are_ranges, target = zip(*parts, strict=True)
+        return cls(
+            np.hstack(sums), joined_offsets(list(offsets)), np.hstack(are_ranges), np.hstack(target)
+        )
+
+
+def sample_of(model: ColumnModel) -> ChanceTest:
+    layout, totals = model.layout, model.measured
+    assert totals.dispersion is not None
+    powers, are_ranges = totals.dispersion.weights, isinstance(model.matcher, Intervals)
+    known, total = totals.sums[1:, 0]
+    # A count is that many weights of 1, whose powers add up to the count itself.
+    sums, rows = np.array([known, total, known, known]), None
+    if powers is not None and totals.target == "number":
+        sums[2:] = powers[:, 0]
+    elif powers is not None:
+        # Weights that differ by class say nothing about a bin, so both classes get one scale.
+        wholes = totals.first_wholes
+        scales = np.nan_to_num([wholes.non_event_weight, wholes.event_weight], nan=1)
+        scales = scales.repeat(sizes_of(layout.cell_offsets), axis=1)
+        others, events = np.array([np.maximum(known - total, 0), total]) / scales
+        with np.errstate(all="ignore"):
+            sums[:] = others + events, events, *(powers / [scales**2, scales**4]).sum(axis=1)
+        if model.weights and not are_ranges:
+            rows = _without_lucky_categories(model, sums[0], scales)
+    sums[:, ~model.ordinary_cells] = 0
+    return ChanceTest(
+        layout.by_row(sums) if rows is None else sum_by(sums, rows, layout.row_offsets[-1]),
+        layout.row_offsets,
+        np.full(layout.groups, are_ranges),
+        totals.dispersion.target,
+    )
+
+
+def _without_lucky_categories(model: ColumnModel, rows: Floats, class_weights: Floats) -> Ints:
+    """The bin of each cell, where a category that owes its bin to its class is rare again.
+
+    A fit on class weights keeps the small categories that happen to hold the heavier class, so they
+    differ from the rare ones by construction.
+    """
+    layout, weights = model.layout, model.measured.sums[1, 0]
+    sizes, (light, heavy) = sizes_of(layout.cell_offsets), np.sort(class_weights, axis=0)
+    whole, all_rows = (
+        reduce_groups(np.add, each, layout.cell_offsets).repeat(sizes) for each in (weights, rows)
+    )
+    # Its weight, had it been two standard deviations poorer in that class than the average.
+    mean = quotient(whole, all_rows)
+    unlucky = rows * mean - 2 * np.sqrt(rows * np.abs((heavy - mean) * (mean - light)))
+    is_lucky = (
+        (heavy >= _UNEVEN_CLASSES * light)
+        & (weights[model.rare_cells] > 0).repeat(sizes)
+        & (np.maximum(unlucky, rows * light) < _RARE_SHARE * whole)
+    )
+    return np.where(is_lucky, model.rare_rows.repeat(sizes), layout.grouped_cell_rows)
+
+
+def information_unit(wholes: Wholes) -> Floats:
+    events, others = wholes.effective_events, wholes.effective_non_events
+    return quotient(events + others, events * others)
+
+
+def explained_unit(wholes: Wholes) -> Floats:
+    """As a share of the target's variation."""
+    return quotient(np.ones(len(wholes.effective_known)), wholes.effective_known - 1)
+
+
+def beats_chance(sample: ChanceTest, target: TargetKind, significance: float) -> Flags:
+    """Whether each group's bins differ in their means, by Pearson's test or else the F test."""
+    (weights, totals, squares, fourths), offsets = _pooled(sample)
+
+    def each_group(of_bins: Floats) -> Floats:
+        return reduce_groups(np.add, of_bins, offsets)
+
+    def each_bin(of_groups: Floats) -> Floats:
+        return of_groups.repeat(sizes_of(offsets))
+
+    with np.errstate(all="ignore"):
+        rows, means = np.fmax(weights / squares * weights, 1), totals / weights
+        size, freedom = each_group(rows), sizes_of(offsets) - 1.0
+        mean = each_group(rows * means) / size
+        between = each_group(rows * (means - each_bin(mean)) ** 2) / freedom
+        if target == "binary":
+            within, within_spread = mean * (1 - mean), np.zeros(len(size))
+            kurtosis = 1 / within - 6
+        else:
+            (variation, kurtosis), weight = sample.target, each_group(weights)
+            explained = each_group(weights * (means - each_bin(each_group(totals) / weight)) ** 2)
+            within_freedom = size - freedom - 1
+            within = np.maximum(variation - explained, 0) / weight * size / within_freedom
+            within_spread = 2 / 9 / within_freedom
+        # With rare events or long tails, a bin that rests on few rows varies more than tables say.
+        fewness = np.fmin(fourths / squares / squares, 1)
+        unevenness = each_group(fewness * (1 - rows / each_bin(size)) ** 2) - freedom**2 / size
+        variance = 2 * freedom + np.maximum(kurtosis, 0) * np.maximum(unevenness, 0)
+        spread = np.minimum(variance / freedom**2 / 9, _WIDEST_SPREAD)
+        # The cube root of a mean square is close to normal. This is Paulson's approximation.
+        top, bottom = np.cbrt(between), np.cbrt(within)
+        z = ((1 - within_spread) * top - (1 - spread) * bottom) / np.sqrt(
+            within_spread * top**2 + spread * bottom**2
+        )
+    return (within_spread < 1) & (z >= -NormalDist().inv_cdf(significance))
+
+
+def _pooled(sample: ChanceTest) -> tuple[Floats, Ints]:
+    """The sums and offsets of the bins that hold rows, with many ranges pooled into a few."""
+    filled = sample.sums[0] > 0
+    sums, offsets = sample.sums[:, filled], offsets_after(filled, sample.offsets)
+    begins = even_pools(sums[0], offsets, EVEN_BINS, sample.are_ranges)
+    return np.add.reduceat(sums, np.flatnonzero(begins), axis=1), offsets_after(begins, offsets)
+
+
+def search_noise(bins: Histogram, shares: Floats, rule: MergeRule, are_sorted: bool) -> Floats:
+    """The units that a search gains from pure noise, on average, in each group.
+
+    `shares` are those of the whole, in the search's order, and 0 for a bin that sat out. The
+    constants here are fitted to simulations, and a test holds them to that.
+    """
+    rarer_class = np.minimum(bins.wholes.effective_events, bins.wholes.effective_non_events)
+    events = np.nan_to_num(rarer_class, nan=1e9)
+    with np.errstate(all="ignore"):
+        if are_sorted:
+            return _noise_of_sorting(bins, shares, events) * (1 - 0.65 / rule.max_bin)
+        return _noise_of_cutting(bins, shares, np.maximum(events, 5), rule)
+
+
+def _noise_of_sorting(bins: Histogram, shares: Floats, events: Floats) -> Floats:
+    """Sorting by the mean turns chance into a trend, and gathers the categories with no event."""
+    expected, others = shares * bins.spread(events), 1 - shares / bins.spread(bins.sum(shares))
+    missed = bins.sum(expected * np.exp(-expected))
+    return bins.sum(-np.expm1(-3 * expected) * others) + 0.8 * missed * np.log(np.fmax(missed, 1))
+
+
+def _noise_of_cutting(bins: Histogram, shares: Floats, events: Floats, rule: MergeRule) -> Floats:
+    # A bin that expects under one event cannot stand out by much, whatever `min_share` allows.
+    least = bins.spread(np.maximum(rule.min_share, 0.6 / events))
+    searched, count = bins.spread(bins.sum(shares)), bins.spread(bins.sum(np.sign(shares)))
+    upper = shares.cumsum() - bins.spread(np.append(0, shares.cumsum())[bins.offsets[:-1]])
+    lower, edge = upper - shares, np.clip(least / searched, 1e-9, 0.5)
+
+    # As in a search for a change point, the gain grows with the span of the cuts' log odds.
+    steps = np.ptp(np.log(1 / np.clip([lower, upper] / searched, edge, 1 - edge) - 1), axis=0)
+    is_end = (lower < 1e-9) | (upper > searched - 1e-9)
+    parts = 0.9 * steps / (1 + 1.1 * np.sqrt(steps)) * np.where(is_end, 0.7 - 1.4 / count, 1)
+    monotonic = 0.8 + bins.sum(parts)
+    turning = monotonic * (1 + 0.18 * monotonic)
+    # With no trend, each cut gains by the log of the places that it can choose from.
+    places = np.maximum(bins.sum(shares / (shares + least / 3.5)), 2)
+    most = bins.sum(
+        np.minimum(shares / bins.spread(np.maximum(rule.min_share / 0.75, 2 / events)), 1)
+    )
+    most = np.minimum(np.clip(most, 2, places), rule.max_bin)
+    free = (most - 1) * (0.9 + 1.3 * np.log(places / most))
+
+    units = {
+        "ascending": 0.46 * monotonic,
+        "monotonic": monotonic,
+        "auto": monotonic + (turning - monotonic) * np.clip((turning - 7) / 9, 0, 1),
+        "peak": turning,
+        "any": free,
+    }[{"descending": "ascending", "valley": "peak"}.get(rule.trend, rule.trend)]
+    after_charges = min(np.exp((1 - rule.min_z**2) / 4), 1.1)
+    return np.minimum(units, free) * after_charges / (1 + 8 / events**2)

@@ -1,0 +1,262 @@
+"""Join a measured column's bins into a few: against its target, or evenly."""
+
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin._bins.categories import CategoryMap
+from polars_lgbin._bins.edits import join_bins
+from polars_lgbin._bins.layout import Layout
+from polars_lgbin._bins.model import ColumnModel, FrameModel
+from polars_lgbin._bins.numbers import Points
+from polars_lgbin._bins.outputs import neutral_rows, side_rows, under_share
+from polars_lgbin._bins.ranges import Intervals, in_order
+from polars_lgbin._core.arrays import (
+    Ints,
+    group_ids_of,
+    items_of,
+    offsets_after,
+    offsets_of,
+    ranks_of,
+    sizes_of,
+)
+from polars_lgbin._core.batches import Rows
+from polars_lgbin._core.callbacks import IntoColumn, Weights
+from polars_lgbin._core.dtypes import describe, errors_about
+from polars_lgbin._core.inputs import check_options, hint, read_typed
+from polars_lgbin._core.series import null_unless
+from polars_lgbin._core.threads import parallel_map
+from polars_lgbin._measure.measure import Measured, measure, remembered
+from polars_lgbin._merge.chance import sample_of
+from polars_lgbin._merge.search import BINS_IN_A_BATCH, Solution, Task, best_bins
+from polars_lgbin.options import MergeRule, check_settings
+
+
+def merge_bins(
+    model: FrameModel,
+    rows: Rows,
+    target: IntoColumn | None,
+    weights: Weights,
+    rule: MergeRule,
+    settings: Mapping[str, Mapping[str, Any]] | None,
+) -> FrameModel:
+    settings = check_settings(settings)
+    for name in settings.keys() - model.columns.keys():
+        raise ValueError(
+            f"`settings` names {name!r}, which the Binner lacks{hint(name, model.columns)}"
+        )
+    rules, columns, in_order = {}, {}, set()
+    for name, column in model.columns.items():
+        own = settings.get(name, {})
+        with errors_about(name):
+            rules[name] = _own_rule(column, rule, own, has_target=target is not None)
+            if isinstance(column.matcher, Intervals):
+                forced = own.get("forced_bounds")
+                if forced is not None or rules[name].digits:
+                    column = column.with_monitor()
+                    column = with_candidate_cuts(column, name, rules[name].digits, forced)
+            elif column.is_enum and ("trend" in own or rule.trend != "auto"):
+                column = with_every_category(column)
+                in_order.add(name)
+        columns[name] = column
+    model = replace(model, columns=columns)
+    measured = measure(model, rows, target, weights, role="merge", only_features=True)
+    _check_classes(measured)
+    model = remembered(measured)
+    columns = {
+        name: column if target is None else replace(column, min_share=rules[name].min_share)
+        for name, column in model.columns.items()
+    }
+
+    def merge_some(names: list[str]) -> dict[str, ColumnModel]:
+        tasks = {name: _task(columns[name], rules[name], name in in_order) for name in names}
+        solutions = best_bins(tasks)
+        return {name: _merged(columns[name], tasks[name], solutions[name]) for name in names}
+
+    # Long columns are a batch each, so that threads share all their steps and not just the search.
+    sizes = np.array([each.layout.row_offsets[-1] for each in columns.values()])
+    batches = groupby(zip(sizes.cumsum() // BINS_IN_A_BATCH, columns, strict=True), itemgetter(0))
+    merged = parallel_map(merge_some, [[name for _, name in batch] for _, batch in batches])
+    return replace(model, columns={name: each for part in merged for name, each in part.items()})
+
+
+def _own_rule(
+    column: ColumnModel, rule: MergeRule, own: Mapping[str, Any], has_target: bool
+) -> MergeRule:
+    if own:
+        allowed = [each.name for each in fields(rule)]
+        check_options(own, [*allowed, "forced_bounds"], "of `merge`")
+        rule = replace(rule, **{option: own[option] for option in allowed if option in own})
+    if rule.join_small and not has_target:
+        raise ValueError("`join_small` needs a target, as it goes by the nearest mean")
+    if isinstance(column.matcher, CategoryMap):
+        if "forced_bounds" in own:
+            raise ValueError("it is categorical, so it has no bounds to force")
+        if not column.is_enum and own.get("trend") in ("descending", "peak", "valley"):
+            raise ValueError(
+                f"its categories have no order, so their trend cannot be {own['trend']!r};"
+                " fit it as an Enum"
+            )
+    return rule
+
+
+def _check_classes(measured: Measured) -> None:
+    if measured.target and len(measured.targets) == 2 and measured.targets != {0, 1}:
+        low, high = (int(each) if each % 1 == 0 else each for each in sorted(measured.targets))
+        raise ValueError(
+            f"`target` ({describe(measured.target.name)}) has the two values {low} and {high}, not"
+            f" 0 and 1; say which rows are the events, as in `{measured.target.shown} == {high}`"
+        )
+
+
+def _task(model: ColumnModel, rule: MergeRule, in_order: bool) -> Task:
+    layout, totals, matcher = model.layout, model.measured, model.matcher
+    bins, free, places = totals.by_bin(layout), model.ordinary_rows(), model.places()
+    forced, are_sorted = np.zeros_like(free), False
+    if isinstance(matcher, Intervals):
+        if matcher.bounds.forced is not None:
+            forced[layout.cell_rows[1 + np.flatnonzero(matcher.bounds.forced)]] = True
+    elif totals.target != "none" and in_order:
+        free &= places < np.inf
+    elif totals.target != "none":
+        free &= (bins.known > 0) & ~neutral_rows(model)
+        places, are_sorted = np.where(free, bins.means(), places), True
+        rule = replace(rule, trend="ascending")
+    # Of the bins that stay apart, the rare one comes before the special values.
+    ranked = np.arange(len(free))
+    if not (layout.has_own_rows and isinstance(matcher, Intervals)):
+        keys = places, ~model.ordinary_rows(), ~free, group_ids_of(layout.row_offsets)
+        ranked = np.lexsort(keys)
+    sample = None if totals.target == "none" or rule.significance is None else sample_of(model)
+    return Task(bins, ranked, free[ranked], forced[ranked], sample, totals.target, rule, are_sorted)
+
+
+def _merged(model: ColumnModel, task: Task, solution: Solution) -> ColumnModel:
+    numbers, layout = solution.numbers, model.layout
+    if task.are_sorted:  # A category without rows is as good as unseen.
+        unseen = model.ordinary_rows() & (task.bins.known == 0)
+        numbers = np.where(unseen, numbers[model.rare_rows].repeat(layout.row_counts), numbers)
+    totals = replace(model.measured, dispersion=None).with_search_noise(solution.search_noise)
+    merged = join_bins(replace(model, totals=totals).with_monitor(), numbers)
+    return _with_small_bins_joined(merged, task.rule.min_share) if task.rule.join_small else merged
+
+
+def _with_small_bins_joined(model: ColumnModel, min_share: float) -> ColumnModel:
+    """Each small side bin that has rows joins the range or the categories of the nearest mean."""
+    layout, is_side = model.layout, side_rows(model)
+    bins = model.measured.by_bin(layout)
+    small = np.flatnonzero(is_side & (bins.known > 0) & under_share(bins, min_share))
+    rivals, offsets = items_of(layout.locate(small)[0].astype(np.int64), layout.row_offsets)
+    means = bins.means()
+    distances = np.abs(means[rivals] - means[small].repeat(sizes_of(offsets)))
+    distances[is_side[rivals]] = np.nan
+    nearest = np.lexsort((distances, group_ids_of(offsets)))[offsets[:-1]]
+    found = ~np.isnan(distances[nearest])
+    numbers = ranks_of(layout.row_offsets)
+    numbers[small[found]] = numbers[rivals[nearest[found]]]
+    still_null = layout.null_missing & ~np.isin(layout.missing_rows, small[found])
+    return join_bins(model, numbers, still_null)
+
+
+def with_every_category(model: ColumnModel) -> ColumnModel:
+    """An Enum's rare categories lie anywhere in its order, so each needs a bin of its own."""
+    old, matcher = model.layout, model.matcher
+    assert isinstance(matcher, CategoryMap)
+    dtype = matcher.values.dtype
+    assert isinstance(dtype, pl.Enum)
+    declared = dtype.categories.cast(dtype)
+    bins = np.full((old.groups, len(declared)), -1)
+    bins[group_ids_of(old.offsets), matcher.values.to_physical().to_numpy()] = old.entry_bins
+    if (bins >= 0).all():
+        return model
+    bins = np.where(bins < 0, old.row_counts[:, None] + (bins < 0).cumsum(axis=1) - 1, bins)
+    offsets = np.arange(old.groups + 1) * len(declared)
+    return replace(
+        model,
+        matcher=replace(matcher, values=declared.gather(ranks_of(offsets)), offsets=offsets),
+        layout=Layout(offsets, bins.ravel(), old.extra_bins, old.null_missing),
+        names=None,
+        totals=None,
+        values={},
+    )
+
+
+def with_candidate_cuts(
+    model: ColumnModel, name: str, digits: int | None, forced_bounds: Any
+) -> ColumnModel:
+    """With its cuts moved to round numbers, and more forced ones among them."""
+    old = model.matcher
+    assert isinstance(old, Intervals)
+    given = () if forced_bounds is None else forced_bounds
+    forced = Points.typed(in_order(read_typed(given, "forced_bounds")))
+    if not np.isfinite(forced.values).all():
+        raise ValueError("`forced_bounds` must be finite, without null or NaN")
+    forced.check(name, model.dtype, "`forced_bounds`")
+    moved = old.bounds
+    if digits is not None and not model.dtype.is_temporal():
+        moved = _rounded(moved, digits, old.left_closed)
+    if moved is old.bounds and not len(forced):
+        return model
+    bounds = _united(moved, forced)
+    if np.array_equal(bounds.pairs(), old.bounds.pairs()):  # Then its names and values still hold.
+        return replace(model, matcher=replace(old, bounds=bounds))
+    new = replace(old, bounds=bounds)
+    recut = replace(
+        model, matcher=new, layout=new.layout(model.missing), names=None, totals=None, values={}
+    )
+    if model.layout.equals(old.layout(model.missing)):
+        return recut
+    return _with_old_joins(recut, model.layout, bounds.pairs().searchsorted(moved.pairs()))
+
+
+def _rounded(bounds: Points, digits: int, left_closed: bool) -> Points:
+    """A tie goes to the closed side, so that 39.5 becomes a bound that parts 39 from 40 too."""
+    moves = np.isfinite(bounds.values) & (bounds.values != 0) & ~bounds.forced_flags()
+    distinct, places = np.unique(bounds.values[moves], return_inverse=True)
+    nudged = distinct + (2 if left_closed else -2) * np.spacing(np.abs(distinct))
+    near = np.array([float(f"{value:.{digits}g}") for value in nudged.tolist()])
+    values, exact = bounds.values.copy(), bounds.exact
+    values[moves] = np.where(np.isfinite(near), near, distinct)[places]
+    return replace(
+        bounds,
+        values=values,
+        exact=exact if exact is None else null_unless(exact, pl.Series(~moves)),
+    )
+
+
+def _united(bounds: Points, forced: Points) -> Points:
+    """Each group's bounds and the forced ones, in order. Of two alike, a forced one stays."""
+    groups = len(bounds.offsets) - 1
+    forced = replace(forced, forced=np.ones(len(forced), np.bool_)).take(np.zeros(groups, np.int64))
+    both = Points.concat([bounds, forced])
+    owners = group_ids_of(both.offsets) % groups
+    keys = {"group": owners, "value": both.values, "exact": both.exact}
+    found = pl.DataFrame(keys | {"forced": both.forced_flags()}).with_row_index()
+    is_forced = pl.col("forced")
+    kept = (
+        found.filter(is_forced | ~is_forced.any().over("group", "value"))
+        .unique(list(keys), keep="first")
+        .sort(list(keys), nulls_last=True)["index"]
+        .to_numpy()
+        .astype(np.int64)
+    )
+    return both.gather(kept, offsets_of(np.bincount(owners[kept])), bounds.as_float64)
+
+
+def _with_old_joins(model: ColumnModel, old: Layout, successors: Ints) -> ColumnModel:
+    """Special and missing rows that shared a bin still do, given each old range's new one."""
+    offsets, ranges = model.layout.offsets, old.offsets[-1]
+    holds_range = np.zeros(old.row_offsets[-1], np.bool_)
+    holds_range[old.cell_rows[:ranges]] = True
+    # The bins that hold no range follow the ranges, in the order that they had.
+    others = offsets_after(~holds_range, old.row_offsets)
+    bins = np.empty(len(holds_range), np.int64)
+    bins[~holds_range] = sizes_of(offsets).repeat(sizes_of(others)) + ranks_of(others)
+    bins[old.cell_rows[:ranges]] = ranks_of(offsets)[successors]
+    extra_bins = bins[old.cell_rows[ranges:]].reshape(old.groups, -1)
+    return replace(model, layout=Layout(offsets, None, extra_bins, old.null_missing))

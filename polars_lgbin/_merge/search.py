@@ -1,0 +1,442 @@
+"""Put the totals of many columns to the test of chance, and to the search for their best bins."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from polars_lgbin._bins.model import ColumnModel
+from polars_lgbin._bins.outputs import JUST_UNDER
+from polars_lgbin._bins.ranges import Intervals
+from polars_lgbin._bins.totals import Histogram, TargetKind, Wholes, quotient
+from polars_lgbin._core.arrays import (
+    Flags,
+    FlagsOut,
+    Floats,
+    Ints,
+    blocks,
+    group_ids_of,
+    offsets_after,
+    offsets_of,
+    reduce_groups,
+    sizes_of,
+    sparse_empty,
+)
+from polars_lgbin._core.kernels import Kernel, helper, routine
+from polars_lgbin._core.threads import run_workers
+from polars_lgbin._greedy.cuts import EVEN_BINS, MOST_UNPOOLED, even_pools
+from polars_lgbin._merge.chance import (
+    ChanceTest,
+    beats_chance,
+    explained_unit,
+    information_unit,
+    search_noise,
+)
+from polars_lgbin._merge.frontiers import (
+    EVENNESS,
+    FALLING,
+    INFORMATION,
+    LANES,
+    PEAK,
+    RISING,
+    SQUARES,
+    VALLEY,
+    Goal,
+    Limits,
+    Room,
+    build_frontiers,
+    build_frontiers_in_numpy,
+    entry_after,
+    gain_of,
+    is_forced,
+    lane_across,
+    meets_limits,
+    sign_of,
+    weight_of,
+)
+from polars_lgbin.options import MergeRule, Trend
+
+_MOST_TO_SEARCH = 512
+BINS_IN_A_BATCH = 1 << 16
+_POOLING = MergeRule(EVEN_BINS, min_share=0, min_events=0, trend="any")
+_OBJECTIVES = {"none": EVENNESS, "binary": INFORMATION, "number": SQUARES}
+_CLEAR_TURN_UNITS = 12
+_BEYOND_ANY_INFORMATION = 1000
+"""The `penalty` for a trend that breaks at a forced bound, which no gain may make up for."""
+# Shares of a sum that rounding alone can account for.
+_WEIGHT_TOLERANCE = 1e-15
+_MEAN_TOLERANCE = 1e-15
+
+# Gains that differ by less than this share count as equal, as rounding alone can part them.
+_TIE = 1e-12
+_CLEAR_TURN_SHARE = 0.1
+_BINS_AT_ONCE = 256
+_LIMITS = len(Limits._fields)
+_MONOTONIC = 1 << RISING | 1 << FALLING
+_LANES_OF: dict[Trend, int] = {
+    "ascending": 1 << RISING,
+    "descending": 1 << FALLING,
+    "monotonic": _MONOTONIC,
+    "peak": _MONOTONIC | 1 << PEAK,
+    "valley": _MONOTONIC | 1 << VALLEY,
+    "auto": _MONOTONIC | 1 << PEAK | 1 << VALLEY,
+    "any": 1 << RISING,
+}
+
+
+class Task(NamedTuple):
+    """One column's bins. The flags after `ranked` are in its order."""
+
+    bins: Histogram
+    ranked: Ints
+    """The bins in the order in which they may join. In each group the free ones come first."""
+    free: Flags
+    forced: Flags
+    """Whether a bin must not join the one before it."""
+    sample: ChanceTest | None
+    """For the test of chance, if there is one."""
+    target: TargetKind
+    rule: MergeRule
+    are_sorted: bool
+    """Whether they are ranked by the very means that the trend is of."""
+
+
+class Solution(NamedTuple):
+    numbers: Ints
+    """The new number of each bin."""
+    search_noise: Floats
+
+
+def best_bins(tasks: dict[str, Task]) -> dict[str, Solution]:
+    """Small tasks that are alike go together, which spares calls."""
+    batches: dict[tuple[Any, ...], list[str]] = defaultdict(list)
+    sizes = offsets_of(np.array([len(task.free) for task in tasks.values()]))
+    for (name, task), before in zip(tasks.items(), sizes, strict=False):
+        kind = task.target, task.rule, task.are_sorted
+        batches[kind, before // BINS_IN_A_BATCH].append(name)
+    solutions: dict[str, Solution] = {}
+    for names in batches.values():
+        alike = [tasks[name] for name in names]
+        starts = offsets_of(np.array([len(task.free) for task in alike]))
+        samples = [task.sample for task in alike if task.sample]
+        joint = alike[0]._replace(
+            bins=Histogram.concat([task.bins for task in alike]),
+            ranked=np.concatenate(
+                [task.ranked + at for task, at in zip(alike, starts, strict=False)]
+            ),
+            free=np.concatenate([task.free for task in alike]),
+            forced=np.concatenate([task.forced for task in alike]),
+            sample=ChanceTest.concat(samples) if samples else None,
+        )
+        numbers, noise = _solve(joint)
+        each = map(Solution, np.split(numbers, starts[1:-1]), np.split(noise, len(names)))
+        solutions.update(zip(names, each, strict=True))
+    return solutions
+
+
+def pooling(model: ColumnModel) -> Task | None:
+    """The task of making the most even few ranges out of many, if any group has many."""
+    if not isinstance(model.matcher, Intervals):
+        return None
+    layout, free = model.layout, model.ordinary_rows()
+    is_fine = reduce_groups(np.add, free.astype(np.int64), layout.row_offsets) > MOST_UNPOOLED
+    if not is_fine.any():
+        return None
+    weights = layout.by_row(model.measured.sums[0].sum(axis=0))
+    wholes = Wholes(*np.ones((len(Wholes._fields), layout.groups)))
+    bins = Histogram(weights, weights, np.zeros(len(free)), layout.row_offsets, wholes)
+    ranked = np.lexsort((model.places(), group_ids_of(layout.row_offsets)))
+    free = free[ranked] & bins.spread(is_fine)
+    return Task(bins, ranked, free, np.zeros_like(free), None, "none", _POOLING, False)
+
+
+def _solve(task: Task) -> Solution:
+    bins, ranked = task.bins, task.ranked
+    begins = task.forced | ~task.free
+    begins[bins.offsets[:-1]] = True
+    # Empty bins sit out. They go with the next bin, as the lowest of equal cuts is the best.
+    shares = quotient(bins.known[ranked], bins.spread(bins.sum(bins.known)))
+    searched = task.free & (shares > _WEIGHT_TOLERANCE)
+    sizes = sizes_of(offsets_after(searched, bins.offsets))
+    is_searched = (sizes > 1) & (task.rule.max_bin > 1) & _has_signal(task)
+    noise = np.full(len(sizes), np.nan)
+    if is_searched.any():
+        at = np.flatnonzero(searched & bins.spread(is_searched))
+        # A *stretch* runs from one forced bound to the next.
+        opens_stretch = np.diff(begins.cumsum()[at], prepend=0) > 0
+        cuts = _search(task, at, opens_stretch, offsets_of(sizes[is_searched]), is_searched)
+        begins[at[np.flatnonzero(cuts & ~opens_stretch) - 1] + 1] = True
+        if task.target != "none":
+            units = search_noise(bins, np.where(searched, shares, 0), task.rule, task.are_sorted)
+            noise[is_searched] = units[is_searched].round(1)
+    counted, numbers = begins.cumsum(), np.empty(len(ranked), np.int64)
+    numbers[ranked] = counted - bins.spread(counted[bins.offsets[:-1]])
+    return Solution(numbers, noise)
+
+
+def _has_signal(task: Task) -> Flags:
+    """For each group, whether its target varies, and more from bin to bin than by chance."""
+    bins, significance = task.bins, task.rule.significance
+    if task.target == "none":
+        return np.ones(len(bins.offsets) - 1, np.bool_)
+    varies = information_unit(bins.wholes) > 0 if task.target == "binary" else _varies(bins)
+    if task.sample is None or significance is None or significance == 1:
+        return varies
+    return varies & beats_chance(task.sample, task.target, significance)
+
+
+def _varies(bins: Histogram) -> Flags:
+    """Whether each group's target differs by more than its last bit."""
+    variation, known = bins.wholes.variation, bins.sum(bins.known)
+    size = known * bins.whole_means() ** 2
+    varies = variation > np.finfo(float).eps ** 2 * size
+    if (varies & (_MEAN_TOLERANCE**2 * size > variation * explained_unit(bins.wholes))).any():
+        raise ValueError(
+            "`target` varies so little beside its size that rounding would hide how the bins"
+            " differ; subtract its mean first"
+        )
+    return varies
+
+
+def _search(task: Task, at: Ints, opens_stretch: Flags, offsets: Ints, groups: Flags) -> Flags:
+    """Whether a joined bin begins with each of the bins `at`, which are those of some `groups`."""
+    bins, rule, rows = task.bins, task.rule, task.ranked[at]
+    pools = even_pools(bins.known[rows], offsets, _MOST_TO_SEARCH) | opens_stretch
+    known, total = np.add.reduceat(
+        [bins.known[rows], bins.total[rows]], np.flatnonzero(pools), axis=1
+    )
+    forced, offsets = opens_stretch[pools], offsets_after(pools, offsets)
+    if task.target == "binary":
+        known = np.maximum(known - total, 0)
+    elif task.target == "number":
+        mean = quotient(*(reduce_groups(np.add, each, offsets) for each in (total, known)))
+        total = total - known * mean.repeat(sizes_of(offsets))
+
+    # A stretch is always a bin, even past `max_bin`. One that is empty counts toward it too.
+    stretches = sizes_of(offsets_after(forced, offsets))
+    empty = 1 + sizes_of(offsets_after(task.forced, bins.offsets))[groups] - stretches
+    room = stretches - 1 + int(1 / max(rule.min_share, 1 / _MOST_TO_SEARCH) + 1e-6)
+    most_bins = np.minimum(np.minimum(rule.max_bin - empty, room), sizes_of(offsets))
+    limits = _limits(task)[groups]
+    limits[:, Limits._fields.index("most_bins")] = np.maximum(most_bins, stretches)
+    problem = Problem(_OBJECTIVES[task.target], known, total, forced, offsets, limits)
+    pools[pools] = best_joins(problem, "any" if task.target == "none" else rule.trend)
+    return pools
+
+
+def _limits(task: Task) -> Floats:
+    """The fields of `Limits` for each group, but for `most_bins`."""
+    bins, wholes, rule = task.bins, task.bins.wholes, task.rule
+    known, total = bins.sum(bins.known), bins.sum(bins.total)
+    fields: dict[str, Any] = {
+        "least_weight": np.maximum(JUST_UNDER * rule.min_share, _WEIGHT_TOLERANCE / 2) * known,
+        "least_events": -np.inf,
+        "clear_turn": -np.inf,
+    }
+    unit: Any = 0
+    if task.target == "binary":
+        unit, least = information_unit(wholes), (1 - 1e-9) * rule.min_events
+        fields |= {
+            "least_non_events": least * wholes.non_event_weight,
+            "least_events": least * wholes.event_weight,
+            "non_events": known - total,
+            "events": total,
+            "non_event_weight": wholes.non_event_weight,
+            "event_weight": wholes.event_weight,
+            "penalty": _BEYOND_ANY_INFORMATION,
+        }
+    elif task.target == "number":
+        unit = wholes.variation * explained_unit(wholes)
+        rounding = _MEAN_TOLERANCE**2 * total * bins.whole_means()
+        fields |= {"rounding": rounding, "penalty": 4 * wholes.variation}
+    if task.target != "none" and rule.trend == "auto":
+        fields["clear_turn"] = _CLEAR_TURN_UNITS * unit
+    fields["charge"] = rule.min_z**2 * unit
+    columns = [np.broadcast_to(fields.get(name, 0), len(known)) for name in Limits._fields]
+    return np.column_stack(columns)
+
+
+class Problem(NamedTuple):
+    """The bins of many groups, with the two sums that `Room` describes. None is empty."""
+
+    objective: int
+    firsts: Floats
+    seconds: Floats
+    forced: Flags
+    """Whether a joined bin must begin with each."""
+    offsets: Ints
+    limits: Floats
+    """For each group, the fields of `Limits`."""
+
+
+def best_joins(problem: Problem, trend: Trend) -> Flags:
+    """For each bin, whether a joined bin begins with it.
+
+    Among equal gains, the fewest bins win, and then the lowest cuts.
+    """
+    objective, firsts, seconds, forced, offsets, limits = problem
+    begins, widest = np.zeros(len(firsts), np.bool_), int(sizes_of(offsets).max())
+    most_bins = int(Limits(*limits.T).most_bins.max())  # type: ignore[attr-defined]
+    goal = Goal(objective, most_bins + 1, _LANES_OF[trend], trend != "any")
+    compiled = join_groups.chosen_for(len(firsts))
+
+    def work(runs: Iterator[slice]) -> None:
+        room = _room(goal, widest)
+        for run in runs:
+            if compiled:
+                own = offsets[run.start : run.stop + 1]
+                join_groups(goal, firsts, seconds, forced, own, limits[run].ravel(), room, begins)
+                continue
+            for group in range(run.start, run.stop):
+                bins, own_limits = slice(*offsets[group : group + 2]), Limits(*limits[group])
+                size = _add_up(firsts[bins], seconds[bins], forced[bins], room)
+                with np.errstate(all="ignore"):
+                    build_frontiers_in_numpy(goal, own_limits, room, size)
+                    _trace(goal, own_limits, room, begins[bins])
+
+    size = max(1, _BINS_AT_ONCE // widest) if compiled else len(limits)
+    run_workers(work, blocks(len(limits), size))
+    return begins
+
+
+def _room(goal: Goal, size: int) -> Room:
+    """Frontiers are seldom long, so most of this memory is never touched."""
+    entries = 3 + (goal.lanes.bit_count() * size * (size + 3) // 2 if goal.has_trend else size)
+    firsts, seconds, means, bin_gains = np.empty((4, size + 1))
+    reaches, ends, starts, stops, answers = np.zeros((5, LANES * (size + 1)), np.int64)
+    keys, gains = sparse_empty(entries, float), sparse_empty(entries * goal.slots, float)
+    earned = np.empty(2 * LANES)
+    return Room(
+        firsts,
+        seconds,
+        reaches,
+        ends,
+        means,
+        bin_gains,
+        starts,
+        stops,
+        keys,
+        gains,
+        answers,
+        earned,
+    )
+
+
+@Kernel
+def join_groups(
+    goal: Goal,
+    firsts: Floats,
+    seconds: Floats,
+    forced: Flags,
+    offsets: Ints,
+    limits: Floats,
+    room: Room,
+    begins: FlagsOut,
+) -> None:
+    for group in range(len(offsets) - 1):
+        start, stop, x = offsets[group], offsets[group + 1], limits[_LIMITS * group :]
+        own = Limits(x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8], x[9], x[10], x[11])
+        size = _add_up(firsts[start:stop], seconds[start:stop], forced[start:stop], room)
+        build_frontiers(goal, own, room, size)
+        _trace(goal, own, room, begins[start:stop])
+
+
+@helper
+def _add_up(firsts: Floats, seconds: Floats, forced: Flags, room: Room) -> int:
+    room.firsts[0] = room.seconds[0] = 0.0
+    size = reach = len(firsts)
+    for i in range(size):
+        room.firsts[i + 1] = room.firsts[i] + firsts[i]
+        room.seconds[i + 1] = room.seconds[i] + seconds[i]
+    for cut in range(size - 1, -1, -1):
+        room.reaches[cut] = reach
+        reach = cut if forced[cut] else reach
+    return size
+
+
+@routine
+def _best_of_all(goal: Goal, room: Room, lanes: int, bins: int) -> float:
+    best = -np.inf
+    for lane in range(LANES):
+        if lanes >> lane & 1:
+            best = max(best, room.gains[entry_after(room, 0, lane, -np.inf) * goal.slots + bins])
+    return best
+
+
+@routine
+def _best_after_charges(goal: Goal, limits: Limits, room: Room, lanes: int) -> tuple[int, float]:
+    """The number of bins that gains most once each cut is paid for, and their gain before that."""
+    chosen, best = 1, _best_of_all(goal, room, lanes, 1)
+    for bins in range(2, int(limits.most_bins) + 1):
+        gain = _best_of_all(goal, room, lanes, bins)
+        if gain - limits.charge * (bins - chosen) - _slack(limits, gain) > best:
+            chosen, best = bins, gain
+    return chosen, best
+
+
+@helper
+def _slack(limits: Limits, gain: float) -> float:
+    return _TIE * abs(gain) + limits.rounding
+
+
+@helper
+def _turn_is_clear(goal: Goal, limits: Limits, room: Room, size: int) -> bool:
+    one_bin = gain_of(goal, limits, room.firsts[size], room.seconds[size])
+    straight = _without_penalties(limits, _best_after_charges(goal, limits, room, _MONOTONIC)[1])
+    turned = _without_penalties(limits, _best_after_charges(goal, limits, room, goal.lanes)[1])
+    return turned - straight > max(limits.clear_turn, _CLEAR_TURN_SHARE * (straight - one_bin))
+
+
+@helper
+def _without_penalties(limits: Limits, gain: float) -> float:
+    return gain - limits.penalty * np.rint(gain / limits.penalty)
+
+
+@routine
+def _trace(goal: Goal, limits: Limits, room: Room, begins: FlagsOut) -> None:
+    """Walk from the first bin on, and take each cut that still leads to the best gain."""
+    size, lanes, earned = len(begins), goal.lanes, room.earned
+    if limits.clear_turn > -np.inf and not _turn_is_clear(goal, limits, room, size):
+        lanes = _MONOTONIC
+    bins, best = _best_after_charges(goal, limits, room, lanes)
+    needed, cut, before = best - _slack(limits, best), 0, 0.0
+    begins[0] = True
+    for lane in range(LANES):
+        earned[lane] = 0.0 if lanes >> lane & 1 else -np.inf
+    for end in range(1, size):
+        if bins == 1:
+            break
+        first, second = room.firsts[end] - room.firsts[cut], room.seconds[end] - room.seconds[cut]
+        is_whole_stretch = end == room.reaches[cut] and (cut == 0 or is_forced(room, cut))
+        if not (is_whole_stretch or meets_limits(goal, limits, first, second)):
+            continue
+        mean, gain = second / weight_of(goal, first, second), gain_of(goal, limits, first, second)
+        reached = -np.inf
+        for lane in range(LANES):
+            so_far, sign = earned[lane], sign_of(goal, lane)
+            if cut and lane < PEAK:
+                so_far = max(so_far, earned[lane_across(lane)])
+            if cut and sign and not sign * mean > sign * before:
+                so_far = so_far - limits.penalty if is_forced(room, cut) else -np.inf
+            earned[LANES + lane] = so_far + gain
+            if so_far > -np.inf:
+                rest = _best_after(goal, room, end, lane, sign * mean, bins - 1)
+                reached = max(reached, so_far + gain + rest)
+        if reached >= needed:
+            begins[end] = True
+            for lane in range(LANES):
+                earned[lane] = earned[LANES + lane]
+            # This keeps the rounding of one step from shutting out the next.
+            needed -= 1e-3 * _TIE * abs(best)
+            cut, before, bins = end, mean, bins - 1
+
+
+@helper
+def _best_after(goal: Goal, room: Room, cut: int, lane: int, key: float, bins: int) -> float:
+    """The most that `bins` bins from `cut` on can gain, after a bin with this key."""
+    onward = entry_after(room, cut, lane, key)
+    turned = entry_after(room, cut, lane_across(lane), -key) if lane >= PEAK else 0
+    return max(room.gains[onward * goal.slots + bins], room.gains[turned * goal.slots + bins])

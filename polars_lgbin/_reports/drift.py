@@ -1,0 +1,348 @@
+"""How far rows have moved between bins: the population stability index."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin._bins.categories import CategoryMap
+from polars_lgbin._bins.edits import join_bins
+from polars_lgbin._bins.model import ColumnModel, FrameModel
+from polars_lgbin._bins.ranges import Intervals
+from polars_lgbin._bins.text import make_distinct, value_text
+from polars_lgbin._bins.totals import Histogram, Wholes, digests_of, quotient
+from polars_lgbin._core.arrays import (
+    Floats,
+    Ints,
+    cached,
+    group_ids_of,
+    offsets_after,
+    offsets_of,
+    reduce_groups,
+    sizes_of,
+    sum_by,
+)
+from polars_lgbin._core.batches import Rows
+from polars_lgbin._core.callbacks import Weights
+from polars_lgbin._core.inputs import Columns
+from polars_lgbin._core.series import nulls
+from polars_lgbin._greedy.cuts import EVEN_BINS, MOST_UNPOOLED, even_pools
+from polars_lgbin._measure.measure import Measured, measure, with_unseen_group
+from polars_lgbin._measure.terms import CategoryCounts
+from polars_lgbin._reports.shared import (
+    IS_ORDINARY,
+    OUTSIDE,
+    WHOLE,
+    bins_and_labels,
+    count_column,
+    figure,
+    saved,
+    weighted_as_measured,
+    with_keys,
+)
+
+_even_columns: WeakKeyDictionary[ColumnModel, ColumnModel] = WeakKeyDictionary()
+
+_ROWS_FOR_A_BIN = 100
+"""A small reference cannot afford 20 bins, as chance would then pass the customary 0.1."""
+_NAMES_IN_A_LABEL = 3
+# A rare category is named only if it is this frequent now, so that no report spells out a person.
+_NAMED_SHARE, _NAMED_ROWS = 0.001, 10
+
+
+class Comparison(NamedTuple):
+    """One column's weights in the bins that its index is summed over.
+
+    Each group ends in a bin for the outside rows that the others would hide.
+    """
+
+    reference: Floats
+    current: Floats
+    """Of shape (parts, bins)."""
+    offsets: Ints
+    outside: Floats
+    """Of shape (parts, groups). NaN where the reference cannot tell."""
+    describe: Callable[[], pl.DataFrame]
+    """It gives each bin's `bin`, `label` and `IS_ORDINARY`, which only a detailed report needs."""
+
+
+class Drift(NamedTuple):
+    before: Measured
+    after: Measured
+    comparisons: list[Comparison]
+
+
+def compare_frames(
+    model: FrameModel,
+    reference: Rows | None,
+    current: Rows,
+    by: Columns | None,
+    weights: Weights,
+    pool: bool,
+) -> Drift:
+    if pool:
+        model = replace(
+            model, columns={name: each.monitor or each for name, each in model.columns.items()}
+        )
+    if reference is None:
+        before = saved(with_unseen_group(model), "drift from the measured rows")
+    else:
+        before = measure(model, reference, None, weights, role="reference")
+    model = before.model
+    if pool:
+        model = replace(model, columns={name: _even(each) for name, each in model.columns.items()})
+    like = model if reference is not None else weighted_as_measured(model, current)
+    after = measure(like, current, None, weights, by, role="current")
+    comparisons = [
+        _compared(name, column, before.schema[name], after, pool)
+        for name, column in model.columns.items()
+    ]
+    return Drift(before._replace(model=model), after, comparisons)
+
+
+def drift_figures(drift: Drift, detail: bool) -> pl.DataFrame:
+    """The report, with a `WHOLE` number in place of the column's name and the keys."""
+    before, after, comparisons = drift
+    parts = after.parts
+    offsets = offsets_of(
+        np.concatenate([np.tile(sizes_of(each.offsets), parts) for each in comparisons])
+    )
+    old = _histogram(
+        [np.tile(each.reference, parts) for each in comparisons], offsets, before, parts
+    )
+    new = _histogram([each.current.ravel() for each in comparisons], offsets, after, 1)
+    psi = new.compare(new.count, old.count, new.wholes.row_weight, old.wholes.row_weight)[1]
+    if not detail:
+        total, freedom = new.sum(psi), new.sum((old.count + new.count > 0).astype(float)) - 1
+        noise = np.add(*(quotient(freedom, each.wholes.effective_rows) for each in (old, new)))
+        outside = np.concatenate([each.outside for each in comparisons], axis=None)
+        # All rows of a segment that the reference lacks are outside it.
+        outside = np.where(old.sum(old.count) > 0, outside, new.sum(new.count))
+        figures = {"psi": total, "noise": noise, "outside": quotient(outside, new.sum(new.count))}
+        return pl.DataFrame(
+            {WHOLE: np.arange(len(total))} | {name: figure(each) for name, each in figures.items()}
+        )
+
+    tables = [each.describe() for each in comparisons]
+    bins = pl.concat(table[np.tile(np.arange(len(table)), parts)] for table in tables)
+    found = {
+        WHOLE: pl.Series(group_ids_of(offsets)),
+        "reference_count": count_column(before, old.count),
+        "current_count": count_column(after, new.count),
+        "reference_share": figure(old.shares()),
+        "current_share": figure(new.shares()),
+        "psi": figure(psi),
+    }
+    is_shown = np.ones(len(bins), np.bool_)
+    is_shown[offsets[1:] - 1] = new.count[offsets[1:] - 1] > 0
+    return bins.hstack(pl.DataFrame(found)).filter(is_shown)
+
+
+def drift_table(drift: Drift, detail: bool) -> pl.DataFrame:
+    return with_keys(drift_figures(drift, detail).drop(IS_ORDINARY, strict=False), drift.after)
+
+
+def _even(column: ColumnModel) -> ColumnModel:
+    """With many ranges pooled into a few even ones. That is kept for as long as it lives."""
+    if not isinstance(column.matcher, Intervals):
+        return column
+    layout, is_range = column.layout, column.ordinary_rows()
+    offsets = offsets_after(is_range, layout.row_offsets)
+    is_fine = sizes_of(offsets) > MOST_UNPOOLED
+    if not is_fine.any():
+        return column
+    if column not in _even_columns:
+        weights, begins = (
+            layout.by_row(column.measured.sums[0, 0]),
+            np.ones(len(is_range), np.bool_),
+        )
+        begins[is_range] = even_pools(weights[is_range], offsets, EVEN_BINS, is_fine)
+        numbers = begins.cumsum()
+        firsts = numbers[layout.row_offsets[:-1]].repeat(layout.row_counts)
+        _even_columns[column] = join_bins(column, numbers - firsts)
+    return _even_columns[column]
+
+
+def _histogram(counts: list[Floats], offsets: Ints, measured: Measured, repeats: int) -> Histogram:
+    wholes = [
+        each.measured.wholes.repeat(repeats, axis=1).reshape(len(Wholes._fields), -1)
+        for each in measured.model.columns.values()
+    ]
+    weights = np.concatenate(counts)
+    return Histogram(weights, weights, weights, offsets, Wholes(*np.concatenate(wholes, axis=1)))
+
+
+def _compared(
+    name: str, reference: ColumnModel, dtype: pl.DataType, after: Measured, pool: bool
+) -> Comparison:
+    layout, cells = reference.layout, after.model.columns[name].measured.sums[0]
+    hidden = np.zeros_like(cells)
+    if name in after.outside:
+        outside = sum_by(after.outside[name], group_ids_of(layout.cell_offsets), layout.groups)
+        if pool:
+            hidden = after.outside[name] * _is_alone(reference)
+    elif reference.measured.categories is None:  # Format version 2 did not list them all.
+        outside = np.full((after.parts, layout.groups), np.nan)
+    else:
+        groups = CategoryGroups(reference, after.model.columns[name], after.categories[name])
+        outside = groups.outside()
+        if pool:
+            return Comparison(*groups.weights(), outside, groups.describe)
+
+    order, ends = reference.shown_order, layout.row_offsets[1:]
+    old, new = (
+        layout.by_row(each)[..., order]
+        for each in (reference.measured.sums[0, 0], np.maximum(cells - hidden, 0))
+    )
+    hidden = sum_by(hidden, group_ids_of(layout.cell_offsets), layout.groups)
+    old, new = np.insert(old, ends, 0), np.insert(new, ends, hidden, axis=1)
+    offsets = offsets_of(layout.row_counts + 1)
+    return Comparison(old, new, offsets, outside, partial(_describe_bins, reference, dtype))
+
+
+def _is_alone(reference: ColumnModel) -> Floats:
+    """For each cell, 1 if its range holds all of the reference's values, as for a constant.
+
+    Rows could move any distance without leaving that bin.
+    """
+    layout = reference.layout
+    filled = layout.rows_with(layout.is_entry & (reference.measured.sums[0, 0] > 0))
+    is_only = reduce_groups(np.add, filled.astype(float), layout.row_offsets) == 1
+    return (filled * is_only.repeat(layout.row_counts))[layout.grouped_cell_rows].astype(float)
+
+
+def _describe_bins(model: ColumnModel, dtype: pl.DataType) -> pl.DataFrame:
+    is_ordinary = pl.Series(IS_ORDINARY, model.ordinary_rows()[model.shown_order])
+    table = bins_and_labels(model, dtype).hstack([is_ordinary])
+    places = np.insert(np.arange(len(table)), model.layout.row_offsets[1:], len(table))
+    return pl.concat(
+        [table, pl.DataFrame({"label": [OUTSIDE], IS_ORDINARY: False})], how="diagonal"
+    )[places]
+
+
+class CategoryGroups:
+    """Each segment's bins are those of its categories, then the missing rows, then the outside."""
+
+    def __init__(self, reference: ColumnModel, current: ColumnModel, found: CategoryCounts) -> None:
+        assert reference.measured.categories is not None
+        assert isinstance(reference.matcher, CategoryMap)
+        self._reference, self._current, self._found = reference, current.measured, found
+        self._known, self._matcher = reference.measured.categories, reference.matcher
+        self._shape = self._current.parts, reference.layout.groups
+        self._parts, self._segments = np.divmod(found.wholes, reference.layout.groups)
+        self._entries, self._is_seen = self._known.find(self._segments, found.digests)
+        sizes, rows = sizes_of(self._known.offsets), reference.measured.first_wholes.effective_rows
+        most = np.clip(np.nan_to_num(rows) / _ROWS_FOR_A_BIN, EVEN_BINS, MOST_UNPOOLED)
+        self._is_many = (sizes > most) | self._known.bucketed
+
+    def outside(self) -> Floats:
+        """For each part and segment, the weight of the categories that the reference never saw."""
+        return np.where(self._known.bucketed, np.nan, self._unseen)
+
+    def weights(self) -> tuple[Floats, Floats, Ints]:
+        """Those of the reference and of each part in each bin, and the offsets of the bins."""
+        bins, offsets = self._bins_of_known
+        size, missing = int(offsets[-1]), self._reference.layout.missing_cells
+        old = sum_by(self._known.weights, bins, size)
+        places = self._parts * size + self._bins_of_found
+        new = sum_by(self._found.weights, places, self._shape[0] * size).reshape(-1, size)
+        old[offsets[1:] - 2] = self._reference.measured.sums[0, 0, missing]
+        new[:, offsets[1:] - 2] = self._current.sums[0][:, missing]
+        return old, new, offsets
+
+    def describe(self) -> pl.DataFrame:
+        """A label lists the categories of its bin whose shares moved most. `bin` is left null."""
+        bins, offsets = self._bins_of_known
+        names = self._movers().group_by("at").agg(pl.col("name").head(_NAMES_IN_A_LABEL))
+        segments = group_ids_of(offsets)
+        from_the_end = np.arange(offsets[-1]) - offsets[1:][segments]
+        table = pl.DataFrame(
+            {
+                "at": np.arange(offsets[-1]),
+                "size": np.bincount(bins, minlength=offsets[-1]),
+                "is_bucketed": self._known.bucketed[segments],
+                "from_the_end": from_the_end,
+            }
+        ).join(names, "at", "left", maintain_order="left")
+        listed, size = pl.col("name").list.join(", "), pl.col("size")
+        rest = size - pl.col("name").list.len().fill_null(0)
+        others = pl.when("is_bucketed").then(pl.lit("many")).otherwise(rest.cast(pl.String))
+        label = (
+            pl.when(from_the_end=-2)
+            .then(pl.lit(self._matcher.extra_labels(self._reference.dtype)[-1]))
+            .when(from_the_end=-1)
+            .then(pl.concat_str(pl.lit(OUTSIDE), listed, separator=" ", ignore_nulls=True))
+            .when(listed.is_null())
+            .then("(" + others + " rare)")
+            .when((rest > 0) | pl.col("is_bucketed"))
+            .then(listed + " and " + others + " more")
+            .otherwise(listed)
+        )
+        labels = make_distinct(table.select(label).to_series(), segments)
+        described = {"bin": nulls(pl.UInt32(), len(labels)), "label": labels}
+        return pl.DataFrame(described | {IS_ORDINARY: from_the_end < -2})
+
+    @cached
+    def _unseen(self) -> Floats:
+        weights = self._found.weights * ~self._is_seen
+        return sum_by(weights, self._found.wholes, math.prod(self._shape)).reshape(self._shape)
+
+    @cached
+    def _bins_of_known(self) -> tuple[Ints, Ints]:
+        """The bin of each of the reference's digests, and their offsets. Large bins come first."""
+        known = self._known
+        begins = even_pools(known.weights, known.offsets, EVEN_BINS, self._is_many)
+        if self._matcher.specials is not None:
+            specials = digests_of(self._matcher.specials, self._reference.dtype)
+            is_special = np.isin(known.digests, specials)
+            begins |= is_special | np.roll(is_special, 1)
+        pools, starts = begins.cumsum() - 1, offsets_after(begins, known.offsets)
+        segments = group_ids_of(starts).astype(np.int64)
+        order = np.lexsort((-np.bincount(pools, known.weights), segments))
+        return (order.argsort() + 2 * segments)[pools], offsets_of(sizes_of(starts) + 2)
+
+    @cached
+    def _bins_of_found(self) -> Ints:
+        """Unseen categories fall among the groups, unless there are far more than chance brings.
+
+        By Good and Turing, that is the share of the reference's rows that were one of a kind.
+        """
+        known, (bins, offsets) = self._known, self._bins_of_known
+        before, now = self._reference.measured.first_wholes, Wholes(*self._current.wholes)
+        rows = known.weights / before.row_weight.repeat(sizes_of(known.offsets))
+        alone = reduce_groups(np.add, rows * (rows < 1.5), known.offsets)
+        # Both counts are small and uncertain, so each gets a few rows to spare before the factor.
+        by_chance = 3 * quotient(alone + 5, before.effective_rows) * now.effective_rows + 2
+        is_beyond = quotient(self._unseen, now.row_weight) > by_chance
+        stands_apart = (~self._is_many | (is_beyond & ~known.bucketed)).ravel()[self._found.wholes]
+        is_outside = stands_apart & ~self._is_seen
+        return np.where(
+            is_outside, offsets[1:][self._segments] - 1, np.append(bins, 0)[self._entries]
+        )
+
+    def _movers(self) -> pl.DataFrame:
+        """Each `name` that may be shown, and the bin that it is `at`. The largest move is first."""
+        found, known = self._found, self._known
+        before, now = self._reference.measured.first_wholes, Wholes(*self._current.wholes)
+        rows = quotient(found.weights, now.row_weight.ravel()[found.wholes])
+        shares = np.nan_to_num(quotient(rows, now.effective_rows.ravel()[found.wholes]))
+        were = np.append(known.weights, 0)[self._entries] * self._is_seen
+        were = quotient(were, (before.row_weight * before.effective_rows)[self._segments])
+        moves = np.abs(shares - np.nan_to_num(were))
+        is_named = (shares >= _NAMED_SHARE) & (rows >= _NAMED_ROWS)
+        is_named[: found.kept] = (self._is_seen | (found.weights > 0))[: found.kept]
+        kept = value_text(self._matcher.values)
+        names = pl.concat(
+            [
+                kept.gather(np.flatnonzero(is_named[: found.kept]) % max(1, len(kept))),
+                value_text(found.rare.filter(is_named[found.kept :])),
+            ]
+        )
+        table = {"at": self._bins_of_found[is_named], "move": moves[is_named], "name": names}
+        ranked = pl.DataFrame(table).sort("move", "name", descending=[True, False])
+        return ranked.unique(["at", "name"], keep="first", maintain_order=True)

@@ -1,0 +1,225 @@
+"""What all reports share. A *whole* is one segment of one part of one column, numbered in turn."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_lgbin._bins.categories import CategoryMap
+from polars_lgbin._bins.edits import join_bins
+from polars_lgbin._bins.layout import Layout
+from polars_lgbin._bins.model import ColumnModel, FrameModel
+from polars_lgbin._bins.outputs import Stack, descriptions, measured_totals, neutral_rows, stacks_of
+from polars_lgbin._bins.text import bound_text
+from polars_lgbin._bins.totals import Histogram
+from polars_lgbin._core.arrays import Flags, Floats, cached
+from polars_lgbin._core.batches import Rows, schema_of
+from polars_lgbin._core.callbacks import IntoColumn, Weights
+from polars_lgbin._core.dtypes import errors_about
+from polars_lgbin._core.inputs import Columns
+from polars_lgbin._core.series import frame_of, null_unless, nulls
+from polars_lgbin._measure.measure import Measured, measure
+from polars_lgbin._merge.search import best_bins, pooling
+
+WHOLE = "lgbin:whole"
+
+_pooled: WeakKeyDictionary[ColumnModel, ColumnModel] = WeakKeyDictionary()
+
+IS_RANGE, IS_ORDINARY = "lgbin:is_range", "lgbin:is_ordinary"
+OUTSIDE = "(outside)"
+_SIDES = ("left", "right")
+
+
+def measured_or_saved(
+    model: FrameModel,
+    frame: Rows | None,
+    target: IntoColumn | None,
+    weights: Weights,
+    by: Columns | None,
+    only_features: bool = False,
+) -> Measured:
+    if frame is not None:
+        return measure(model, frame, target, weights, by, only_features=only_features)
+    for argument, given in (("target", target), ("weights", weights), ("by", by)):
+        if given is not None:
+            raise ValueError(
+                f"`{argument}` needs a frame; the measured totals are as they were taken"
+            )
+    return saved(model, "a report without a frame")
+
+
+def saved(model: FrameModel, purpose: str) -> Measured:
+    for name, column in model.columns.items():
+        with errors_about(name):
+            measured_totals(column, purpose)
+    return Measured(model, {name: column.dtype for name, column in model.columns.items()})
+
+
+def weighted_as_measured(model: FrameModel, rows: Rows) -> FrameModel:
+    """Rows that are set beside measured totals take the same weights, if they have that column."""
+    schema, columns = schema_of(rows), {}
+    for name, column in model.columns.items():
+        totals = column.measured
+        follows = not totals.weighted or totals.weights in schema
+        columns[name] = replace(column, weights=totals.weights) if follows else column
+    return replace(model, columns=columns)
+
+
+def pooled(measured: Measured) -> Measured:
+    columns = pooled_columns(measured.model.columns)
+    return measured._replace(model=replace(measured.model, columns=columns))
+
+
+def pooled_columns(columns: dict[str, ColumnModel]) -> dict[str, ColumnModel]:
+    """With ten even ranges in place of many. That is kept for as long as its column lives."""
+    tasks = {name: pooling(column) for name, column in columns.items() if column not in _pooled}
+    for name, best in best_bins({name: task for name, task in tasks.items() if task}).items():
+        _pooled[columns[name]] = join_bins(columns[name], best.numbers)
+    return {name: _pooled.get(column, column) for name, column in columns.items()}
+
+
+def histogram(measured: Measured) -> Histogram:
+    """Of all wholes, with their bins in the order that reports show."""
+    columns = measured.model.columns.values()
+    return Histogram.concat(
+        [each.measured.by_bin(each.layout, each.shown_order) for each in columns]
+    )
+
+
+def for_each_bin(
+    measured: Measured, of_rows: Callable[[ColumnModel], NDArray[Any]]
+) -> NDArray[Any]:
+    """Something that each column has for the rows of its layout, in the order of `histogram`."""
+    columns = measured.model.columns.values()
+    return np.concatenate(
+        [np.tile(of_rows(each)[each.shown_order], measured.parts) for each in columns]
+    )
+
+
+def neutral_bins(measured: Measured) -> Flags:
+    """In the order of `histogram`. Only saved totals have any."""
+    if all(each.min_share is None for each in measured.model.columns.values()):
+        return np.zeros(1, np.bool_)
+    return for_each_bin(measured, neutral_rows)
+
+
+def has_target(measured: Measured, *kinds: str) -> Flags:
+    """For each whole, whether its target is of one of these kinds. `|` can mix them."""
+    found = [column.measured.target in kinds for column in measured.model.columns.values()]
+    return np.repeat(found, measured.parts * measured.groups)
+
+
+def figure(values: Floats, applies: Flags | bool = True) -> pl.Series:
+    return null_unless(pl.Series(values), pl.Series(applies & ~np.isnan(values)))
+
+
+def count_column(measured: Measured, values: Floats, applies: Flags | bool = True) -> pl.Series:
+    """Whole numbers, unless rows were weighted."""
+    is_weighted = any(column.measured.weighted for column in measured.model.columns.values())
+    return figure(values, applies).cast(pl.Float64 if is_weighted else pl.Int64, strict=False)
+
+
+def with_keys(table: pl.DataFrame, measured: Measured) -> pl.DataFrame:
+    """Put the column's name and all keys in place of `WHOLE`. Unseen segments share their rows."""
+    segments = measured.model.segments
+    columns, parts, groups = measured.locate(table[WHOLE].to_numpy())
+    keys, flags = [key.gather(parts) for key in measured.keys], []
+    if segments:
+        seen = pl.Series(groups < len(segments))
+        keys += [key.gather(null_unless(pl.Series(groups), seen)) for key in segments.keys]
+        flags = [] if segments.unseen == "error" else [(~seen).alias("unseen")]
+    taken, wanted = {"column", "unseen", *table.columns}, {key.name for key in keys}
+    for at, key in enumerate(keys):
+        name = key.name
+        while name in taken or (name != key.name and name in wanted):
+            name += "_key"
+        taken.add(name)
+        keys[at] = key.alias(name)
+    names = pl.Series("column", list(measured.model.columns)).gather(columns)
+    return frame_of([names, *keys, *flags, *table.drop(WHOLE)])
+
+
+@dataclass(frozen=True)
+class _Table:
+    """Of a stack of columns."""
+
+    typed: pl.DataFrame
+
+    @cached
+    def as_text(self) -> pl.DataFrame:
+        return self.typed.with_columns(bound_text(self.typed[side]) for side in _SIDES)
+
+
+class _Described(NamedTuple):
+    names: pl.Series | None
+    table: _Table
+    rows: slice
+
+    def as_type(self, dtype: pl.DataType | None) -> pl.DataFrame:
+        """None asks for text."""
+        table = self.table.as_text if dtype is None else self.table.typed
+        table = table.slice(self.rows.start, self.rows.stop - self.rows.start)
+        if dtype is None or self.dtype == dtype:
+            return table
+        return table.cast(dict.fromkeys(_SIDES, dtype))
+
+    @property
+    def dtype(self) -> pl.DataType:
+        return self.table.typed["left"].dtype
+
+
+_known: WeakKeyDictionary[Layout, dict[pl.DataType, _Described]] = WeakKeyDictionary()
+"""A layout outlasts new totals, and belongs to one matcher. Only the names beside it can change."""
+
+
+def bin_rows(measured: Measured) -> pl.DataFrame:
+    """In the order of `histogram`. `left` and `right` are text, unless all agree on their type."""
+    columns = measured.model.columns.items()
+    found = _described([(each, each.shown_type(measured.schema[name])) for name, each in columns])
+    dtype, *others = {each.dtype for each in found} - {pl.Null()} or {pl.Float64()}
+    tables = [each.as_type(None if others else dtype) for each in found]
+    if measured.parts != 1:
+        tables = [table[np.tile(np.arange(len(table)), measured.parts)] for table in tables]
+    return pl.concat(tables)
+
+
+def bins_and_labels(model: ColumnModel, given: pl.DataType) -> pl.DataFrame:
+    """In their `shown_order`, for a column of the `given` type."""
+    (found,) = _described([(model, model.shown_type(given))])
+    return found.as_type(found.dtype)["bin", "label"]
+
+
+def _described(models: list[tuple[ColumnModel, pl.DataType]]) -> list[_Described]:
+    found = {}
+    for model, dtype in models:
+        known = _known.setdefault(model.layout, {}).get(dtype)
+        if known is not None and known.names is model.names:
+            found[model, dtype] = known
+    for stack in stacks_of(each for each in models if each not in found):
+        table = _Table(_describe(stack))
+        for model, rows in zip(stack.members, stack.parts, strict=True):
+            found[model, stack.dtype] = _Described(model.names, table, rows)
+            _known[model.layout][stack.dtype] = found[model, stack.dtype]
+    return [found[each] for each in models]
+
+
+def _describe(stack: Stack) -> pl.DataFrame:
+    _, model, dtype = stack
+    layout, rows = model.layout, model.shown_order
+    is_numbered = pl.Series(~layout.null_rows[rows])
+    is_range = np.zeros(len(rows), np.bool_)
+    sides = [nulls(pl.Null(), len(rows))] * 2
+    if not isinstance(model.matcher, CategoryMap):
+        is_range = model.ordinary_rows() & ~layout.null_rows
+        sides = [null_unless(side, is_numbered) for side in descriptions(model, rows, dtype)]
+    described = {
+        "bin": null_unless(pl.Series(layout.locate(rows)[1], dtype=pl.UInt32), is_numbered),
+        "label": stack.labels(rows),
+        **dict(zip(_SIDES, sides, strict=True)),
+        IS_RANGE: is_range,
+    }
+    return pl.DataFrame(described)

@@ -1,0 +1,78 @@
+"""Bring a saved Binner of an earlier format version up to today's."""
+
+from typing import Any
+
+import numpy as np
+
+from polars_lgbin._bins.totals import CategoryWeights, digests_of
+from polars_lgbin._core.arrays import group_ids_of
+from polars_lgbin._saving.columns import dump_categories
+from polars_lgbin._saving.values import (
+    check_fields,
+    flatten_lists,
+    load_floats,
+    load_type,
+    load_values,
+)
+
+VERSION = 3
+
+
+def migrate(column: dict[str, Any], version: int) -> None:
+    """The versions differ only in the fields of a column, and those are changed in place."""
+    for step in _STEPS[version - 1 :]:
+        step(column)
+
+
+def _from_version_1(column: dict[str, Any]) -> None:
+    """Version 1 compared every row as Float64, and its `leeway` only shortened labels."""
+    if "bounds" in column:
+        del column["leeway"]
+        column["bounds_as_float64"] = [True] * len(column["bounds"])
+        column["special_values_as_float64"] = len(column["special_values"]) > 0
+
+
+def _from_version_2(column: dict[str, Any]) -> None:
+    """Version 2 had one weight of a row for events and non-events, and its WoE depends on that.
+
+    It also spelled out the rare categories that held 1% of the rows.
+    """
+    totals = column.get("totals", {})
+    if "known_row_weight" in totals:
+        weights = totals.pop("known_row_weight")
+        if totals["target"] == "binary":
+            totals |= {"event_weight": weights, "non_event_weight": weights}
+    if "rare" in totals and (categories := _all_categories(column, totals.pop("rare"))):
+        totals["categories"] = dump_categories(categories)
+
+
+def _all_categories(column: dict[str, Any], rare: dict[str, Any]) -> CategoryWeights | None:
+    """None if some were left unnamed, which `ceilings` gave the largest share of."""
+    counts, groups = column["totals"]["count"], len(column["categories"])
+    check_fields(rare, "ceilings", optional=("dtype", "values", "shares"))
+    ceilings = load_floats(rare["ceilings"])
+    if len(ceilings) != groups or not ((ceilings >= 0) & (ceilings <= 1)).all():
+        raise ValueError(f"`ceilings` must hold {groups} share(s), one for each segment")
+    if ceilings.any():
+        return None
+    dtype = load_type(column["dtype"])
+    kept, offsets = flatten_lists(column, "categories", groups)
+    owners, digests = [group_ids_of(offsets)], [digests_of(load_values(kept, dtype), dtype)]
+    weights = [load_floats([each for own in counts for each in own[:-2]])]
+    if "values" in rare:
+        named, offsets = flatten_lists(rare, "values", groups)
+        owners.append(group_ids_of(offsets))
+        digests.append(digests_of(load_values(named, load_type(rare["dtype"])), dtype))
+        wholes = np.array([load_floats(own).sum() for own in counts])
+        weights.append(load_floats(flatten_lists(rare, "shares", groups)[0]) * wholes[owners[-1]])
+    if list(map(len, weights)) != list(map(len, digests)):
+        raise ValueError("`totals` must have a number for each category")
+    return CategoryWeights.of(
+        np.concatenate(owners).astype(np.int64),
+        np.concatenate(digests),
+        np.concatenate(weights),
+        groups,
+    )
+
+
+_STEPS = [_from_version_1, _from_version_2]

@@ -1,0 +1,165 @@
+"""Fit all columns of a source, sharing each pass among those that still need one."""
+
+import math
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin._bins.model import FrameModel
+from polars_lgbin._bins.segments import Segments, distinct_keys
+from polars_lgbin._core.arrays import group_ids_of
+from polars_lgbin._core.batches import Batch, Source
+from polars_lgbin._core.dtypes import describe, errors_about
+from polars_lgbin._core.threads import parallel_map
+from polars_lgbin._fit.categories import add_tallies, choose
+from polars_lgbin._fit.frames import Result, assemble
+from polars_lgbin._fit.plan import CategoryRecipe, ColumnPlan, Plan
+from polars_lgbin._greedy.counts import count_rows
+from polars_lgbin._greedy.cuts import apply_rule
+from polars_lgbin._greedy.weights import Rounding, steps_for
+from polars_lgbin._streaming.reading import (
+    CHANGED,
+    Count,
+    LightGBMSample,
+    OnRows,
+    Reader,
+    Reading,
+    SizeProbe,
+    tallied_rows,
+)
+from polars_lgbin._streaming.refine import refine
+
+# The rows that one pass may gather, for all columns together and for each.
+_ROWS_IN_ALL = 1 << 24
+_ROWS_EACH = (1 << 17, 1 << 22)
+_MOST_DISTINCT = 1 << 18
+_GRID_CELLS_PER_BIN = 256
+
+
+def fit_streamed(source: Source, plan: Plan) -> FrameModel:
+    segments = None
+    layouts = [1]
+    if plan.by:
+        segments = Segments.among(pl.concat(source.scan(_Keys(), plan.by)), plan.unseen)
+        layouts = [len(segments), 1] if plan.unseen == "overall" else [len(segments)]
+    share = _ROWS_IN_ALL // (len(plan.columns) * len(layouts))
+    budget = min(max(share, _ROWS_EACH[0]), _ROWS_EACH[1])
+    fits = [
+        _fit_column(column, groups, budget, source.partitions)
+        for column in plan.columns
+        for groups in layouts
+    ]
+
+    results: dict[int, Result] = {}
+    readers = {at: next(fit) for at, fit in enumerate(fits)}
+    digests: dict[tuple[int, int], int] = {}
+    while readers:
+        needed = replace(plan, columns=[reader.plan for reader in readers.values()]).needed
+        readings = source.scan(_Pass(list(readers.values()), segments), needed)
+        for (at, reader), reading in zip(list(readers.items()), readings, strict=True):
+            for kind, digest in enumerate(reading.digests[: 2 if reader.sample else 1]):
+                if digests.setdefault((at, kind), digest % 2**64) != digest % 2**64:
+                    raise ValueError(CHANGED.format(describe(reader.plan.name)))
+            try:
+                with errors_about(reader.plan.name):
+                    readers[at] = fits[at].send(reading)
+            except StopIteration as finished:
+                results[at] = finished.value
+                del readers[at]
+    in_order = iter(results[at] for at in range(len(fits)))
+    return assemble(plan, segments, [[next(in_order) for _ in layouts] for _ in plan.columns])
+
+
+def _fit_column(
+    plan: ColumnPlan, groups: int, budget: int, partitions: int
+) -> Generator[Reader, Reading, Result]:
+    """Yields a reader for each pass that the column needs, and is sent what that found."""
+    recipe, weighted = plan.recipe, plan.weights is not None
+    reader = Reader(plan, groups, SizeProbe(groups, by_partition=not weighted))
+    rows = np.zeros(groups)
+    if weighted:
+        sizes = (yield reader).found
+        rows += sizes.by_partition[0]
+        reader = replace(reader, steps=steps_for(sizes.largest, sizes.totals, rows))
+    elif recipe.rule.lightgbm:
+        sizes = (yield reader).found
+        reader = replace(reader, sample=LightGBMSample.of(sizes.by_partition, recipe.rule.lightgbm))
+
+    def rounding(totals: Any, reading: Reading) -> Rounding | None:
+        if reader.steps is None:
+            return None
+        return Rounding.of(totals, rows, reader.steps, np.zeros(groups) + reading.blurred)
+
+    if isinstance(recipe, CategoryRecipe):
+        reading = yield replace(reader, probe=Count(groups, weighted, math.inf, 0))
+        counted = add_tallies(reading.found.tallies)
+        sums = np.bincount(counted["group"], counted["weight"], groups)
+        return choose(counted, groups, recipe, rounding(sums, reading))
+
+    rule = recipe.rule
+    # The result itself can have this many bounds, so no summary can promise to be smaller.
+    floor = groups * rule.max_bin
+    cells = min(_GRID_CELLS_PER_BIN * rule.max_bin, budget // 4) if groups == partitions == 1 else 0
+    count = Count(groups, weighted, min(budget // 2, _MOST_DISTINCT) + floor, cells, rule.max_bin)
+    reading = yield replace(reader, probe=count)
+    summary = reading.found
+    ranges = None if summary.table is None else count.ranges(summary)
+    counts = (
+        ranges.counts if ranges else count_rows(tallied_rows(add_tallies(summary.tallies)), groups)
+    )
+    totals = np.bincount(group_ids_of(counts.offsets), counts.weights, groups) + counts.missing
+    counts = counts.weighed(rounding(totals, reading))
+    if ranges is None:
+        return apply_rule(counts, rule).cuts
+    slack = min(8 * rule.max_bin, budget / (4 * floor))
+    passes = refine(replace(ranges, counts=counts), rule, budget + 4 * floor, slack, summary.grid)
+    try:
+        probe = next(passes)
+        while True:
+            probe = passes.send((yield replace(reader, probe=OnRows(probe))).found)
+    except StopIteration as finished:
+        return finished.value
+
+
+class _Keys:
+    """Finds the distinct keys of the segments."""
+
+    def start(self) -> list[pl.DataFrame]:
+        return []
+
+    def add(self, found: list[pl.DataFrame], batch: Batch) -> list[pl.DataFrame]:
+        return self.merge(found, [batch.frame.unique()])
+
+    def merge(self, found: list[pl.DataFrame], other: list[pl.DataFrame]) -> list[pl.DataFrame]:
+        found = found + other
+        return (
+            [distinct_keys(pl.concat(found))]
+            if sum(map(len, found[1:])) >= len(found[0])
+            else found
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Pass:
+    """One pass, for many columns."""
+
+    readers: list[Reader]
+    segments: Segments | None
+
+    def start(self) -> list[Reading]:
+        return [reader.start() for reader in self.readers]
+
+    def add(self, states: list[Reading], batch: Batch) -> list[Reading]:
+        group_ids = None
+        if self.segments:
+            group_ids = self.segments.find([batch.frame[key] for key in self.segments.keys.columns])
+            if group_ids.max(initial=0) == len(self.segments):
+                raise ValueError(CHANGED.format("the segments"))
+        pairs = list(zip(self.readers, states, strict=True))
+        return parallel_map(lambda pair: pair[0].add(pair[1], batch, group_ids), pairs)
+
+    def merge(self, states: list[Reading], others: list[Reading]) -> list[Reading]:
+        return list(map(Reader.merge, self.readers, states, others))

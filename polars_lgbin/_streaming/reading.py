@@ -1,0 +1,371 @@
+"""From a batch to the rows that take part in one column's fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self, cast
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin._core.arrays import Floats, Indices, Ints, blocks, offsets_of, ranks_of, sizes_of
+from polars_lgbin._core.batches import Batch, Probe
+from polars_lgbin._core.dtypes import is_text
+from polars_lgbin._core.floats import to_floats
+from polars_lgbin._core.grid import Grid
+from polars_lgbin._core.kernels import Kernel, helper
+from polars_lgbin._fit.categories import add_tallies, first_codes, tally_categories
+from polars_lgbin._fit.cell_steps import (
+    ROWS,
+    empty_table,
+    merge_tables,
+    tallied_weights,
+    tally_cells,
+    tally_values,
+)
+from polars_lgbin._fit.plan import CategoryRecipe, ColumnPlan
+from polars_lgbin._fit.rows import RowGrouper, prepare_rows
+from polars_lgbin._greedy.counts import Block
+from polars_lgbin._greedy.lightgbm import sample_groups
+from polars_lgbin._greedy.weights import rounded
+from polars_lgbin._streaming.refine import Ranges
+from polars_lgbin.options import LightGBM
+
+CHANGED = (
+    "the source gave other rows on a later pass, so {} cannot be fitted exactly. A changing file"
+    " or a random step does that, and so does a sum or mean of floats, whose last digits differ"
+    " from run to run; write the rows to a file first, or collect them"
+)
+
+_GRID_SAMPLE = 4096
+
+_NO_WEIGHTS = np.empty(0)
+_NO_GROUPS = np.empty(0, np.uint32)
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+_HALF = np.uint64(32)
+_ROWS_IN_CACHE = 1 << 15
+
+
+class ColumnBatch(NamedTuple):
+    """Some rows of one column. Numbers are Float64, with NaN for missing."""
+
+    column: pl.Series
+    weights: Floats | None
+    group_ids: Indices | None
+    partition: int
+    firsts: list[pl.DataFrame]
+    """See `first_codes`."""
+
+    def rows(self) -> Block:
+        return Block(self.column.to_numpy(), self.weights, self.group_ids)
+
+    def take(self, positions: Ints) -> Self:
+        return self._replace(
+            column=self.column.gather(positions),
+            weights=None if self.weights is None else self.weights[positions],
+            group_ids=None if self.group_ids is None else self.group_ids[positions],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class LightGBMSample:
+    """LightGBM's sample, as positions among all rows laid out group after group."""
+
+    positions: Ints
+    starts: dict[int, Ints]
+    """Where each partition's rows of each group begin."""
+
+    @classmethod
+    def of(cls, sizes: dict[int, Ints], method: LightGBM) -> Self | None:
+        """From the rows of each group in each partition. None where all rows are used."""
+        offsets = offsets_of(np.sum(list(sizes.values()), axis=0))
+        if sizes_of(offsets).max() <= method.bin_construct_sample_cnt:
+            return None
+        starts, start = {}, offsets[:-1]
+        for partition in sorted(sizes):
+            starts[partition], start = start, start + sizes[partition]
+        size, seed = method.bin_construct_sample_cnt, method.data_random_seed
+        return cls(sample_groups(offsets, size, seed)[0], starts)
+
+    def take(self, part: ColumnBatch, seen: Ints) -> ColumnBatch:
+        """`seen` counts the partition's rows of each group so far, and gains this part's."""
+        order, offsets = None, np.array([0, len(part.column)])
+        if part.group_ids is not None:
+            grouper = RowGrouper(part.group_ids, len(seen))
+            order, offsets = grouper.order, grouper.offsets
+        start = self.starts[part.partition] + seen
+        first, stop = self.positions.searchsorted([start, start + sizes_of(offsets)])
+        seen += sizes_of(offsets)
+        taken = stop - first
+        at = self.positions[first.repeat(taken) + ranks_of(offsets_of(taken))]
+        at -= (start - offsets[:-1]).repeat(taken)
+        return part.take(at if order is None else order[at])
+
+
+@dataclass
+class Reading:
+    """The result of a pass over one column."""
+
+    found: Any
+    seen: Ints
+    digests: list[int] = field(default_factory=lambda: [0, 0])
+    """Of all rows and of those sampled. Neither depends on the order of the rows."""
+    blurred: Any = 0.0
+    """For each group, how many weights rounding changed noticeably."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Runs a probe on the rows of one column that take part in its fit."""
+
+    plan: ColumnPlan
+    groups: int
+    probe: Probe[ColumnBatch, Any]
+    steps: Floats | None = None
+    sample: LightGBMSample | None = None
+
+    def start(self) -> Reading:
+        return Reading(self.probe.start(), np.zeros(self.groups if self.sample else 0, np.int64))
+
+    def add(self, state: Reading, batch: Batch, group_ids: Indices | None) -> Reading:
+        part = self._read(batch, group_ids if self.groups > 1 else None)
+        state.digests[0] += checksum(part.column, part.weights, part.group_ids)
+        if self.sample:
+            part = self.sample.take(part, state.seen)
+            state.digests[1] += checksum(part.column, part.weights, part.group_ids)
+        if part.weights is not None and self.steps is not None:
+            steps = self.steps if part.group_ids is None else self.steps[part.group_ids]
+            weights, blurred = rounded(part.weights, steps)
+            part = part._replace(weights=weights)
+            if blurred.any():
+                groups = (
+                    np.zeros(len(weights), np.uint32) if part.group_ids is None else part.group_ids
+                )
+                state.blurred = state.blurred + np.bincount(groups, blurred, self.groups)
+        state.found = self.probe.add(state.found, part)
+        return state
+
+    def merge(self, state: Reading, other: Reading) -> Reading:
+        digests = [a + b for a, b in zip(state.digests, other.digests, strict=True)]
+        return Reading(
+            self.probe.merge(state.found, other.found),
+            state.seen,
+            digests,
+            state.blurred + other.blurred,
+        )
+
+    def _read(self, batch: Batch, group_ids: Indices | None) -> ColumnBatch:
+        plan, column = self.plan, batch.frame[self.plan.name]
+        weight_column = None if plan.weights is None else batch.frame[plan.weights]
+        rows = prepare_rows(plan.recipe, column, weight_column)
+        column, group_ids, firsts = rows.column, rows.group_ids(group_ids), []
+        if isinstance(plan.recipe, CategoryRecipe):
+            firsts = first_codes(column, group_ids, plan.recipe)
+        else:
+            column = pl.Series(to_floats(column))
+        return ColumnBatch(column, rows.weights, group_ids, batch.partition, firsts)
+
+
+class Sizes(NamedTuple):
+    by_partition: dict[int, Ints]
+    """The rows of each group, not counting those of weight 0."""
+    largest: Floats
+    totals: Floats
+    """Of each group's weights."""
+
+
+@dataclass(frozen=True)
+class SizeProbe:
+    """Finds what rounding the weights, or drawing LightGBM's sample, needs to know first."""
+
+    groups: int
+    by_partition: bool
+
+    def start(self) -> Sizes:
+        return Sizes({}, *np.zeros((2, self.groups)))
+
+    def add(self, sizes: Sizes, part: ColumnBatch) -> Sizes:
+        group_ids = (
+            np.zeros(len(part.column), np.uint32) if part.group_ids is None else part.group_ids
+        )
+        if part.weights is not None:
+            np.maximum.at(sizes.largest, group_ids, part.weights)
+            np.add.at(sizes.totals, group_ids, part.weights)
+            group_ids = group_ids[part.weights > 0]
+        rows = (
+            np.bincount(group_ids, minlength=self.groups)
+            if self.groups > 1
+            else np.array([len(group_ids)])
+        )
+        key = part.partition if self.by_partition else 0
+        sizes.by_partition[key] = sizes.by_partition.get(key, 0) + rows
+        return sizes
+
+    def merge(self, sizes: Sizes, other: Sizes) -> Sizes:
+        rows = dict(sizes.by_partition)
+        for partition, counted in other.by_partition.items():
+            rows[partition] = rows.get(partition, 0) + counted
+        return Sizes(rows, np.maximum(sizes.largest, other.largest), sizes.totals + other.totals)
+
+
+@dataclass
+class Summary:
+    """Tallies of every distinct value; or, once those grew too many, a table of ranges."""
+
+    tallies: list[pl.DataFrame] = field(default_factory=list)
+    table: Floats | None = None
+    grid: Grid | None = None
+    """The table's cells. Without it, each group has one for its numbers and one for NaN."""
+
+
+@dataclass(frozen=True)
+class Count:
+    """Counts the distinct values while there are at most `limit`, and ranges from then on."""
+
+    groups: int
+    weighted: bool
+    limit: float
+    cells: int
+    """The size of a grid that is fitted to the first values, or 0. Grids cannot be merged."""
+    max_bin: int = 1
+
+    def start(self) -> Summary:
+        return Summary()
+
+    def add(self, summary: Summary, part: ColumnBatch) -> Summary:
+        untouched = summary.table is None and not any(map(len, summary.tallies))
+        if untouched and self._is_hopeless(part.column):
+            summary = self._no_ranges(part.rows().values)
+        if summary.table is None:
+            counted = tally_categories(part.column, part.group_ids, part.weights)
+            return self.merge(summary, Summary([counted, *part.firsts]))
+        rows = part.rows()
+        if summary.grid:
+            tally_values(rows.values, rows.weights, summary.grid, summary.table)
+        else:
+            tally_cells(rows.values, rows.weights, _two_cells(rows), summary.table)
+        return summary
+
+    def merge(self, summary: Summary, other: Summary) -> Summary:
+        if summary.table is not None or other.table is not None:
+            first, second = (self._as_ranges(each).table for each in (summary, other))
+            assert first is not None
+            assert second is not None
+            return Summary(table=merge_tables(first, second))
+        tallies = summary.tallies + other.tallies
+        # Adding up only when the new outgrow the old keeps the total work linear.
+        if sum(map(len, tallies[1:])) >= len(tallies[0]) or len(tallies) > 256:
+            tallies = [add_tallies(tallies)]
+        return (
+            self._as_ranges(Summary(tallies)) if len(tallies[0]) > self.limit else Summary(tallies)
+        )
+
+    def ranges(self, summary: Summary) -> Ranges:
+        table, units = summary.table, np.ones(self.groups)
+        assert table is not None
+        each = len(table) // self.groups
+        group_ids = np.arange(len(table), dtype=np.uint32) // each
+        return Ranges.from_table(
+            table, group_ids, tallied_weights(table)[each - 1 :: each].copy(), units
+        )
+
+    def _as_ranges(self, summary: Summary) -> Summary:
+        if summary.table is not None:
+            return summary
+        counted = pl.concat(summary.tallies)
+        rows = tallied_rows(counted)
+        summary = self._no_ranges(rows.values)
+        table, grid = summary.table, summary.grid
+        assert table is not None
+        cells = grid.cells_of(rows.values) if grid else _two_cells(rows)
+        tally_cells(rows.values, rows.weights if self.weighted else None, cells, table)
+        table[:, ROWS] = np.bincount(cells, counted["rows"].to_numpy(), len(table))
+        return summary
+
+    def _no_ranges(self, values: Floats) -> Summary:
+        """An empty table that suits `values`."""
+        if not self.cells:
+            return Summary(table=empty_table(2 * self.groups))
+        grid = Grid.over(
+            np.sort(values[:: 1 + len(values) // _GRID_SAMPLE]), self.cells, self.max_bin
+        )
+        return Summary([], empty_table(grid.cells), grid)
+
+    def _is_hopeless(self, column: pl.Series) -> bool:
+        """Whether the first rows alone come near the limit. Counting them would be wasted."""
+        near = 0.9 * self.limit
+        return len(column) > near and cast(int, column.approx_n_unique()) > near
+
+
+@dataclass(frozen=True, eq=False)
+class OnRows:
+    """Lets a probe of arrays read parts."""
+
+    probe: Probe[Block, Any]
+
+    def start(self) -> Any:
+        return self.probe.start()
+
+    def add(self, state: Any, part: ColumnBatch) -> Any:
+        return self.probe.add(state, part.rows())
+
+    def merge(self, state: Any, other: Any) -> Any:
+        return self.probe.merge(state, other)
+
+
+def tallied_rows(counted: pl.DataFrame) -> Block:
+    values, weights, group_ids = (
+        counted[name].to_numpy() for name in ("category", "weight", "group")
+    )
+    return Block(values, weights, group_ids)
+
+
+def _two_cells(rows: Block) -> Indices:
+    absent = np.isnan(rows.values).astype(np.uint32)
+    return absent if rows.group_ids is None else absent + 2 * rows.group_ids
+
+
+def checksum(column: pl.Series, weights: Floats | None, group_ids: Indices | None) -> int:
+    """Text counts by its length alone. One pass reads its values, so no other can disagree."""
+    if is_text(column.dtype):
+        column = (column.str if column.dtype == pl.String else column.cat).len_bytes()
+    values = to_floats(column)
+    weights = _NO_WEIGHTS if weights is None else weights
+    group_ids = _NO_GROUPS if group_ids is None else group_ids
+    if add_up_rows.chosen_for(len(values)):
+        return add_up_rows(values, weights, group_ids)
+    total = 0
+    for rows in blocks(len(values), _ROWS_IN_CACHE):
+        # Zero has two bit patterns and NaN has many. Which one a query gives may vary.
+        bits = np.where(np.isnan(values[rows]), np.nan, values[rows] + 0.0).view(np.uint64)
+        for beside in (weights[rows].view(np.uint64), group_ids[rows]):
+            if len(beside):
+                bits = _stir(bits) + beside
+        total += int(_finish(bits).sum())
+    return total
+
+
+@helper
+def _stir(bits: Any) -> Any:
+    return (bits ^ (bits >> _HALF)) * _ODD
+
+
+@helper
+def _finish(bits: Any) -> Any:
+    """The product keeps two changes from cancelling out. The constant makes a zero count."""
+    stirred = _stir(bits + _ODD)
+    return stirred * (stirred >> _HALF)
+
+
+@Kernel
+def add_up_rows(values: Floats, weights: Floats, group_ids: Indices) -> int:
+    total = np.uint64(0)
+    for row in range(len(values)):
+        value = values[row]
+        bits = np.float64(np.nan if np.isnan(value) else value + 0.0).view(np.uint64)
+        if len(weights):
+            bits = _stir(bits) + np.float64(weights[row]).view(np.uint64)
+        if len(group_ids):
+            bits = _stir(bits) + np.uint64(group_ids[row])
+        total += _finish(bits)
+    return total  # type: ignore[return-value]

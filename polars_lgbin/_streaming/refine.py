@@ -1,0 +1,307 @@
+"""Exact bounds without a full sort: look only inside the ranges that decide them."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias, TypeVar
+
+import numpy as np
+
+from polars_lgbin._core.arrays import (
+    Flags,
+    Floats,
+    FloatsOut,
+    Indices,
+    Ints,
+    cached,
+    group_ids_of,
+    offsets_after,
+    offsets_of,
+    ranks_of,
+)
+from polars_lgbin._core.batches import Probe
+from polars_lgbin._core.grid import Grid
+from polars_lgbin._core.kernels import Kernel
+from polars_lgbin._fit.cell_steps import empty_table, merge_tables, tally_cells
+from polars_lgbin._greedy.counts import Block, Counts, count_rows
+from polars_lgbin._greedy.cuts import Cuts, apply_rule
+from polars_lgbin._transform.finders import Finder, search_groups
+from polars_lgbin.options import NumberRule
+
+T = TypeVar("T")
+
+Passes: TypeAlias = Generator[Probe[Any, Any], Any, T]
+"""A fit that yields a probe for each pass over the rows that it needs, and is sent the result."""
+
+_PIECES_PER_BIN = 128
+_SLACK_GROWTH = 8
+
+
+def refine(
+    ranges: Ranges, rule: NumberRule, budget: int, slack: float, grid: Grid | None = None
+) -> Passes[Cuts]:
+    """Open ranges until the rule is sure of its bounds.
+
+    A pass gathers at most `budget` rows. Ties move a cut, and every later one, from where the rule
+    guessed it; so ranges within `slack` rows of a guess are opened too, and more after a miss.
+    """
+    groups = len(ranges.counts.units)
+    while True:
+        counts = ranges.counts
+        bounds, decisive, overshoot = apply_rule(counts, rule)
+        closed = counts.low < counts.high
+        needed = decisive & closed
+        if not needed.any():
+            return bounds
+        opened = _within(slack, needed, overshoot, ranges.rows) & closed
+        rows = ranges.rows[opened]
+        probe: Gather | Split
+        if rows.sum() <= budget:
+            probe = Gather.of(counts, opened, grid)
+            slack = _SLACK_GROWTH * max(slack, rule.max_bin)
+        else:
+            cells = max(min(budget // 4, _PIECES_PER_BIN * rule.max_bin * groups), 4 * len(rows))
+            pieces = np.minimum(rows, rows * (cells / rows.sum())).astype(np.int64)
+            probe = Split.of(counts, opened, pieces, grid)
+        found = yield probe
+        ranges = ranges.replacing(opened, probe.finish(found, counts))
+        if grid is None and groups == 1:
+            grid = Grid.over(
+                ranges.counts.low[:: 1 + len(ranges.rows) // 4096].copy(), 1 << 16, rule.max_bin
+            )
+
+
+def _within(slack: float, marked: Flags, overshoot: Floats, rows: Floats) -> Flags:
+    """The entries that are marked, or lie within `slack` rows of a cut in one that is."""
+    ends = rows.cumsum()
+    at = np.flatnonzero(marked)
+    cuts = ends[at] - rows[at] * overshoot[at]
+    # Ties make bins overshoot, so cuts move forwards far more than backwards.
+    first = np.minimum(ends.searchsorted(cuts - slack / 4), at)
+    last = np.clip(ends.searchsorted(cuts + slack), at, len(rows) - 1)
+    changes = np.bincount(first, minlength=len(rows) + 1)
+    changes -= np.bincount(last + 1, minlength=len(rows) + 1)
+    return changes[:-1].cumsum() > 0
+
+
+@dataclass(frozen=True, eq=False)
+class Ranges:
+    """Counts whose entries may be ranges, and the number of rows in each."""
+
+    counts: Counts
+    rows: Floats
+
+    @classmethod
+    def from_table(cls, table: Floats, group_ids: Indices, missing: Floats, units: Floats) -> Self:
+        """The filled cells of a tally. `group_ids` holds the group of each cell."""
+        filled = np.flatnonzero(table[:, 0] <= table[:, 1])
+        low, high, rows, weights = table.take(filled, axis=0).T.copy()
+        offsets = group_ids[filled].searchsorted(np.arange(len(units) + 1))
+        weights = weights if weights.any() else rows
+        return cls(Counts(low, high, weights, offsets, missing, units), rows)
+
+    def replacing(self, opened: Flags, insides: Self) -> Self:
+        """These ranges, with those marked `opened` replaced by what was found inside them."""
+        old, new = self.counts, insides.counts
+        offsets = offsets_after(~opened, old.offsets) + new.offsets
+        low, high, weights, rows = np.empty((4, offsets[-1]))
+        _splice(
+            old.low, old.high, old.weights, self.rows, old.offsets, opened,
+            new.low, new.high, new.weights, insides.rows, new.offsets,
+            low, high, weights, rows,
+        )  # fmt: skip
+        return type(self)(replace(old, low=low, high=high, weights=weights, offsets=offsets), rows)
+
+
+@Kernel
+def _splice(
+    old_low: Floats, old_high: Floats, old_weights: Floats, old_rows: Floats, old_offsets: Ints,
+    opened: Flags,
+    new_low: Floats, new_high: Floats, new_weights: Floats, new_rows: Floats, new_offsets: Ints,
+    low: FloatsOut, high: FloatsOut, weights: FloatsOut, rows: FloatsOut,
+) -> None:  # fmt: skip
+    at = new = np.uint64(0)
+    one = np.uint64(1)
+    for group in range(len(old_offsets) - 1):
+        stop = np.uint64(new_offsets[group + 1])
+        for old in range(old_offsets[group], old_offsets[group + 1]):
+            limit = old_high[old]
+            while new < stop and new_low[new] <= limit:
+                low[at], high[at] = new_low[new], new_high[new]
+                weights[at], rows[at] = new_weights[new], new_rows[new]
+                at, new = at + one, new + one
+            if not opened[old]:
+                low[at], high[at] = old_low[old], limit
+                weights[at], rows[at] = old_weights[old], old_rows[old]
+                at += one
+
+
+@dataclass(frozen=True, eq=False)
+class _Inside:
+    """Picks out the rows that lie inside some ranges, and the cell of each.
+
+    Each range is parted into right-closed cells. The gaps between ranges are cells too.
+    """
+
+    edges: Floats
+    offsets: Ints
+    wanted: Flags
+    sieve: tuple[Grid, Flags] | None
+    """A grid, and its cells that touch a range: a quick way to drop most rows."""
+
+    @classmethod
+    def of(cls, counts: Counts, opened: Flags, pieces: Ints | None, grid: Grid | None) -> Self:
+        chosen = np.flatnonzero(opened)
+        low, high = counts.low[chosen], counts.high[chosen]
+        spans = offsets_of(np.full(len(chosen), 2) if pieces is None else pieces + 1)
+        edges = np.empty(spans[-1]) if pieces is None else _part(low, high, spans)
+        with np.errstate(over="ignore"):
+            edges[spans[:-1]] = np.nextafter(low, -np.inf)
+        edges[spans[1:] - 1] = high
+        wanted = np.ones(len(edges), np.bool_)
+        wanted[spans[:-1]] = low == -np.inf  # No edge can lie below that.
+        ends = spans[chosen.searchsorted(counts.offsets)]
+        sieve = None
+        if grid is not None:
+            changes = np.bincount(grid.cells_of(low), minlength=grid.cells)
+            changes -= np.bincount(grid.cells_of(high) + 1, minlength=grid.cells)
+            sieve = grid, changes.cumsum() > 0
+        return cls(
+            np.insert(edges, ends[1:], np.inf),
+            ends + np.arange(len(ends)),
+            np.insert(wanted, ends[1:], False),
+            sieve,
+        )
+
+    @cached
+    def _finder(self) -> Finder:
+        return Finder(self.edges)
+
+    def sift(self, rows: Block) -> Block:
+        return (
+            rows
+            if self.sieve is None
+            else _take(rows, self.sieve[0].select(rows.values, self.sieve[1]))
+        )
+
+    def cells_of(self, rows: Block) -> Indices:
+        """NaN goes to the last cell, which is never wanted."""
+        if rows.group_ids is None:
+            cells = np.empty(len(rows.values), np.uint32)
+            self._finder.find(rows.values, len(self.edges) - 1, cells)
+        else:
+            cells = search_groups(rows.values, rows.group_ids, self.edges, self.offsets)
+            cells += self.offsets.astype(np.uint32).take(rows.group_ids)
+            cells[np.isnan(rows.values)] = len(self.edges) - 1
+        return cells
+
+
+def _take(rows: Block, positions: Indices | Ints) -> Block:
+    values, weights, group_ids = rows
+    return Block(
+        values.take(positions),
+        None if weights is None else weights.take(positions),
+        None if group_ids is None else group_ids.take(positions),
+    )
+
+
+def _ordinals(values: Floats) -> Ints:
+    """Integers in the order of the floats. The mapping of bits is its own inverse."""
+    bits = values.view(np.int64)
+    return bits ^ ((bits >> 63) & np.int64(2**63 - 1))
+
+
+def _part(low: Floats, high: Floats, spans: Ints) -> Floats:
+    """Ascending edges from `low` to `high`, for each range.
+
+    Most are evenly spaced. A quarter are evenly spaced among the floats, which copes with long
+    tails and infinities, and leaves fewer floats in every piece than there were in the range.
+    """
+    group_ids, ranks = group_ids_of(spans), ranks_of(spans)
+    count = np.diff(spans)[group_ids]
+    first, last = _ordinals(low + 0.0)[group_ids], _ordinals(high + 0.0)[group_ids]
+    width = (last - first).view(np.uint64)  # The subtraction may wrap; the result is still right.
+    parts = (count // 4 + 2).astype(np.uint64)
+    steps = (ranks // 4 + 1).astype(np.uint64)
+    among_floats = first + (width // parts * steps + width % parts * steps // parts).view(np.int64)
+    edges = _ordinals(among_floats.view(np.float64)).view(np.float64)
+    with np.errstate(invalid="ignore", over="ignore"):
+        share = ranks / count
+        even = low[group_ids] * (1 - share) + high[group_ids] * share
+    usable = (ranks % 4 != 1) & (even >= low[group_ids]) & (even <= high[group_ids])
+    edges = np.where(usable, even, edges)
+    order = edges.argsort()
+    return edges[order[group_ids[order].argsort(kind="stable")]]
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Tallies pieces of some ranges. Its memory does not depend on how many rows they hold."""
+
+    inside: _Inside
+
+    @classmethod
+    def of(cls, counts: Counts, opened: Flags, pieces: Ints, grid: Grid | None) -> Self:
+        return cls(_Inside.of(counts, opened, np.maximum(pieces, 3), grid))
+
+    def start(self) -> Floats:
+        return empty_table(len(self.inside.edges))
+
+    def add(self, table: Floats, rows: Block) -> Floats:
+        rows = self.inside.sift(rows)
+        tally_cells(rows.values, rows.weights, self.inside.cells_of(rows), table)
+        return table
+
+    merge = staticmethod(merge_tables)
+
+    def finish(self, table: Floats, counts: Counts) -> Ranges:
+        group_ids, wanted = group_ids_of(self.inside.offsets), self.inside.wanted
+        return Ranges.from_table(table[wanted], group_ids[wanted], counts.missing, counts.units)
+
+
+@dataclass(frozen=True, eq=False)
+class Gather:
+    """Collects the rows inside some ranges, to count their distinct values."""
+
+    inside: _Inside
+    sieve_is_exact: bool
+
+    @classmethod
+    def of(cls, counts: Counts, opened: Flags, grid: Grid | None) -> Self:
+        inside = _Inside.of(counts, opened, None, grid)
+        exact = False
+        if inside.sieve is not None:
+            grid, wanted = inside.sieve
+            cells = grid.cells_of(counts.low)
+            exact = np.array_equal(cells, grid.cells_of(counts.high))
+            exact = exact and np.array_equal(wanted[cells], opened)
+        return cls(inside, exact)
+
+    def start(self) -> list[Block]:
+        return []
+
+    def add(self, parts: list[Block], rows: Block) -> list[Block]:
+        rows = self.inside.sift(rows)
+        if rows.weights is not None:  # The budget did not count rows of weight 0.
+            rows = _take(rows, np.flatnonzero(rows.weights))
+        if not self.sieve_is_exact:
+            rows = _take(rows, np.flatnonzero(self.inside.wanted.take(self.inside.cells_of(rows))))
+        parts.append(rows)
+        return parts
+
+    def merge(self, parts: list[Block], others: list[Block]) -> list[Block]:
+        return parts + others
+
+    def finish(self, parts: list[Block], counts: Counts) -> Ranges:
+        rows = concat_rows(parts)
+        found = count_rows(rows, len(counts.units))
+        return Ranges(found, found.weights if rows.weights is None else np.ones(len(found.low)))
+
+
+def concat_rows(parts: list[Block]) -> Block:
+    values, weights, group_ids = (
+        None if field[0] is None else np.concatenate(field) for field in zip(*parts, strict=True)
+    )
+    assert values is not None
+    return Block(values, weights, group_ids)

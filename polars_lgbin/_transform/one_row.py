@@ -1,0 +1,365 @@
+"""The transform of one row, as a dict or as a DataFrame."""
+
+import struct
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from functools import lru_cache, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from polars_lgbin._bins.categories import CategoryMap
+from polars_lgbin._bins.segments import Segments
+from polars_lgbin._core.arrays import cached
+from polars_lgbin._core.dtypes import blank_as_null, errors_about, is_text, kind_of, unseen_segment
+from polars_lgbin._core.floats import stores_units, unit_range, units_per_one
+from polars_lgbin._core.forks import check_polars_runs
+from polars_lgbin._core.inputs import read_values
+from polars_lgbin._core.series import frame_of, nulls
+from polars_lgbin._transform.appliers import ColumnApplier, FrameApplier
+from polars_lgbin._transform.steps import NANOSECONDS, ColumnSearch
+
+Step: TypeAlias = Callable[[pl.Series, int], pl.Series]
+"""From a column of one row, and its group, to its result."""
+
+_KEYS_TO_REMEMBER = 1 << 16
+_MOST_BINS = 100_000
+"""With more, listing them in Python would cost a script more than it saves."""
+
+Find: TypeAlias = Callable[[Any, int], Any]
+"""From a value and its group to its result."""
+
+_MICROSECOND = timedelta(microseconds=1)
+_EPOCH = datetime(1970, 1, 1)
+_FLOAT_FORMATS: dict[Any, str] = {pl.Float32: "f", pl.Float16: "e"}
+_PLAIN_TYPES = {float: pl.Float64(), int: pl.Int64(), bool: pl.Boolean(), str: pl.String()}
+
+
+class PythonFinders(dict[type, Find]):
+    """One column's finder for each type of Python value, made when that type first comes.
+
+    A value is read in the fitted type where that holds it, and else as Polars would read it.
+    """
+
+    def __init__(
+        self,
+        search: ColumnSearch,
+        applier: ColumnApplier,
+        check: Callable[[str, pl.DataType], None],
+    ) -> None:
+        """`check` refuses a column's name and type in the words that `transform` would use."""
+        self._search, self._applier, self._fitted = search, applier, search.model.dtype
+        self._check = partial(check, search.name)
+
+    def prepare(self) -> None:
+        """Make now every finder that takes Polars to make, but not to use."""
+        for kind in (type(None), *_PLAIN_TYPES, self._fitted.to_python()):
+            self[kind]
+
+    def __missing__(self, kind: type) -> Find:
+        try:
+            self[kind] = self._finder(kind)
+        except (TypeError, ValueError, OverflowError):
+            # The column would be refused, or some other bin's value is beyond Python's dates.
+            self[kind] = self._as_a_column
+        return self[kind]
+
+    def _finder(self, kind: type) -> Find:
+        fitted = self._fitted
+        if kind is type(None):
+            missing = self._table(pl.Null()).gather(self._search.nan_rows).to_list()
+            return lambda _, group: missing[group]
+        if kind is float:
+            return self._for_floats()
+        if kind is int:
+            wide = self._for_integers(pl.Int64(), self._as_a_column)
+            is_other = fitted.is_integer() and fitted != pl.Int64
+            return self._for_integers(fitted, wide) if is_other else wide
+        if kind is str or kind is bool:
+            return self._stored(_PLAIN_TYPES[kind])
+        if kind is Decimal and isinstance(fitted, pl.Decimal):
+            return self._for_decimals(fitted)
+        if kind in (date, datetime, timedelta, time) and kind is fitted.to_python():
+            return self._for_times(kind)
+        if issubclass(kind, np.generic) and (np.dtype(kind).kind in "iubU" or kind is np.float64):
+            return lambda value, group: self[type(plain := value.item())](plain, group)
+        return self._as_a_column
+
+    def _stored(self, dtype: pl.DataType, per_unit: int = 0) -> Find:
+        self._check(dtype)
+        return stored_finder(self._search, dtype, self._table(dtype).to_list(), per_unit)
+
+    def _table(self, dtype: pl.DataType) -> pl.Series:
+        check_can_prepare()
+        return self._applier.table(dtype)
+
+    def _for_floats(self) -> Find:
+        wide = self._stored(pl.Float64())
+        if type(self._fitted) not in _FLOAT_FORMATS:
+            return wide
+        narrow, packer = (
+            self._stored(self._fitted),
+            struct.Struct("<" + _FLOAT_FORMATS[type(self._fitted)]),
+        )
+
+        def find(value: float, group: int) -> Any:
+            try:
+                is_held = packer.unpack(packer.pack(value))[0] == value
+            except OverflowError:
+                is_held = False
+            return (narrow if is_held else wide)(value, group)
+
+        return find
+
+    def _for_integers(self, dtype: pl.DataType, beyond: Find) -> Find:
+        find, (lowest, highest) = self._stored(dtype), unit_range(dtype)
+        return lambda value, group: (find if lowest <= value <= highest else beyond)(value, group)
+
+    def _for_decimals(self, dtype: pl.Decimal) -> Find:
+        find_units, scale, limit = (
+            self._stored(dtype),
+            10**dtype.scale,
+            10 ** (dtype.precision or 38),
+        )
+
+        def find(value: Decimal, group: int) -> Any:
+            if value.is_finite() and abs(value.adjusted()) < 40:
+                top, bottom = value.as_integer_ratio()
+                units, rest = divmod(top * scale, bottom)
+                if not rest and abs(units) < limit:
+                    return find_units(units, group)
+            return self._as_a_column(value, group)
+
+        return find
+
+    def _for_times(self, kind: type) -> Find:
+        if kind is date:
+            find, origin = self._stored(self._fitted), _EPOCH.toordinal()
+            return lambda day, group: find(day.toordinal() - origin, group)
+        find = self._stored(self._fitted, per_unit=1000)
+        if kind is timedelta:
+            return lambda span, group: find(span // _MICROSECOND, group)
+        is_naive = getattr(self._fitted, "time_zone", None) is None
+        epoch = _EPOCH if is_naive else _EPOCH.replace(tzinfo=UTC)
+
+        def find_moment(moment: datetime, group: int) -> Any:
+            if (moment.tzinfo is None) != is_naive:
+                return self._as_a_column(moment, group)
+            return find((moment - epoch) // _MICROSECOND, group)
+
+        if kind is datetime:
+            return find_moment
+        on_a_day = partial(datetime.combine, epoch, tzinfo=None)
+        return lambda clock, group: find_moment(on_a_day(clock), group)
+
+    def _as_a_column(self, value: Any, group: int) -> Any:
+        # pandas marks a gap in any column with NaN or NaT.
+        if isinstance(value, float | Decimal | datetime) and value != value:
+            return self[type(None)](None, group)
+        name, kind = self._search.name, type(value)
+        self._check(_PLAIN_TYPES.get(kind, pl.Null()))
+        with errors_about(name):
+            if isinstance(value, Collection) and not isinstance(value, str):
+                raise TypeError(f"a single value is needed, not {kind.__name__}")
+            remedy = f"pass a plain {self._fitted.to_python().__name__} that {self._fitted} holds"
+            check_polars_runs(f"this {kind.__name__}", remedy, TypeError)
+            column = read_values([value], "row").alias(name)
+        self._check(blank_as_null(column).dtype)
+        return self._applier(column, group_ids=np.array([group], np.uint32)).item()
+
+
+class RowApplier:
+    def __init__(self, applier: FrameApplier) -> None:
+        self._applier, self._model = applier, applier.model
+        self._searches = {
+            name: ColumnSearch.of_bins(name, each) for name, each in applier.model.columns.items()
+        }
+        self._by = applier.model.by
+        keys = applier.model.segments.keys.dtypes if applier.model.segments else []
+        self._has_zones = any(getattr(dtype, "time_zone", None) for dtype in keys)
+        self._known_group = lru_cache(_KEYS_TO_REMEMBER, typed=True)(self._find_group)
+        self._latest: tuple[Any, list[tuple[int, Step]]] = None, []
+
+    def to_dict(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        if type(row) is not dict and not isinstance(row, Mapping):
+            raise TypeError(f"`row` must be a dict, not {type(row).__name__}")
+        result, columns = dict(row), self._finders
+        try:
+            group = self._group([result[key] for key in self._by]) if self._by else 0
+            for name, finders in columns:
+                value = result[name]
+                result[name] = None if group is None else finders[type(value)](value, group)
+        except KeyError:
+            self._model.check(pl.Schema(dict.fromkeys(map(str, row), pl.Null)), None)
+            raise
+        return result
+
+    def prepare(self) -> None:
+        """Do now all that `to_dict` needs Polars for, on values of Python's own types."""
+        for _, finders in self._finders:
+            finders.prepare()
+        if self._by:
+            self._segments.prepare()
+
+    @cached
+    def suits_frames(self) -> bool:
+        return self._applier.output != "one_hot" and self._model.cell_count <= _MOST_BINS
+
+    def to_frame(self, row: pl.DataFrame) -> pl.DataFrame:
+        columns, schema, (known, steps) = row.get_columns(), (row.columns, row.dtypes), self._latest
+        if schema != known:
+            self._applier.check(row, row.schema)
+            places = {name: at for at, name in enumerate(schema[0])}
+            steps = [
+                (places[name], self._step(name, schema[1][places[name]])) for name in self._searches
+            ]
+            self._latest = schema, steps
+        group = 0
+        if segments := self._model.segments:
+            group = int(segments.group_ids([row[key] for key in self._by])[0])
+        for at, step in steps:
+            if self._applier.suffix is None:
+                columns[at] = step(columns[at], group)
+            else:
+                columns.append(step(columns[at], group))
+        return frame_of(columns)
+
+    @cached
+    def _finders(self) -> list[tuple[str, PythonFinders]]:
+        if self._applier.output in ("one_hot", "interval"):
+            raise ValueError(
+                f"`transform_row` gives one plain value for each column, so `output` cannot be"
+                f" {self._applier.output!r}; use `transform`"
+            )
+        appliers = self._applier.appliers
+        return [
+            (name, PythonFinders(search, appliers[name], search.model.check))
+            for name, search in self._searches.items()
+        ]
+
+    @cached
+    def _segments(self) -> "_SegmentFinder":
+        assert self._model.segments is not None
+        check_can_prepare()
+        return _SegmentFinder(self._model.segments)
+
+    def _group(self, key: list[Any]) -> int | None:
+        try:
+            # The two passes through the hour in which clocks go back compare as equal.
+            if not (self._has_zones and any(getattr(value, "fold", 0) for value in key)):
+                return self._known_group(*key)
+        except TypeError:  # If that is for a key that cannot be hashed, the search says more.
+            pass
+        return self._find_group(*key)
+
+    def _find_group(self, *key: Any) -> int | None:
+        return self._segments.find(key)
+
+    def _step(self, name: str, dtype: pl.DataType) -> Step:
+        search, applier = self._searches[name], self._applier.appliers[name]
+        table = applier.table(dtype).alias(self._applier.names[name][0])
+        size, groups, missing = len(table), search.model.layout.groups, search.nan_rows.tolist()
+        table = table.append(nulls(table.dtype))  # The last row is for a segment with no bins.
+        find = lru_cache(1)(lambda: stored_finder(search, dtype, range(size)))
+        is_temporal, is_decimal = dtype.is_temporal(), dtype.is_decimal()
+
+        def step(column: pl.Series, group: int) -> pl.Series:
+            if column.has_nulls():
+                return table.slice(missing[group] if group < groups else size, 1)
+            if is_temporal or is_decimal:  # A cast is quicker, but would drop a Decimal's places.
+                column = column.cast(pl.Int64) if is_temporal else column.to_physical()
+            row = find()(column.item(), min(group, groups - 1))
+            return table.slice(row if group < groups else size, 1)
+
+        return step
+
+
+class _SegmentFinder:
+    """Reads each key as a column of categories. Their bins together name the segment."""
+
+    def __init__(self, segments: Segments) -> None:
+        self._segments, self._names = segments, segments.keys.columns
+        self._keys: list[tuple[PythonFinders, int | None]] = []
+        """Each key's finders; and for numbers the bin of NaN, which is another key than null."""
+        bins = []
+        for key in segments.keys:
+            search, own = ColumnSearch.of_key(key)
+            model = search.model
+            finders = PythonFinders(
+                ColumnSearch.of_bins(key.name, model), ColumnApplier(model), segments.check
+            )
+            has_nan = kind_of(key.dtype) == "numbers"
+            self._keys.append((finders, int(search.nan_rows[0]) if has_nan else None))
+            bins.append(own.tolist())
+        self._groups = {each: group for group, each in enumerate(zip(*bins, strict=True))}
+
+    def prepare(self) -> None:
+        for finders, _ in self._keys:
+            finders.prepare()
+
+    def find(self, key: tuple[Any, ...]) -> int | None:
+        """The key's group, or None for a segment that has no bins."""
+        bins = []
+        for (finders, of_nan), value in zip(self._keys, key, strict=True):
+            is_nan = isinstance(value, float | np.floating) and value != value
+            bins.append(of_nan if is_nan and of_nan is not None else finders[type(value)](value, 0))
+        group, unseen = self._groups.get(tuple(bins)), self._segments.unseen
+        if group is None and unseen == "error":
+            raise unseen_segment(dict(zip(self._names, key, strict=True)))
+        return len(self._groups) if group is None and unseen == "overall" else group
+
+
+def stored_finder(
+    search: ColumnSearch, dtype: pl.DataType, results: Sequence[Any], per_unit: int = 0
+) -> Find:
+    """For the text, floats or units that a column of `dtype` stores. `results` are by row.
+
+    A temporal type's units can be replaced by others, of `per_unit` nanoseconds each.
+    """
+    search.model.check(search.name, dtype)
+    if is_text(dtype):
+        return _text_finder(search, results)
+    scale = None
+    if dtype.is_temporal():
+        per_unit = per_unit or int(units_per_one(NANOSECONDS) / units_per_one(dtype))
+        steps = search.steps(NANOSECONDS, pl.Int128())
+        found = [([edge // per_unit for edge in edges], rows) for edges, rows in steps.by_group()]
+    elif stores_units(dtype) and (
+        isinstance(search.model.matcher, CategoryMap) or search.needs_units(dtype)
+    ):
+        found = list(search.steps(dtype, dtype if dtype.is_integer() else pl.Int128()).by_group())
+    else:
+        found = list(search.float_steps(dtype).by_group())
+        scale = int(units_per_one(dtype)) if stores_units(dtype) else None
+    edges = [own for own, _ in found]
+    outputs = [[results[row] for row in rows] for _, rows in found]
+    missing = [results[row] for row in search.nan_rows.tolist()]
+
+    def find(value: Any, group: int) -> Any:
+        return (
+            outputs[group][bisect_left(edges[group], value)] if value == value else missing[group]
+        )
+
+    def find_as_float(units: int, group: int) -> Any:
+        return outputs[group][bisect_left(edges[group], units / (scale or 1))]
+
+    return find if scale is None else find_as_float
+
+
+def _text_finder(search: ColumnSearch, results: Sequence[Any]) -> Find:
+    texts, known, others = search.texts.to_list(), [], []
+    for codes, rows in search.steps(pl.String(), pl.Int64()).by_group():
+        pairs = zip(codes, rows, strict=False)
+        known.append({texts[code // 2]: results[row] for code, row in pairs if code % 2})
+        others.append(results[rows[-1]])
+    return lambda text, group: known[group].get(text, others[group])
+
+
+def check_can_prepare() -> None:
+    check_polars_runs(
+        "the first `transform_row` of this Binner and output",
+        "make that call before the fork, or run nothing in Polars until after it",
+    )

@@ -1,0 +1,231 @@
+"""A function of one ordered value, for many groups, in the form that a search can look up."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_lgbin._bins.categories import CategoryMap
+from polars_lgbin._bins.model import ColumnModel
+from polars_lgbin._bins.ranges import Intervals
+from polars_lgbin._core.arrays import Floats, Ints, cached, group_ids_of, offsets_of, ranks_of
+from polars_lgbin._core.dtypes import cast_or_null, is_text
+from polars_lgbin._core.floats import (
+    NARROW_FLOATS,
+    blurs_units,
+    narrowed,
+    stores_units,
+    to_floats,
+    unit_range,
+    units_per_one,
+)
+from polars_lgbin._core.inputs import Typed
+from polars_lgbin._core.lookup import Lookup
+from polars_lgbin._core.series import nan_to_null
+
+NANOSECONDS = pl.Datetime("ns")
+"""A bound means one instant in every unit, so the steps of the finest serve all temporal types."""
+UNSEEN_SEGMENT = "a segment was not seen at fit"
+
+
+class Spans(NamedTuple):
+    """Stretches of values that each give one result. They hold both ends, and may be empty."""
+
+    groups: NDArray[Any]
+    first: NDArray[Any]
+    last: NDArray[Any]
+    results: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """A value gets the result of its group's first step whose edge it does not exceed."""
+
+    edges: NDArray[Any]
+    """Those of all groups, ascending, as floats or Python's integers. All end at the last."""
+    keys: Ints
+    """For each step, `group * len(edges)` plus the position of its edge. They ascend."""
+    results: Ints
+
+    @classmethod
+    def of(cls, spans: Spans, lowest: float, highest: float) -> Self:
+        """`spans` cover `lowest` to `highest` in each group. In an overlap, the later wins."""
+        first, last = np.maximum(spans.first, lowest), np.minimum(spans.last, highest)
+        held = first <= last
+        groups, first, last = spans.groups[held].astype(np.int64), first[held], last[held]
+        inner = first > lowest
+        edges, ranks = np.unique(np.append(last, just_below(first[inner])), return_inverse=True)
+        ends = np.append(groups, groups[inner]) * len(edges) + ranks
+        keys = np.unique(ends)
+        starts = groups * len(edges)
+        starts[inner] = ends[len(last) :] + 1
+        starts = keys.searchsorted(starts)
+        sizes = keys.searchsorted(ends[: len(last)]) + 1 - starts
+        winners = np.zeros(len(keys), np.int64)
+        covered = starts.repeat(sizes) + ranks_of(offsets_of(sizes))
+        np.maximum.at(winners, covered, np.arange(len(sizes)).repeat(sizes))
+        return cls(edges, keys, spans.results[held][winners])
+
+    def through(self, table: Ints) -> Self:
+        """Look each result up in `table`, and join the neighbours that then agree."""
+        results, (groups, ranks) = table[self.results], np.divmod(self.keys, len(self.edges))
+        kept = (ranks == len(self.edges) - 1) | (results != np.roll(results, -1))
+        used, ranks = np.unique(ranks[kept], return_inverse=True)
+        return type(self)(self.edges[used], groups[kept] * len(used) + ranks, results[kept])
+
+    def equals(self, other: Self) -> bool:
+        fields = ("keys", "results", "edges")
+        return all(np.array_equal(getattr(self, name), getattr(other, name)) for name in fields)
+
+    def by_group(self) -> Iterator[tuple[list[Any], list[int]]]:
+        """Each group's edges, but for the last, and its results."""
+        ranks = self.keys % len(self.edges)
+        edges, results = self.edges[ranks].tolist(), self.results.tolist()
+        for start, stop in pairwise([0, *np.flatnonzero(ranks == len(self.edges) - 1) + 1]):
+            yield edges[start : stop - 1], results[start:stop]
+
+
+def just_below(values: NDArray[Any]) -> NDArray[Any]:
+    with np.errstate(over="ignore"):
+        return values - 1 if values.dtype == object else np.nextafter(values, -np.inf)
+
+
+def just_above(values: NDArray[Any]) -> NDArray[Any]:
+    return -just_below(-values)
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnSearch:
+    name: str
+    model: ColumnModel
+    nan_rows: Ints
+    """For each group, the row of NaN. That of null is in the layout."""
+    _found: dict[tuple[pl.DataType, pl.DataType], Steps] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of_bins(cls, name: str, model: ColumnModel) -> Self:
+        return cls(name, model, model.layout.missing_rows)
+
+    @classmethod
+    def of_key(cls, key: pl.Series) -> tuple[Self, Ints]:
+        """A key as a column of categories, in which NaN is not null. Also each segment's row."""
+        values = nan_to_null(key).drop_nulls().unique(maintain_order=True)
+        model = ColumnModel.of(key.dtype, CategoryMap(values, np.array([0, len(values)])), "bin")
+        nan_rows = model.layout.row_offsets[1:]
+        rows = model.layout.cell_rows[Lookup(values).positions(key)]
+        is_nan = nan_to_null(key).is_null() & key.is_not_null()
+        return cls(key.name, model, nan_rows), np.where(is_nan.to_numpy(), nan_rows, rows)
+
+    def needs_units(self, dtype: pl.DataType) -> bool:
+        """Whether the Float64 values of a column are too coarse to find its bins."""
+        matcher = self.model.matcher
+        if not stores_units(dtype) or dtype.is_temporal():
+            return dtype.is_temporal()
+        if isinstance(matcher, Intervals):
+            return matcher.bounds.needs_units(dtype) or matcher.specials.needs_units(dtype)
+        return bool(blurs_units(to_floats(matcher.values), dtype).any())
+
+    @cached
+    def texts(self) -> pl.Series:
+        """Text `i` counts as `2 * i + 1` in the steps, so that no two are neighbours."""
+        assert isinstance(self.model.matcher, CategoryMap)
+        return self.model.matcher.values.cast(pl.String).unique(maintain_order=True)
+
+    def steps(self, dtype: pl.DataType, held_as: pl.DataType) -> Steps:
+        """For the floats or units of `dtype`, in the type `held_as`."""
+        if (dtype, held_as) not in self._found:
+            lowest, highest = (-np.inf, np.inf) if held_as.is_float() else unit_range(held_as)
+            matcher = self.model.matcher
+            if isinstance(matcher, Intervals):
+                parts = [self._ranges(matcher, dtype), self._specials(matcher, dtype)]
+            else:
+                parts = [self._others(dtype), self._categories(matcher, dtype)]
+            spans = Spans(*map(np.concatenate, zip(*parts, strict=True)))
+            self._found[dtype, held_as] = Steps.of(spans, lowest, highest)
+        return self._found[dtype, held_as]
+
+    def float_steps(self, dtype: pl.DataType) -> Steps:
+        """For the Float64 values of a column of type `dtype`."""
+        return self.steps(dtype if dtype.is_float() else pl.Float64(), pl.Float64())
+
+    def _entries(self, first: NDArray[Any], last: NDArray[Any]) -> Spans:
+        layout = self.model.layout
+        return Spans(group_ids_of(layout.offsets), first, last, layout.cell_rows[: len(last)])
+
+    def _extras(self, first: NDArray[Any], last: NDArray[Any]) -> Spans:
+        """The first few extras of every group."""
+        layout = self.model.layout
+        rows = layout.row_offsets[:-1, None] + layout.extra_bins[:, : len(last)]
+        groups = np.arange(layout.groups).repeat(len(last))
+        return Spans(groups, np.tile(first, len(rows)), np.tile(last, len(rows)), rows.ravel())
+
+    def _ranges(self, intervals: Intervals, dtype: pl.DataType) -> Spans:
+        last: NDArray[Any]
+        if dtype.is_float():
+            last = intervals.thresholds(dtype)
+        else:
+            last = intervals.limits(np.arange(len(intervals.bounds)), dtype)
+        first = just_above(np.roll(last, 1))
+        first[self.model.layout.offsets[:-1]] = -np.inf
+        # A value goes to the first range that holds it, so that one is listed last.
+        return Spans(*(each[::-1] for each in self._entries(first, last)))
+
+    def _specials(self, intervals: Intervals, dtype: pl.DataType) -> Spans:
+        specials = intervals.specials
+        if dtype.is_float():
+            values = narrowed(specials.values, dtype)
+            return self._extras(values, values)
+        return self._extras(*specials.spans(np.arange(len(specials)), dtype))
+
+    def _others(self, dtype: pl.DataType) -> Spans:
+        everything = np.array([np.inf], float if dtype.is_float() else object)
+        return self._extras(-everything, everything)
+
+    def _categories(self, categories: CategoryMap, dtype: pl.DataType) -> Spans:
+        values = categories.values
+        if is_text(dtype) or not len(values):
+            codes = 2 * Lookup(self.texts).positions(values).astype(np.int64) + 1
+            codes = codes.astype(float if dtype.is_float() else object)
+            return self._entries(codes, codes)
+        if dtype.is_temporal():
+            ratio = units_per_one(dtype) / units_per_one(values.dtype)
+            scaled = _units(values) * ratio.numerator
+            return self._entries(-(-scaled // ratio.denominator), scaled // ratio.denominator)
+        cast = cast_or_null(values, dtype)
+        held = np.arange(len(values))[::-1]  # Of floats that narrow to one, the first wins.
+        if not (dtype.is_float() and values.dtype.is_float()):
+            lookup = Lookup(values.unique())
+            held = np.flatnonzero(lookup.positions(cast) == lookup.positions(values))
+        first = last = to_floats(cast) if dtype.is_float() else _units(cast)
+        if dtype.is_float() and type(values.dtype) in NARROW_FLOATS:
+            narrow = NARROW_FLOATS[type(values.dtype)]
+            first, last = -_last_that_rounds_to(-first, narrow), _last_that_rounds_to(last, narrow)
+        return Spans(*(each[held] for each in self._entries(first, last)))
+
+
+def compared_type(model: ColumnModel) -> pl.DataType:
+    """The type that an export assumes. A column with no values at fit takes that of its edits."""
+    matcher = model.matcher
+    if isinstance(matcher, CategoryMap):
+        return matcher.values.dtype
+    if model.dtype != pl.Null:
+        return model.dtype
+    return Typed(matcher.bounds.values, matcher.bounds.exact).dtype
+
+
+def _units(values: pl.Series) -> NDArray[Any]:
+    return np.array(values.to_physical().fill_null(0).to_list(), object)
+
+
+def _last_that_rounds_to(values: Floats, narrow: type[np.floating[Any]]) -> Floats:
+    """Floats of two widths meet at the narrower one."""
+    beyond = 2.0 ** np.finfo(narrow).maxexp  # Rounding treats an infinity as this number.
+    with np.errstate(over="ignore"):
+        above = np.nextafter(values.astype(narrow), narrow(np.inf)).astype(np.float64)
+        halfway = (values.clip(-beyond, beyond) + above.clip(-beyond, beyond)) / 2
+        last = np.where(halfway.astype(narrow) == values, halfway, just_below(halfway))
+    return np.where(values == np.inf, values, last)

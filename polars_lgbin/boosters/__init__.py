@@ -1,1 +1,0 @@
-"""A trained LightGBM model to the bins that it can tell apart."""

@@ -1,1 +1,0 @@
-"""Polars columns to arrays, and back."""

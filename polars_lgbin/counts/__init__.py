@@ -1,1 +1,0 @@
-"""Rows to counts of their distinct values, on arrays."""

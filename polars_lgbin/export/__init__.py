@@ -1,1 +1,0 @@
-"""Fitted bins in other forms: JSON, SQL, built-in Polars, and LightGBM's forced bins."""

@@ -1,1 +1,0 @@
-"""The typed functions behind `Expr.lgbin`."""

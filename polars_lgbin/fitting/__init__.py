@@ -1,1 +1,0 @@
-"""Columns to fitted bins: which counting feeds which rule."""

@@ -1,1 +1,0 @@
-"""A model and rows to each bin's totals, and those to fewer bins."""

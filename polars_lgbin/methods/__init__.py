@@ -1,1 +1,0 @@
-"""The methods of a `Binner`, by their job."""

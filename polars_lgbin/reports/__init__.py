@@ -1,1 +1,0 @@
-"""Tables, drift and charts of fitted bins."""

@@ -1,1 +1,0 @@
-"""The binning rules, on arrays. Nothing here knows Polars."""

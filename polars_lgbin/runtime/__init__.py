@@ -1,1 +1,0 @@
-"""What every layer runs on: array types, the compiler and threads."""
