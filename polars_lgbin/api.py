@@ -105,18 +105,12 @@ def fit(
     ([5.0, inf], {'b': 1, 'a': 2})
     """
     plan = make_plan(
-        _schema_of(frame), columns, by, categorical, unseen, settings, max_bin=max_bin,
+        schema_of(frame), columns, by, categorical, unseen, settings, max_bin=max_bin,
         min_data_in_bin=min_data_in_bin, method=method, weights=weights, missing=missing,
         min_frequency=min_frequency, max_cat_to_onehot=max_cat_to_onehot,
         forced_bounds=forced_bounds, special_values=special_values, round_bounds=round_bounds,
     )  # fmt: skip
     return _fit_plan(frame, plan, progress)
-
-
-def _schema_of(frame: Rows) -> Mapping[str, pl.DataType]:
-    if isinstance(frame, pl.DataFrame):
-        return dict(zip(frame.columns, frame.dtypes, strict=True))
-    return schema_of(frame)
 
 
 def _fit_plan(frame: Rows, plan: Plan, progress: bool | None) -> Binner:
@@ -214,7 +208,7 @@ def bin_frame(
     # Rounding moves no fitted row, so an index shows it only on rows that a fit leaves out.
     is_unseen = in_one_step and weights is None and not settings
     plan = make_plan(
-        _schema_of(frame), columns, by, categorical, unseen, settings, max_bin=max_bin,
+        schema_of(frame), columns, by, categorical, unseen, settings, max_bin=max_bin,
         min_data_in_bin=min_data_in_bin, method=method, weights=weights, missing=missing,
         min_frequency=min_frequency, max_cat_to_onehot=max_cat_to_onehot,
         forced_bounds=forced_bounds, special_values=special_values,

@@ -81,8 +81,7 @@ class Binner:
             raise TypeError("get a Binner from `fit`, `Binner.load` or `Binner.from_bounds`")
         self._model = model
         self._appliers: dict[tuple[Any, ...], FrameApplier] = {}
-        self._row_appliers: dict[FrameApplier, RowApplier] = {}
-        self._row_functions: dict[str, Callable[[Mapping[str, Any]], dict[str, Any]]] = {}
+        self._row_appliers: dict[str, RowApplier] = {}
         _alive[id(self)] = self
         note_polars_threads(likely=True)  # A server that forks from C may skip Python's hooks.
 
@@ -209,7 +208,7 @@ class Binner:
                 f"{describe(column)} has bins for each segment of {self.by};"
                 " use `segment(key)[column]` for one, or `to_frame()` for all"
             )
-        return NumberBins(model) if isinstance(model.matcher, Intervals) else CategoryBins(model)
+        return NumberBins(model) if model.has_ranges else CategoryBins(model)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._model.columns)
@@ -300,9 +299,7 @@ class Binner:
         applier = self._applier(output, suffix, dtype)
         if isinstance(frame, pl.LazyFrame):
             return applier.lazily(frame)
-        if len(check_frame(frame)) == 1 and (rows := self._for_rows(applier)).suits_frames:
-            return rows.to_frame(frame)
-        return applier.eagerly(frame)
+        return applier.eagerly(check_frame(frame))
 
     def transform_row(
         self, row: Mapping[str, Any], output: FrameOutput = "index"
@@ -327,11 +324,10 @@ class Binner:
         {'id': 7, 'age': '(18, 65]'}
         """
         try:
-            apply = self._row_functions[output]
+            applier = self._row_appliers[output]
         except (KeyError, TypeError):
-            apply = self._for_rows(self._applier(output, None, pl.UInt32)).to_dict
-            self._row_functions[output] = apply
-        return apply(row)
+            applier = self._row_applier(output)
+        return applier.to_dict(row)
 
     def inverse_transform(self, binned: Frame) -> Frame:
         """Turn bin numbers into a value that lies in each bin, as the output `"value"` does.
@@ -458,19 +454,6 @@ class Binner:
         check_choice("dialect", dialect, SqlDialect)
         return case_exprs(self._applier(output, None, pl.UInt32), dialect_named(dialect))
 
-    def _applier(self, output: FrameOutput, suffix: str | None, dtype: IndexType) -> FrameApplier:
-        key = repr(output), repr(suffix), repr(dtype)
-        if key not in self._appliers:
-            self._appliers[key] = FrameApplier(self._model, output, suffix, dtype)
-        return self._appliers[key]
-
-    def _for_rows(self, applier: FrameApplier) -> "RowApplier":
-        if applier not in self._row_appliers:
-            from polars_lgbin._transform.one_row import RowApplier
-
-            self._row_appliers[applier] = RowApplier(applier)
-        return self._row_appliers[applier]
-
     def with_bounds(
         self,
         column: str,
@@ -545,12 +528,13 @@ class Binner:
         >>> binner.with_groups("city", [["A", "B"], ["C"]])["city"].labels
         ['(other)', 'A, B', 'C']
         """
-        if isinstance(self._model.column(column).matcher, Intervals):
+        if self._model.column(column).has_ranges:
             raise TypeError(
                 f"{describe(column)} is binned as numbers, so it has no categories to group;"
                 " use `with_merged`, or fit it as `categorical`"
             )
-        return self._edited(column, segment, lambda model: edits.with_groups(model, column, groups))
+        edit = partial(edits.with_groups, name=column, groups=groups)
+        return self._with_columns({column: self._edited_column(column, segment, edit)})
 
     def with_merged(self, column: str, bins: Iterable[int | None], *, segment: Any = ...) -> Self:
         """Join bins into one. The bins are then numbered from 0 again, with no gaps.
@@ -601,7 +585,8 @@ class Binner:
         >>> binner.transform(pl.DataFrame({"age": [40]}), "label").item()
         'adult'
         """
-        return self._edited(column, segment, lambda model: edits.with_labels(model, labels))
+        edit = partial(edits.with_labels, names=labels)
+        return self._with_columns({column: self._edited_column(column, segment, edit)})
 
     def with_values(
         self, name: str, values: Mapping[str, Iterable[float]], *, segment: Any = ...
@@ -638,34 +623,7 @@ class Binner:
                 edits.with_values, name=name, given=numbers, may_end_in_unseen=has_unseen_row
             )
             columns[column] = self._edited_column(column, segment, edit)
-        return type(self)(replace(self._model, columns=self._model.columns | columns))
-
-    def _rebinned(
-        self, column: str, segment: Any, edit: Callable[[ColumnModel], ColumnModel]
-    ) -> Self:
-        """Once a column is measured, no change of its bins changes its drift."""
-        old, new = self._model.column(column), self._edited_column(column, segment, edit)
-        if old.totals is not None and new is not old:
-            new = replace(new, monitor=old.with_monitor().monitor)
-        return type(self)(replace(self._model, columns=self._model.columns | {column: new}))
-
-    def _edited(
-        self, column: str, segment: Any, edit: Callable[[ColumnModel], ColumnModel]
-    ) -> Self:
-        model = self._edited_column(column, segment, edit)
-        return type(self)(replace(self._model, columns=self._model.columns | {column: model}))
-
-    def _edited_column(
-        self, column: str, segment: Any, edit: Callable[[ColumnModel], ColumnModel]
-    ) -> ColumnModel:
-        model, segments = self._model.column(column), self._model.segments
-        with errors_about(column):
-            if segment is ...:
-                return edit(model)
-            if segments is None:
-                raise ValueError("the Binner has no segments, so leave out `segment`")
-            key = tuple(segment) if isinstance(segment, tuple | list) else (segment,)
-            return edits.in_one_group(model, segments.group_of(key, or_overall=False), edit)
+        return self._with_columns(columns)
 
     def measure(
         self, frame: Rows, target: IntoColumn | None = None, *, weights: Weights = None
@@ -1119,19 +1077,55 @@ class Binner:
     def _repr_html_(self) -> str:
         return as_html(self._model)
 
+    def _applier(self, output: FrameOutput, suffix: str | None, dtype: IndexType) -> FrameApplier:
+        key = repr(output), repr(suffix), repr(dtype)
+        if key not in self._appliers:
+            self._appliers[key] = FrameApplier(self._model, output, suffix, dtype)
+        return self._appliers[key]
+
+    def _row_applier(self, output: FrameOutput) -> "RowApplier":
+        from polars_lgbin._transform.one_row import RowApplier
+
+        applier = RowApplier(self._applier(output, None, pl.UInt32))
+        return self._row_appliers.setdefault(output, applier)
+
+    def _rebinned(
+        self, column: str, segment: Any, edit: Callable[[ColumnModel], ColumnModel]
+    ) -> Self:
+        """Once a column is measured, no change of its bins changes its drift."""
+        old, new = self._model.column(column), self._edited_column(column, segment, edit)
+        if old.totals is not None and new is not old:
+            new = replace(new, monitor=old.with_monitor().monitor)
+        return self._with_columns({column: new})
+
+    def _with_columns(self, columns: dict[str, ColumnModel]) -> Self:
+        return type(self)(replace(self._model, columns=self._model.columns | columns))
+
+    def _edited_column(
+        self, column: str, segment: Any, edit: Callable[[ColumnModel], ColumnModel]
+    ) -> ColumnModel:
+        model, segments = self._model.column(column), self._model.segments
+        with errors_about(column):
+            if segment is ...:
+                return edit(model)
+            if segments is None:
+                raise ValueError("the Binner has no segments, so leave out `segment`")
+            key = tuple(segment) if isinstance(segment, tuple | list) else (segment,)
+            return edits.in_one_group(model, segments.group_of(key, or_overall=False), edit)
+
     def _compared(self) -> str:
         """A weighted fit equals one on repeated rows, so the name of the weights is left out."""
         return dump_model(self._model.without_weights())
 
     def _prepare_rows(self) -> None:
         """Make the tables of `transform_row`: for all outputs, or if large for those in use."""
-        outputs: set[Any] = set(self._row_functions)
+        outputs: set[Any] = set(self._row_appliers)
         if self._model.cell_count <= _MOST_CELLS_TO_PREPARE:
             named = (column.values for column in self._model.columns.values())
             outputs.update(get_args(BuiltInOutput), *named)
         for output in outputs - {"one_hot", "interval"}:
             with suppress(ValueError):  # The Binner cannot give this output.
-                self._for_rows(self._applier(output, None, pl.UInt32)).prepare()
+                self._row_applier(output).prepare()
 
 
 def _before_fork() -> None:

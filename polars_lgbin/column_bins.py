@@ -4,11 +4,9 @@ from typing import Any
 
 import polars as pl
 
-from polars_lgbin._bins.categories import CategoryMap
 from polars_lgbin._bins.edits import bins_to_categories, one_category_each
 from polars_lgbin._bins.model import ColumnModel
 from polars_lgbin._bins.outputs import bin_labels
-from polars_lgbin._bins.ranges import Intervals
 from polars_lgbin._core.inputs import typed_series
 from polars_lgbin.options import Missing
 
@@ -59,14 +57,14 @@ class NumberBins(_ColumnBins):
 
         Temporal columns count seconds. A typed integer or Decimal of over 12 digits stays one.
         """
-        listed = self._intervals.listed(self._model.layout)[0]
-        bounds = self._intervals.bounds.as_python()
+        listed = self._model.ranges.listed(self._model.layout)[0]
+        bounds = self._model.ranges.bounds.as_python()
         return bounds + listed[len(bounds) :].tolist()
 
     @property
     def special_values(self) -> tuple[Any, ...]:
         """The values that stay out of the ranges. Those typed as dates or times stay so."""
-        specials = self._intervals.specials
+        specials = self._model.ranges.specials
         if specials.exact is None or not specials.exact.dtype.is_temporal():
             return tuple(specials.as_python())
         typed = specials.exact.to_list()
@@ -79,12 +77,7 @@ class NumberBins(_ColumnBins):
     @property
     def left_closed(self) -> bool:
         """Whether a value that equals a bound is in the bin above it."""
-        return self._intervals.left_closed
-
-    @property
-    def _intervals(self) -> Intervals:
-        assert isinstance(self._model.matcher, Intervals)
-        return self._model.matcher
+        return self._model.ranges.left_closed
 
     def __repr__(self) -> str:
         return f"NumberBins(bounds={_shortened(self.bounds)})"
@@ -105,12 +98,16 @@ class CategoryBins(_ColumnBins):
     @property
     def categories(self) -> list[Any]:
         """The kept categories, in the order of their bins."""
-        return self._map.as_python()
+        return self._model.categories.as_python()
 
     @property
     def special_values(self) -> tuple[Any, ...]:
         """The categories that were kept however rare."""
-        return () if self._map.specials is None else tuple(self._map.specials)
+        return (
+            ()
+            if self._model.categories.specials is None
+            else tuple(self._model.categories.specials)
+        )
 
     @property
     def category_to_bin(self) -> dict[Any, int]:
@@ -135,7 +132,10 @@ class CategoryBins(_ColumnBins):
     @property
     def one_hot(self) -> bool:
         """Whether there are so few categories that a split tries each against the rest."""
-        return len(set(self._model.layout.entry_bins.tolist())) < self._map.max_cat_to_onehot
+        return (
+            len(set(self._model.layout.entry_bins.tolist()))
+            < self._model.categories.max_cat_to_onehot
+        )
 
     def one_vs_rest(self) -> list[tuple[Any, list[Any]]]:
         """List the splits of one category against the rest.
@@ -153,13 +153,8 @@ class CategoryBins(_ColumnBins):
         kept = list(self.bin_to_category.values())
         return [(category, kept[:at] + kept[at + 1 :]) for at, category in enumerate(kept)]
 
-    @property
-    def _map(self) -> CategoryMap:
-        assert isinstance(self._model.matcher, CategoryMap)
-        return self._model.matcher
-
     def __repr__(self) -> str:
-        return f"CategoryBins(categories={_shortened(self._map.values.to_list())})"
+        return f"CategoryBins(categories={_shortened(self._model.categories.values.to_list())})"
 
 
 def _shortened(items: list[Any]) -> str:

@@ -144,16 +144,45 @@ import sys, numpy as np, polars as pl, polars_lgbin as lgbin
 df = pl.DataFrame(np.random.default_rng(0).normal(size=(500_000, 4)))
 for call in range(20):
     df.lgbin.bin()
-    if call in (4, 19):
+    if call == 4:
         print("numba" in sys.modules)
 """
 
 
 def test_kernels_are_loaded_once_they_repay_it_and_compiled_much_later(tmp_path):
-    cache = {"NUMBA_CACHE_DIR": str(tmp_path)}
-    assert output_of(start(["-c", SCRIPT], tmp_path, **cache)) == ["False", "False"]
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
+    assert output_of(start(["-c", SCRIPT], tmp_path, **cache)) == ["False"]
     output_of(start(["-c", "import polars_lgbin; polars_lgbin.warm_up()"], tmp_path, **cache))
-    assert output_of(start(["-c", SCRIPT], tmp_path, **cache)) == ["False", "True"]
+    early, *log = output_of(start(["-c", SCRIPT], tmp_path, **cache))
+    assert early == "False"
+    assert "loaded" in log
+
+
+UNTIL_THE_SWITCH = """
+import sys, numpy as np, polars as pl, polars_lgbin as lgbin
+
+rng = np.random.default_rng(0)
+df = pl.DataFrame({"x": rng.normal(size=300_000), "n": rng.poisson(9, 300_000)})
+df = df.with_columns(c=(pl.col("n") % 7).cast(pl.String), y=pl.col("x") > rng.normal(size=300_000))
+results = set()
+for turn in range(40):
+    print("turn")
+    binner = df.lgbin.fit(["x", "n", "c"]).merge(df, "y")
+    frames = df.lgbin.bin(["x", "n"], by="c"), binner.transform(df, "woe")
+    results.add((binner.to_json(), *(frame.hash_rows().sum() for frame in frames)))
+print(len(results))
+"""
+
+
+def test_results_stay_the_same_while_a_process_switches_to_kernels(tmp_path):
+    """No knob is turned. Numba's log shows when each kernel is loaded."""
+    output_of(start(["-c", "import polars_lgbin; polars_lgbin.warm_up()"], tmp_path))
+    log = output_of(start(["-c", UNTIL_THE_SWITCH], tmp_path, NUMBA_DEBUG_CACHE="1"))
+    turns = " ".join(log).split("turn ")[1:]
+    assert "[cache]" not in turns[0]
+    for kernel in ("fit_groups", "probe_hashes", "find_edges", "join_groups"):
+        assert any(kernel in turn for turn in turns[1:-1]), kernel
+    assert log[-1] == "1"
 
 
 @pytest.mark.parametrize("method", ["greedy", WHOLE_LIGHTGBM])

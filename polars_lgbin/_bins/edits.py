@@ -50,8 +50,7 @@ def in_one_group(
 
 def with_bounds(model: ColumnModel, name: str, typed: Intervals) -> ColumnModel:
     """`typed` has one group. Joins and names are dropped, unless the bounds are the same."""
-    old = model.matcher
-    assert isinstance(old, Intervals)
+    old = model.ranges
     new = typed.take(np.zeros(model.layout.groups, np.int64))
     new = replace(new, ends_in_nan=new.ends_in_nan | old.ends_in_nan)
     if _same_bounds(old, new):
@@ -71,8 +70,7 @@ def with_bounds(model: ColumnModel, name: str, typed: Intervals) -> ColumnModel:
 
 def with_groups(model: ColumnModel, name: str, groups: Iterable[Iterable[Any]]) -> ColumnModel:
     """Special values that no group names keep a bin each, after the groups."""
-    old = model.matcher
-    assert isinstance(old, CategoryMap)
+    old = model.categories
     problem = "`groups` must be a list of lists of categories"
     lists = [as_list(group, problem) for group in as_ordered(groups, problem)]
     if not all(lists):
@@ -118,7 +116,7 @@ def with_merged(model: ColumnModel, bins: Iterable[int | None]) -> ColumnModel:
         model = _with_missing_apart(model)
         layout = model.layout
 
-    if isinstance(model.matcher, Intervals):
+    if model.has_ranges:
         named = np.isin(layout.entry_bins, joined)
         begins = named & (~np.roll(named, 1) | (ranks_of(layout.offsets) == 0))
         if (reduce_groups(np.add, begins.astype(np.int64), layout.offsets) > 1).any():
@@ -210,7 +208,7 @@ def _same_values(old: pl.Series | None, new: pl.Series) -> bool:
 def _with_missing_apart(model: ColumnModel) -> ColumnModel:
     """Missing rows that share a bin get one after the last, and drop out of that bin's name."""
     layout, separator = model.layout, model.matcher.separator
-    shares = np.bincount(layout.cell_rows)[layout.missing_rows] > 1
+    shares = np.bincount(layout.grouped_cell_rows)[layout.missing_rows] > 1
     extra_bins = layout.extra_bins.copy()
     extra_bins[shares, -1] = layout.row_counts[shares]
     names = model.names
@@ -245,9 +243,8 @@ def join_bins(model: ColumnModel, numbers: Ints, null_missing: Flags | None = No
     used = np.zeros(starts[-1], np.bool_)
     used[places] = True
     destinations = used.cumsum()[places] - 1
-    bins = (destinations - offsets_after(used, starts)[:-1].repeat(old.row_counts))[old.cell_rows]
-    entry_bins, extra_bins = np.split(bins, old.offsets[-1:])
-
+    bins = destinations - offsets_after(used, starts)[:-1].repeat(old.row_counts)
+    entry_bins, extra_bins = bins[old.entry_rows], bins[old.extra_rows]
     if isinstance(matcher, Intervals):
         kept = entry_bins != np.roll(entry_bins, -1)
         kept[old.offsets[1:] - 1] = True
@@ -257,7 +254,7 @@ def join_bins(model: ColumnModel, numbers: Ints, null_missing: Flags | None = No
         order = np.lexsort((entry_bins, group_ids_of(old.offsets)))
         matcher = replace(matcher, values=matcher.values.gather(order))
         offsets, entry_bins, entries = old.offsets, entry_bins[order], order.argsort()
-    layout = Layout.of(offsets, entry_bins, extra_bins.reshape(old.groups, -1), null_missing)
+    layout = Layout.of(offsets, entry_bins, extra_bins, null_missing)
     names = None if model.names is None else _joined_names(model, destinations)
     joined = replace(model, matcher=matcher, layout=layout, names=names)
     return carried_over(model, joined, entries[: old.offsets[-1]])
@@ -389,9 +386,10 @@ def _structs(categories: list[Any], bins: list[Any]) -> pl.Series:
 
 
 def bins_to_categories(model: ColumnModel) -> dict[int, list[Any]]:
-    assert isinstance(model.matcher, CategoryMap)
     found: dict[int, list[Any]] = {}
-    for bin, value in zip(model.layout.entry_bins.tolist(), model.matcher.as_python(), strict=True):
+    for bin, value in zip(
+        model.layout.entry_bins.tolist(), model.categories.as_python(), strict=True
+    ):
         found.setdefault(bin, []).append(value)
     return found
 

@@ -104,11 +104,12 @@ class Layout:
         return null
 
     @property
-    def cell_rows(self) -> Ints:
-        """The row of each cell: all entries, and then the extras of one group after another."""
-        starts = self.row_offsets[:-1]
-        entries = starts.repeat(sizes_of(self.offsets)) + self.entry_bins
-        return np.concatenate([entries, (starts[:, None] + self.extra_bins).ravel()])
+    def entry_rows(self) -> Ints:
+        return self.row_offsets[:-1].repeat(sizes_of(self.offsets)) + self.entry_bins
+
+    @property
+    def extra_rows(self) -> Ints:
+        return self.row_offsets[:-1, None] + self.extra_bins
 
     @cached
     def cell_offsets(self) -> Ints:
@@ -130,25 +131,15 @@ class Layout:
     def grouped_cell_rows(self) -> Ints:
         """As `cell_rows`, in the order of `cell_offsets`."""
         rows = np.empty(self.cell_offsets[-1], np.int64)
-        rows[self.is_entry], rows[~self.is_entry] = np.split(self.cell_rows, self.offsets[-1:])
+        rows[self.is_entry], rows[~self.is_entry] = self.entry_rows, self.extra_rows.ravel()
         return rows
-
-    @cached
-    def has_own_rows(self) -> bool:
-        """Whether each cell is a bin by itself, with the cells and the rows in one order."""
-        apart = self.apart().extra_bins
-        return self.reordered is None and np.array_equal(self.extra_bins, apart)
 
     def by_row(self, of_cells: Floats) -> Floats:
         """Add up along the last axis, which is as in `cell_offsets`."""
-        if self.has_own_rows:
-            return of_cells
         return sum_by(of_cells, self.grouped_cell_rows, self.row_offsets[-1])
 
     def rows_with(self, cells: Flags) -> Flags:
         """For each row, whether it holds any of the cells that are marked, as in `cell_offsets`."""
-        if self.has_own_rows:
-            return cells.copy()
         flags = np.zeros(self.row_offsets[-1], np.bool_)
         flags[self.grouped_cell_rows[cells]] = True
         return flags
@@ -167,7 +158,7 @@ class Layout:
         """The cells of some distinct rows, and their offsets. Extra `i` is `offsets[-1] + i`."""
         places = np.full(self.row_offsets[-1], -1)
         places[rows] = np.arange(len(rows))
-        places = places[self.cell_rows]
+        places = places[np.append(self.entry_rows, self.extra_rows)]
         cells = np.flatnonzero(places >= 0)
         cells = cells[places[cells].argsort(kind="stable")]
         offsets = offsets_of(np.bincount(places[cells], minlength=len(rows)))

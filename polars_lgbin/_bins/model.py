@@ -99,11 +99,25 @@ class ColumnModel:
             values={name: table for name, table in values.items() if not np.isnan(table).all()},
         )
 
+    @property
+    def has_ranges(self) -> bool:
+        return isinstance(self.matcher, Intervals)
+
+    @property
+    def ranges(self) -> Intervals:
+        assert isinstance(self.matcher, Intervals)
+        return self.matcher
+
+    @property
+    def categories(self) -> CategoryMap:
+        assert isinstance(self.matcher, CategoryMap)
+        return self.matcher
+
     def with_monitor(self) -> Self:
         """Keep the ranges for drift, before they change. Totals list all categories anyway."""
-        if self.monitor is not None or not isinstance(self.matcher, Intervals):
+        if self.monitor is not None or not self.has_ranges:
             return self
-        matcher = replace(self.matcher, bounds=replace(self.matcher.bounds, forced=None))
+        matcher = replace(self.ranges, bounds=replace(self.ranges.bounds, forced=None))
         totals = self.totals and self.totals.without_target()
         plain = ColumnModel(self.dtype, matcher, self.layout, self.missing, self.fitted, self.names)
         return replace(self, monitor=replace(plain, weights=self.weights, totals=totals))
@@ -151,35 +165,32 @@ class ColumnModel:
     @property
     def rare_rows(self) -> Ints:
         """For categories, each group's row of the rare and unseen ones."""
-        return self.layout.row_offsets[:-1] + self.layout.extra_bins[:, 0]
+        return self.layout.extra_rows[:, 0]
 
     @property
     def is_enum(self) -> bool:
-        return isinstance(self.matcher, CategoryMap) and self.matcher.values.dtype == pl.Enum
+        return not self.has_ranges and self.categories.values.dtype == pl.Enum
 
     def places(self) -> Floats:
         """For each row of the layout, where its first entry stands in their order, or inf.
 
         An Enum's order is the declared one.
         """
-        layout, matcher = self.layout, self.matcher
+        layout = self.layout
         order = np.arange(float(layout.offsets[-1]))
-        if isinstance(matcher, CategoryMap) and self.is_enum:
-            order = to_floats(matcher.values.to_physical())
+        if self.is_enum:
+            order = to_floats(self.categories.values.to_physical())
         places = np.full(layout.row_offsets[-1], np.inf)
-        np.minimum.at(places, layout.cell_rows[: len(order)], order)
+        np.minimum.at(places, layout.entry_rows, order)
         return places
 
     def in_order(self) -> Flags:
         """For each group, whether its bins are ranges, or stretches of an Enum's own order."""
-        layout, matcher = self.layout, self.matcher
-        if not isinstance(matcher, CategoryMap) or not self.is_enum:
-            return np.full(layout.groups, not isinstance(matcher, CategoryMap))
-        codes, rows = (
-            matcher.values.to_physical().to_numpy(),
-            layout.cell_rows[: layout.offsets[-1]],
-        )
-        rows = rows[np.lexsort((codes, group_ids_of(layout.offsets)))]
+        layout = self.layout
+        if not self.is_enum:
+            return np.full(layout.groups, self.has_ranges)
+        codes = self.categories.values.to_physical().to_numpy()
+        rows = layout.entry_rows[np.lexsort((codes, group_ids_of(layout.offsets)))]
         stretches = np.bincount(
             rows[np.diff(rows, prepend=-1) != 0], minlength=layout.row_offsets[-1]
         )

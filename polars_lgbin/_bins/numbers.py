@@ -176,8 +176,6 @@ class SpecialMatcher:
 
     def find(self, column: pl.Series, start: int, values: Floats) -> tuple[Ints, Ints]:
         """The special ones among `values`, the rows of `column` from `start`; and their ranks."""
-        if len(self._values) == 1 and self._spans is None:
-            return np.flatnonzero(values == self._values[0]), np.zeros(1, np.int64)
         at = np.flatnonzero(np.isin(values, self._values))
         ascending, values = self._values[self._order], values[at]
         places = ascending.searchsorted(values, side="right") - 1

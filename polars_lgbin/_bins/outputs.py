@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 import polars as pl
 
-from polars_lgbin._bins.categories import CategoryMap
 from polars_lgbin._bins.model import ColumnModel
 from polars_lgbin._bins.ranges import Intervals
 from polars_lgbin._bins.text import make_distinct
@@ -222,7 +221,7 @@ def check_numbering(model: ColumnModel) -> None:
 def side_rows(model: ColumnModel) -> Flags:
     """For each row of the layout, whether it holds no range, and no ordinary category with rows."""
     cells = model.ordinary_cells & model.layout.is_entry
-    if isinstance(model.matcher, CategoryMap):
+    if not model.has_ranges:
         cells &= model.measured.sums[1, 0] > 0
     return ~model.layout.rows_with(cells)
 

@@ -5,7 +5,13 @@ import polars as pl
 
 from polars_lgbin._bins.numbers import Points
 from polars_lgbin._core.arrays import BigInts, Flags, Floats, Indices, Ints
-from polars_lgbin._core.floats import blurs_units, stores_units, unit_range, units_per_one
+from polars_lgbin._core.floats import (
+    blurs_units,
+    from_stored,
+    stores_units,
+    unit_range,
+    units_per_one,
+)
 from polars_lgbin._core.series import null_unless
 
 # Polars panics on dates that lie much over 260,000 years away, although its types hold them.
@@ -48,7 +54,7 @@ def point_values(
     units, shown = _units(points, at, dtype, left_closed)
     lowest, highest = unit_range(dtype)
     shown &= (units >= lowest) & (units <= highest)
-    return null_unless(_as_column(np.where(shown, units, 0), dtype), pl.Series(shown))
+    return null_unless(from_stored(np.where(shown, units, 0), dtype), pl.Series(shown))
 
 
 def value_text(values: pl.Series) -> pl.Series:
@@ -105,16 +111,12 @@ def _decimal_text(units: int, scale: int) -> str:
     return f"{'-' * (units < 0)}{whole}.{fraction:0{scale}}".rstrip("0").rstrip(".")
 
 
-def _as_column(units: BigInts, dtype: pl.DataType) -> pl.Series:
-    return pl.Series(units.astype(np.int32 if dtype == pl.Date else np.int64)).cast(dtype)
-
-
 def _moment_text(units: BigInts, dtype: pl.DataType) -> pl.Series:
     """Temporal values in any year. Null where no temporal type could hold them."""
     lowest, highest = unit_range(dtype)
     held = (units >= lowest) & (units <= highest)
     if isinstance(dtype, pl.Time | pl.Duration):
-        moments = null_unless(_as_column(np.where(held, units, 0), dtype), pl.Series(held))
+        moments = null_unless(from_stored(np.where(held, units, 0), dtype), pl.Series(held))
         text = value_text(moments)
         if held.all() or getattr(dtype, "time_unit", "ms") == "ms":
             return text

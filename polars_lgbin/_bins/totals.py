@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, Self, TypeAlias, cast
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -30,7 +30,6 @@ TargetKind: TypeAlias = Literal["none", "binary", "number"]
 
 DIGEST_BITS = 32
 _MOST_CATEGORIES = 10_000
-_FEW_TEXTS = 10_000
 _WITHIN_A_BUCKET = (1 << DIGEST_BITS - 8) - 1
 
 
@@ -126,14 +125,7 @@ def digests_of(categories: pl.Series, fitted: pl.DataType) -> Ints:
     Equal numbers of any type get one digest. Floats are taken at the width that was fitted.
     """
     if is_text(categories.dtype):
-        # Text is read one value at a time, and periods or segments repeat their categories.
-        categories = categories.cast(pl.String)
-        if len(categories) > _FEW_TEXTS and 2 * cast(int, categories.approx_n_unique()) < len(
-            categories
-        ):
-            distinct = categories.unique()
-            return digests_of(distinct, fitted)[Lookup(distinct).positions(categories)]
-        texts = categories.cast(pl.Binary).to_list()
+        texts = categories.cast(pl.String).cast(pl.Binary).to_list()
         bits = np.fromiter(map(zlib.crc32, texts), np.uint64, len(texts))
     else:
         floats = narrowed(to_floats(categories), fitted) + 0.0
@@ -262,6 +254,10 @@ class Histogram(NamedTuple):
         wholes = Wholes(*np.concatenate([part.wholes for part in parts], axis=1))
         return cls(count, known, total, joined_offsets([part.offsets for part in parts]), wholes)
 
+    @classmethod
+    def without_target(cls, count: Floats, offsets: Ints, wholes: Wholes) -> "Histogram":
+        return cls(count, count, np.zeros(len(count)), offsets, wholes)
+
     def sum(self, of_bins: Floats) -> Floats:
         return reduce_groups(np.add, of_bins, self.offsets)
 
@@ -284,8 +280,8 @@ class Histogram(NamedTuple):
     def evidence(self) -> tuple[Floats, Floats]:
         """Each bin's weight of evidence and information value."""
         wholes = self.wholes
-        return self.compare(
-            self.non_events, self.total, wholes.non_event_weight, wholes.event_weight
+        return divergence_by_group(
+            self.non_events, self.total, wholes.non_event_weight, wholes.event_weight, self.offsets
         )
 
     def scored_means(self, neutral: Flags) -> Floats:
@@ -304,17 +300,6 @@ class Histogram(NamedTuple):
         scale = self.spread(quotient(self.wholes.effective_known, self.sum(self.known)))
         known, total = np.nan_to_num([self.known * scale, self.total * scale])
         return self._replace(known=known, total=total)
-
-    def compare(
-        self, first: Floats, second: Floats, first_row: Floats, second_row: Floats
-    ) -> tuple[Floats, Floats]:
-        """The `divergence` of two counts: 0 in an empty bin, and NaN where a whole is empty."""
-        wholes = self.sum(first), self.sum(second)
-        with np.errstate(all="ignore"):
-            found = divergence(first, second, *map(self.spread, (*wholes, first_row, second_row)))
-        is_defined = self.spread((wholes[0] > 0) & (wholes[1] > 0))
-        ratio, part = np.where(is_defined, np.where(first + second > 0, found, 0.0), np.nan)
-        return ratio, np.abs(part)
 
 
 def quotient(top: Floats, bottom: Floats) -> Floats:
@@ -338,3 +323,17 @@ def divergence(
     )
     ratio = np.log(top / bottom)
     return ratio, (top - bottom) * ratio
+
+
+def divergence_by_group(
+    first: Floats, second: Floats, first_row: Floats, second_row: Floats, offsets: Ints
+) -> tuple[Floats, Floats]:
+    totals = [
+        reduce_groups(np.add, each, offsets).repeat(sizes_of(offsets)) for each in (first, second)
+    ]
+    row_weights = [each.repeat(sizes_of(offsets)) for each in (first_row, second_row)]
+    with np.errstate(all="ignore"):
+        found = divergence(first, second, *totals, *row_weights)
+    is_defined = (totals[0] > 0) & (totals[1] > 0)
+    ratio, part = np.where(is_defined, np.where(first + second > 0, found, 0.0), np.nan)
+    return ratio, np.abs(part)

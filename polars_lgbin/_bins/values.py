@@ -12,6 +12,8 @@ from polars_lgbin._bins.ranges import Intervals
 from polars_lgbin._core.arrays import BigInts, Flags, Floats, Ints
 from polars_lgbin._core.floats import (
     NARROW_FLOATS,
+    as_integer_type,
+    from_stored,
     last_units,
     narrowed,
     to_floats,
@@ -29,15 +31,14 @@ def representatives(model: ColumnModel, dtype: pl.DataType) -> pl.Series:
     Null where it has none that `dtype` can hold.
     """
     layout, matcher = model.layout, model.matcher
-    entries = layout.offsets[-1]
-    rows = layout.cell_rows[:entries]
+    rows = layout.entry_rows
     if isinstance(matcher, Intervals):
         dtype = pl.Float64() if dtype == pl.Null else dtype
         specials = _specials(matcher, dtype).gather(
             np.tile(np.arange(len(matcher.specials)), layout.groups)
         )
         values = pl.concat([_in_ranges(matcher, dtype), specials])
-        rows = np.append(rows, layout.cell_rows[entries:].reshape(layout.groups, -1)[:, :-1])
+        rows = np.append(rows, layout.extra_rows[:, :-1])
     else:
         values = matcher.values
     held = np.flatnonzero(values.is_not_null().to_numpy())
@@ -53,7 +54,7 @@ def _in_ranges(intervals: Intervals, dtype: pl.DataType) -> pl.Series:
         with np.errstate(over="ignore"):
             wanted = wanted.astype(first.dtype)
     else:
-        wanted = last_units(wanted + 0.5 / float(units_per_one(dtype)), _stored(dtype))
+        wanted = last_units(wanted + 0.5 / float(units_per_one(dtype)), as_integer_type(dtype))
         if dtype.is_temporal():
             wanted = _on_round_times(wanted, first, last, int(units_per_one(dtype)))
     wanted, is_held = np.minimum(np.maximum(wanted, first), last), first <= last
@@ -63,7 +64,7 @@ def _in_ranges(intervals: Intervals, dtype: pl.DataType) -> pl.Series:
         for direction, end in ((1, last), (-1, first)):
             at = np.flatnonzero(is_held)
             while len(at):
-                tried = _as_column(wanted[at], dtype)
+                tried = from_stored(wanted[at], dtype)
                 at = at[matcher.find(tried, 0, to_floats(tried))[0]]
                 stuck, at = at[wanted[at] == end[at]], at[wanted[at] != end[at]]
                 is_held[stuck] = direction > 0
@@ -81,7 +82,7 @@ def _held_by_ranges(intervals: Intervals, dtype: pl.DataType) -> tuple[NDArray[A
         last = np.where(last > thresholds, _next(last, -1), last)
         lowest, highest = -np.inf, np.inf
     else:
-        last = intervals.limits(np.arange(len(intervals.bounds)), _stored(dtype))
+        last = intervals.limits(np.arange(len(intervals.bounds)), as_integer_type(dtype))
         lowest, highest = _held_by_type(dtype)
     first = _next(np.roll(last, 1), 1)
     is_past_the_end = np.roll(last, 1) == np.inf
@@ -118,16 +119,12 @@ def _specials(intervals: Intervals, dtype: pl.DataType) -> pl.Series:
     specials = intervals.specials
     if dtype.is_float():
         values = narrowed(specials.values, dtype)
-        column = _as_column(values, dtype)
+        column = from_stored(values, dtype)
         return null_unless(column, pl.Series(to_floats(column) == values))
-    first, last = specials.spans(np.arange(len(specials)), _stored(dtype))
+    first, last = specials.spans(np.arange(len(specials)), as_integer_type(dtype))
     lowest, highest = _held_by_type(dtype)
     first, last = np.maximum(first, lowest), np.minimum(last, highest)
     return _only(last, first <= last, dtype)
-
-
-def _stored(dtype: pl.DataType) -> pl.DataType:
-    return pl.UInt8() if dtype == pl.Boolean else dtype
 
 
 def _held_by_type(dtype: pl.DataType) -> tuple[Any, Any]:
@@ -147,14 +144,4 @@ def _next(values: NDArray[Any], direction: int) -> NDArray[Any]:
 
 
 def _only(values: NDArray[Any], is_held: Flags, dtype: pl.DataType) -> pl.Series:
-    return null_unless(_as_column(np.where(is_held, values, 0), dtype), pl.Series(is_held))
-
-
-def _as_column(values: NDArray[Any], dtype: pl.DataType) -> pl.Series:
-    """From floats or units."""
-    if dtype.is_float():
-        return pl.Series(values.astype(np.float64) + 0.0).cast(dtype)
-    if isinstance(dtype, pl.Decimal):
-        return pl.Series([f"{unit}e-{dtype.scale}" for unit in values], dtype=pl.String).cast(dtype)
-    stored = pl.Series(dtype=_stored(dtype)).to_physical().dtype
-    return pl.Series(values.tolist(), dtype=stored).cast(dtype)
+    return null_unless(from_stored(np.where(is_held, values, 0), dtype), pl.Series(is_held))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from polars_lgbin._core.arrays import BigInts, Flags, Floats, FloatsOut, Ints, large_empty
 from polars_lgbin._core.kernels import Kernel, helper
@@ -237,3 +238,17 @@ def narrowed_bounds(values: Floats, dtype: pl.DataType) -> Floats:
         mirrored = values + (values - near)
         like_lightgbm = np.nextafter(values, -np.inf).view(np.int64) & _LOW_BITS == 0
     return np.where((narrowed(mirrored, dtype) == mirrored) | like_lightgbm, values, near)
+
+
+def as_integer_type(dtype: pl.DataType) -> pl.DataType:
+    return pl.UInt8() if dtype == pl.Boolean else dtype
+
+
+def from_stored(values: NDArray[Any], dtype: pl.DataType) -> pl.Series:
+    """From floats or units."""
+    if dtype.is_float():
+        return pl.Series(values.astype(np.float64) + 0.0).cast(dtype)
+    if isinstance(dtype, pl.Decimal):
+        return pl.Series([f"{unit}e-{dtype.scale}" for unit in values], dtype=pl.String).cast(dtype)
+    stored = pl.Series(dtype=as_integer_type(dtype)).to_physical().dtype
+    return pl.Series(values.tolist(), dtype=stored).cast(dtype)

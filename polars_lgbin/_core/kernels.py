@@ -5,12 +5,11 @@ import inspect
 import os
 import sys
 import threading
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -32,19 +31,24 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wra
 signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """`int` for kernels, where that would leave an unsigned number unsigned."""
 
+# What a kernel saves: on a row that NumPy or Polars would handle, and on a step of a Python loop.
+_SECONDS_A_ROW = 15e-9
+_SECONDS_A_STEP = 3e-7
+# What it costs: to start Numba, to load a cached kernel, and to compile a line of its source.
+_SECONDS_TO_START = 0.45
+_SECONDS_TO_LOAD = 0.02
+_SECONDS_TO_COMPILE_A_LINE = 0.02
+
 _lock = threading.Lock()
 _helpers: dict[Callable[..., Any], bool] = {}
 """Whether each is inlined."""
 _registered: set[Callable[..., Any]] = set()
 _kernels: list["Kernel[..., Any]"] = []
 
-_SECONDS_TO_IMPORT = 0.45
-_SECONDS_TO_LOAD = 0.02
 
 use_kernels: bool | None = False if os.environ.get("NUMBA_DISABLE_JIT", "0") != "0" else None
 """One answer for every call, in place of the accounts."""
 
-_saved: Counter[str] = Counter()
 
 if sys.platform != "win32":
     # A fork waits for a compile, as the child would inherit its locks but not its thread.
@@ -80,33 +84,42 @@ class Kernel(Generic[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         self._function = function
         self._compiled: Callable[P, R] | None = None
+        self._seconds_lost = 0.0
         _kernels.append(self)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return (self._compiled or self.load())(*args, **kwargs)
 
-    def chosen_for(self, work: float) -> bool:
-        """Offer the kernel some work, in the unit that `TERMS` has for it.
-
-        False means that it has not paid off yet, and that the caller takes the other route.
-        """
+    def chosen_for(self, rows: float = 0, steps: float = 0) -> bool:
         if use_kernels is not None:
             return use_kernels
         if self._compiled is not None:
             return True
-        return credit(self._function.__name__, work, lambda: self._is_cached)
+        self._seconds_lost += rows * _SECONDS_A_ROW + steps * _SECONDS_A_STEP
+        lost_by_all = sum(kernel._seconds_lost for kernel in _kernels)
+        if self._seconds_lost < _SECONDS_TO_LOAD or lost_by_all < _SECONDS_TO_START:
+            return False
+        return self._seconds_lost >= self._seconds_to_get
 
-    def or_interpreted(self, work: float) -> Callable[P, R]:
+    @cached
+    def _seconds_to_get(self) -> float:
+        def is_cached() -> bool:
+            with _lock:
+                return _CacheEntry.is_usable(self._function)
+
+        if run_to_the_end(is_cached):
+            return _SECONDS_TO_LOAD
+        codes = [each.__code__ for each in _helpers_of(self._function)]
+        lines = sum(len({line for _, _, line in code.co_lines()}) for code in codes)
+        return _SECONDS_TO_COMPILE_A_LINE * lines
+
+    def or_interpreted(self, steps: float) -> Callable[P, R]:
         """The kernel if it is `chosen_for` the work, or else its code in the interpreter."""
-        return self if self.chosen_for(work) else self._interpret
+        return self if self.chosen_for(steps=steps) else self._interpret
 
     def load(self) -> Callable[P, R]:
         # Numba does not recover from an interrupt while it imports or registers its parts.
         return self._compiled or run_to_the_end(self._load)
-
-    @cached
-    def _is_cached(self) -> bool:
-        return seems_cached(self._function)
 
     def _load(self) -> Callable[P, R]:
         with _lock:
@@ -156,12 +169,10 @@ def _compile(function: Callable[P, R]) -> Callable[P, R]:
 
     parameters = inspect.signature(function).parameters.values()
     signature = tuple(numba_type(each.annotation, function.__module__) for each in parameters)
-    sources = sorted({__file__, *map(inspect.getfile, _helpers_of(function))})
-    make: Any = partial(numba.njit, function, nogil=True, **_OPTIONS)
     try:
-        kernel = compile_through_cache(make(cache=True), signature, sources)
+        kernel = _CacheEntry(function).compile(signature)
     except Exception:  # The cache only saves time. A fault of the kernel's own is raised again.
-        kernel = make()
+        kernel = numba.njit(function, nogil=True, **_OPTIONS)
         kernel.compile(signature)
     kernel.disable_compile()
     return kernel
@@ -176,90 +187,42 @@ def _run_uncompiled(function: Callable[..., Any], *args: Any, **kwargs: Any) -> 
     return np.asarray(result).item()
 
 
-class _Terms(NamedTuple):
-    nanoseconds_saved: float
-    """For each unit of work, against the route without the kernel."""
-    seconds_to_compile: float
+class _CacheEntry:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        import numba
 
+        self._dispatcher: Any = numba.njit(function, nogil=True, cache=True, **_OPTIONS)
+        self._folder = Path(self._dispatcher.stats.cache_path)
+        self._sources = sorted({__file__, *map(inspect.getfile, _helpers_of(function))})
+        self._version = numba.__version__.encode()
+        # Numba's names are like `walk.find_cuts-52.py311.nbi`. Each Python has files of its own.
+        name = f"{Path(inspect.getfile(function)).stem}.{function.__qualname__}"
+        python = f"py{sys.version_info.major}{sys.version_info.minor}"
+        self._pattern = f"{name}-*.{python}*.nb[ic]"
+        self._record = self._folder / f"{name}.{python}.sha256"
 
-# A kernel that is not listed has no other route. It serves a listed one, or data too large to hold.
-TERMS = {
-    "fit_groups": _Terms(18, 12.0),  # A row. `CUT_IN_ROWS` counts the walk.
-    "link_rows": _Terms(18, 12.0),  # The same, with all that a long column needs.
-    "find_cuts": _Terms(5000, 8.0),  # A cut.
-    "find_edges": _Terms(8, 2.0),  # A row.
-    "find_in_groups": _Terms(50, 0.5),  # A row.
-    "round_cuts": _Terms(1500, 0.3),  # A cut.
-    "place_rows": _Terms(12, 0.3),  # A row.
-    "scatter_rows": _Terms(3, 0.2),  # A row.
-    "fill_seconds": _Terms(8, 0.2),  # A row.
-    "place_hashes": _Terms(300, 0.2),  # A known value.
-    "probe_hashes": _Terms(8, 0.2),  # A row.
-    "draw_in_order": _Terms(200, 0.2),  # A row.
-    "draw_at_random": _Terms(500, 0.2),  # A sampled row.
-    "scan_splits": _Terms(2000, 0.5),  # A category.
-    "add_to_cells": _Terms(4, 0.2),  # A row.
-    "join_groups": _Terms(35_000, 4.0),  # A bin.
-    "add_up_rows": _Terms(4, 0.3),  # A row.
-}
-CUT_IN_ROWS = TERMS["find_cuts"].nanoseconds_saved / TERMS["fit_groups"].nanoseconds_saved
+    @classmethod
+    def is_usable(cls, function: Callable[..., Any]) -> bool:
+        try:
+            return cls(function)._is_intact()
+        except (OSError, RuntimeError):  # Numba has found no folder that it may write to.
+            return False
 
+    def compile(self, signature: tuple[Any, ...]) -> Any:
+        if not self._is_intact():
+            for file in self._folder.glob(self._pattern):
+                file.unlink(missing_ok=True)
+        with suppress(OSError):  # Numba keeps the code that it compiled but could not save.
+            self._dispatcher.compile(signature)
+            if self._dispatcher.stats.cache_misses:
+                self._record.write_bytes(self._digest())
+        # This raises if the error came before the code was ready.
+        self._dispatcher.compile(signature)
+        return self._dispatcher
 
-def credit(kernel: str, work: float, is_cached: Callable[[], bool]) -> bool:
-    """Note what `kernel` would save on this much work, and say whether it has now paid off."""
-    terms = TERMS[kernel]
-    _saved[kernel] += int(work * terms.nanoseconds_saved)
-    own, together = _saved[kernel] / 1e9, sum(list(_saved.values())) / 1e9
-    shared_cost = 0 if "numba" in sys.modules else _SECONDS_TO_IMPORT
-    if own < _SECONDS_TO_LOAD or together < shared_cost:
-        return False
-    compiling = terms.seconds_to_compile
-    return (own >= compiling and together >= compiling + shared_cost) or is_cached()
+    def _is_intact(self) -> bool:
+        return self._record.exists() and self._record.read_bytes() == self._digest()
 
-
-def compile_through_cache(dispatcher: Any, signature: tuple[Any, ...], sources: list[str]) -> Any:
-    """Compile or load `signature`. Files that do not match their recorded digest are replaced."""
-    function, folder = dispatcher.py_func, Path(dispatcher.stats.cache_path)
-    name = _name(function)
-    record = folder / f"{name}.sha256"
-
-    def files() -> list[Path]:
-        return sorted(folder.glob(f"{name}-*.nb[ic]"))
-
-    def digest() -> bytes:
-        return hashlib.sha256(
-            b"".join(file.read_bytes() for file in (*files(), *map(Path, sources)))
-        ).digest()
-
-    if not record.exists() or record.read_bytes() != digest():
-        for file in files():
-            file.unlink(missing_ok=True)
-    with suppress(OSError):  # Numba keeps the code that it compiled but could not save.
-        dispatcher.compile(signature)
-        if dispatcher.stats.cache_misses:
-            record.write_bytes(digest())
-    dispatcher.compile(signature)  # This raises if the error came before the code was ready.
-    return dispatcher
-
-
-def seems_cached(function: Callable[..., Any]) -> bool:
-    """Whether a kernel was saved since its file changed, in a folder where Numba will look.
-
-    Asking Numba would mean importing it. A wrong answer costs only time.
-    """
-    source, record = Path(inspect.getfile(function)), f"{_name(function)}.sha256"
-    with suppress(OSError, RuntimeError):
-        if chosen := os.environ.get("NUMBA_CACHE_DIR"):
-            records = list(Path(chosen).glob(f"*/{record}"))
-        else:
-            home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-            records = [
-                *source.parent.glob(f"__pycache__/{record}"),
-                *home.glob(f"numba/*/{record}"),
-            ]
-        return any(each.stat().st_mtime >= source.stat().st_mtime for each in records)
-    return False
-
-
-def _name(function: Callable[..., Any]) -> str:
-    return f"{Path(inspect.getfile(function)).stem}.{function.__qualname__}"
+    def _digest(self) -> bytes:
+        files = [*sorted(self._folder.glob(self._pattern)), *map(Path, self._sources)]
+        return hashlib.sha256(self._version + b"".join(map(Path.read_bytes, files))).digest()

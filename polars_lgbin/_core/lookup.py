@@ -174,19 +174,32 @@ class HashIndex:
         self._seed = next(seed for seed in count() if known.hash(seed).n_unique() == len(known))
         self._hashes = self._hashed(known)
         self._known = pl.concat([known, known.clear(1)], rechunk=True)
-        self._slots = np.full(1 << max(12, (3 * len(known)).bit_length()), len(known), np.uint32)
-        place_hashes.or_interpreted(len(known))(self._hashes, self._slots)
 
     def find(self, column: pl.Series) -> Indices:
         """Each value's position, or the number of known values. That of a null means nothing."""
-        found = np.empty(len(column), np.uint32)
-        probe_hashes.or_interpreted(len(column))(
-            self._hashed(column), self._hashes, self._slots, found
-        )
+        hashes = self._hashed(column)
+        if probe_hashes.chosen_for(len(column)):
+            found = np.empty(len(column), np.uint32)
+            probe_hashes(hashes, self._hashes, self._slots, found)
+        else:
+            ascending, positions = self._sorted
+            found = positions.take(ascending.search_sorted(pl.Series(hashes)).to_numpy())
         same = self._known.gather(found) == column
         if not same.all():
             found[same.not_().arg_true().to_numpy()] = len(self._hashes)
         return found
+
+    @cached
+    def _slots(self) -> Indices:
+        size = len(self._hashes)
+        slots = np.full(1 << max(12, (3 * size).bit_length()), size, np.uint32)
+        place_hashes(self._hashes, slots)
+        return slots
+
+    @cached
+    def _sorted(self) -> tuple[pl.Series, Indices]:
+        order = self._hashes.argsort()
+        return pl.Series(self._hashes[order]), np.append(order, len(order)).astype(np.uint32)
 
     def _hashed(self, column: pl.Series) -> Ints:
         return column.hash(self._seed).to_numpy().view(np.int64)

@@ -18,7 +18,6 @@ from polars_lgbin._core.arrays import (
 )
 from polars_lgbin._core.dtypes import errors_about
 from polars_lgbin._core.floats import to_floats
-from polars_lgbin._core.kernels import CUT_IN_ROWS
 from polars_lgbin._core.threads import parallel_map
 from polars_lgbin._fit.few_values import (
     FEWEST_ROWS_TO_COUNT,
@@ -36,7 +35,6 @@ from polars_lgbin._fit.on_grid import (
     fit_groups,
     fit_long_column,
     fit_short_groups,
-    link_block,
     look_up_in_place,
 )
 from polars_lgbin._fit.plan import NumberRecipe
@@ -44,7 +42,7 @@ from polars_lgbin._fit.rows import prepare_rows, take_sample
 from polars_lgbin._greedy.cells import NO_CHAINS
 from polars_lgbin._greedy.counts import Block, count_rows, sorted_entries
 from polars_lgbin._greedy.cuts import Cuts, apply_rule, start_walk
-from polars_lgbin._greedy.walk import find_cuts
+from polars_lgbin._greedy.walk import STEPS_A_CUT, find_cuts
 from polars_lgbin._greedy.weights import Rounding, make_exact
 from polars_lgbin.options import NumberRule
 
@@ -106,7 +104,8 @@ def _chooses_kernels(rule: NumberRule, rows: int, groups: int) -> bool:
         return False
     cuts = min(rows // max(1, rule.min_data_in_bin), groups * rule.max_bin)
     is_long = rows > groups * MOST_SHORT_ROWS
-    return (link_block if is_long else fit_groups).chosen_for(rows + CUT_IN_ROWS * cuts)
+    # A long column takes a dozen kernels, and the walk is the one that costs most to compile.
+    return (find_cuts if is_long else fit_groups).chosen_for(rows, STEPS_A_CUT * cuts)
 
 
 def _fit_run(
@@ -165,7 +164,7 @@ def _by_sorting(
         rows = Block(values, weights, None if groups == 1 else group_ids_of(offsets))
         return apply_rule(count_rows(rows, groups).weighed(rounding), rule).cuts
     walk = start_walk(rule, 1, len(values), None)
-    find = find_cuts.or_interpreted(len(walk.bounds))
+    find = find_cuts.or_interpreted(STEPS_A_CUT * len(walk.bounds))
     entries, missing = sorted_entries(values, rule.max_bin, writable=find is find_cuts)
     find(
         entries,

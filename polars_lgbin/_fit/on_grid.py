@@ -95,7 +95,7 @@ _CELLS_IN_CACHE = 100_000
 _LONG_SHARE_FOR_EXTREMES = 0.025
 
 
-link_block = Kernel(link_rows)
+_link_rows = Kernel(link_rows)
 _count_cells = Kernel(count_cells)
 _read_tally = Kernel(read_tally)
 _add_up_cells = Kernel(add_up_cells)
@@ -357,7 +357,7 @@ def _link_column(
         for rows in blocks(lanes[lane].stop, BLOCK_ROWS, lanes[lane].start):
             if viewed is None:
                 write_floats(column[rows], values[rows])
-            link_block(values[rows], grid, rows.start, heads[lane], row_cells[rows], links[rows])
+            _link_rows(values[rows], grid, rows.start, heads[lane], row_cells[rows], links[rows])
 
     parallel_map(link_lane, range(len(lanes)))
     weights = NO_FLOATS if weights is None else weights

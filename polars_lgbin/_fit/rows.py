@@ -16,7 +16,6 @@ from polars_lgbin._bins.numbers import SpecialMatcher
 from polars_lgbin._core.arrays import (
     Flags,
     Floats,
-    FloatsOut,
     Indices,
     IndicesOut,
     Ints,
@@ -29,7 +28,7 @@ from polars_lgbin._core.arrays import (
     sizes_of,
 )
 from polars_lgbin._core.dtypes import describe
-from polars_lgbin._core.floats import to_floats, viewed_as_floats, write_floats
+from polars_lgbin._core.floats import to_floats, write_floats
 from polars_lgbin._core.inputs import read_weights
 from polars_lgbin._core.kernels import Kernel
 from polars_lgbin._core.series import nan_to_null
@@ -102,8 +101,6 @@ def take_sample(
         return column, offsets
     size, seed = lightgbm.bin_construct_sample_cnt, lightgbm.data_random_seed
     positions, offsets = sample_groups(offsets, size, seed)
-    if (floats := viewed_as_floats(column)) is not None:  # Polars would convert the positions.
-        return pl.Series(column.name, floats.take(positions, mode="clip")), offsets
     return column.gather(positions), offsets
 
 
@@ -153,8 +150,11 @@ class RowGrouper:
         if self._in_order:
             return values
         arranged = large_empty(len(values), np.float64)
-        scatter = scatter_rows if scatter_rows.chosen_for(len(values)) else _put
-        parallel_map(lambda rows: scatter(values[rows], self._places[rows], arranged), self._parts)
+
+        def put(rows: slice) -> None:
+            arranged[self._places[rows]] = values[rows]
+
+        parallel_map(put, blocks(len(values)))
         return arranged
 
     def restore(self, arranged: Indices) -> Indices:
@@ -185,13 +185,3 @@ def place_rows(group_ids: Indices, free: IntsOut, places: IndicesOut) -> None:
     for row in range(len(group_ids)):
         places[row] = place = free[group_ids[row]]
         free[group_ids[row]] = place + 1
-
-
-@Kernel
-def scatter_rows(values: Floats, places: Indices, arranged: FloatsOut) -> None:
-    for row in range(len(values)):
-        arranged[places[row]] = values[row]
-
-
-def _put(values: Floats, places: Indices, arranged: Floats) -> None:
-    arranged[places] = values

@@ -21,7 +21,7 @@ from polars_lgbin._core.arrays import (
 from polars_lgbin._greedy.cells import NO_CHAINS, Entries
 from polars_lgbin._greedy.counts import Counts
 from polars_lgbin._greedy.lightgbm import as_lightgbm_sees
-from polars_lgbin._greedy.walk import Walk, find_cuts
+from polars_lgbin._greedy.walk import STEPS_A_CUT, Walk, find_cuts
 from polars_lgbin._greedy.weights import Rounding, running_totals
 from polars_lgbin.options import NumberRule
 
@@ -135,7 +135,7 @@ def _cut_counts(counts: Counts, rule: NumberRule) -> Outcome:
     )
     # The walk may guess one cut inside a range, and make another at its end.
     walk = start_walk(rule, len(counts.units), 2 * size, counts.rounding)
-    find = find_cuts.or_interpreted(min(len(walk.bounds), size))
+    find = find_cuts.or_interpreted(STEPS_A_CUT * min(len(walk.bounds), size))
     find(entries, NO_CHAINS, counts.offsets, counts.missing, counts.units, walk)
     cuts = Cuts.of(walk, None if entries.decisive.any() else counts.rounding)
     return Outcome(cuts, entries.decisive, entries.overshoot)

@@ -26,6 +26,8 @@ from polars_lgbin._greedy.cells import (
 ZERO = 1.0000000180025095e-35
 """1e-35 as a float32. LightGBM takes anything this close to zero for zero."""
 
+STEPS_A_CUT = 16
+"""How long the interpreter takes for a cut, in the steps of `Kernel.chosen_for`."""
 # Scaled weights make `total / unit` fall a rounding error short of the rows that it stands for.
 _ROUND_UP = 1 + 2.0**-50
 

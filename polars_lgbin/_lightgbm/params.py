@@ -11,7 +11,6 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin._bins.model import FrameModel
-from polars_lgbin._bins.ranges import Intervals
 from polars_lgbin._core.dtypes import is_text
 from polars_lgbin._core.files import write_whole
 from polars_lgbin._core.inputs import expand, listed
@@ -152,8 +151,8 @@ def write_forced_bins(model: FrameModel, path: str | Path, features: Sequence[st
     entries, most = [], 0
     for feature, name in enumerate(features):
         column = model.columns.get(name)
-        if column is not None and isinstance(column.matcher, Intervals):
-            uppers = column.matcher.thresholds(column.dtype)  # LightGBM closes bins on the right.
+        if column is not None and column.has_ranges:
+            uppers = column.ranges.thresholds(column.dtype)  # LightGBM closes bins on the right.
             kept = uppers[np.isfinite(uppers) & (np.abs(uppers) > ZERO)]
             entries.append({"feature": feature, "bin_upper_bound": kept.tolist()})
             most = max(most, len(kept))

@@ -11,7 +11,6 @@ import polars as pl
 
 from polars_lgbin._bins.layout import Layout
 from polars_lgbin._bins.model import ColumnModel, FrameModel
-from polars_lgbin._bins.ranges import Intervals
 from polars_lgbin._core.arrays import Floats, Ints
 from polars_lgbin._core.batches import Batch, LazySource, Rows, schema_of
 from polars_lgbin._core.callbacks import IntoColumn, Weights, as_expr
@@ -290,7 +289,7 @@ def _gathered(
                 seen = columns[name].take(np.arange(len(model.segments)))
                 column = ColumnModel.concat([seen, column])
             columns[name] = replace(column, monitor=model.columns[name].monitor)
-            if measurement.role == "current" and isinstance(column.matcher, Intervals):
+            if measurement.role == "current" and column.has_ranges:
                 outside[name] = tally.floats(name, "outside", len(column.layout.is_entry))[order]
             elif measurement.role == "current":
                 weights = column.measured.sums[0]

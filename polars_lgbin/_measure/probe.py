@@ -10,7 +10,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_lgbin._bins.model import ColumnModel
-from polars_lgbin._bins.ranges import Intervals
 from polars_lgbin._bins.segments import Segments
 from polars_lgbin._bins.totals import (
     CategoryWeights,
@@ -218,7 +217,7 @@ class Measurement:
         )
         placed = Placed(model, column, cells, rows.group_ids)
         if self.role != "table" and column.null_count() < len(column):
-            if not isinstance(model.matcher, Intervals):
+            if not model.has_ranges:
                 tally.add_rare(name, tally_rare(placed, rows.whole_ids, rows.weights))
             elif self.role != "current":
                 tally.widen(name, extremes_of(placed))
@@ -289,7 +288,7 @@ def results_of(measurement: Measurement, tally: Tally, order: Indices) -> dict[s
                 else np.zeros((2, measurement.groups)),
             )
         is_reference = measurement.role in ("reference", "merge")
-        if is_reference and isinstance(model.matcher, Intervals):
+        if is_reference and model.has_ranges:
             lowest, highest = tally.extremes.get(name, np.full((2, measurement.groups), np.inf))
             own = own._replace(lowest=lowest[None] + 0.0, highest=0.0 - highest[None])
         elif is_reference:

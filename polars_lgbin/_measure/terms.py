@@ -6,12 +6,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_lgbin._bins.categories import CategoryMap
 from polars_lgbin._bins.model import ColumnModel
 from polars_lgbin._bins.totals import digests_of
 from polars_lgbin._core.arrays import NO_INTS, Flags, Floats, Indices, Ints, group_ids_of
 from polars_lgbin._core.dtypes import as_plain_text, describe, is_text
-from polars_lgbin._core.floats import narrowed, to_floats, viewed_as_floats
+from polars_lgbin._core.floats import narrowed, to_floats
 from polars_lgbin._core.inputs import read_target, read_weights
 from polars_lgbin._measure.exact_sums import (
     ONES,
@@ -185,8 +184,6 @@ def beyond_the_reference(rows: Placed) -> Ints:
 
 def _ends(column: pl.Series) -> Floats:
     """The least and the greatest value, NaN aside."""
-    if (floats := viewed_as_floats(column)) is not None:  # NumPy is several times as fast.
-        return np.array([np.fmin.reduce(floats), np.fmax.reduce(floats)])
     # Python's own times would lose digits, or overflow.
     stored = column.cast(pl.Int64) if column.dtype.is_temporal() else column
     return to_floats(pl.Series([stored.min(), stored.max()], dtype=stored.dtype).cast(column.dtype))
@@ -229,13 +226,12 @@ def all_categories(
     model: ColumnModel, cell_weights: Floats, tallies: list[pl.DataFrame], order: Indices
 ) -> CategoryCounts:
     """`order` lists the parts of the `tallies` as `cell_weights` has them."""
-    assert isinstance(model.matcher, CategoryMap)
     layout, parts = model.layout, len(order)
     wholes = (np.arange(parts)[:, None] * layout.groups + group_ids_of(layout.offsets)).ravel()
-    digests = np.tile(digests_of(model.matcher.values, model.dtype), parts)
+    digests = np.tile(digests_of(model.categories.values, model.dtype), parts)
     weights = cell_weights[:, layout.is_entry].ravel()
     if not tallies:
-        return CategoryCounts(wholes, digests, weights, len(wholes), model.matcher.values[:0])
+        return CategoryCounts(wholes, digests, weights, len(wholes), model.categories.values[:0])
     tally = tallies[0] if len(tallies) == 1 else _added_up(tallies)
     places = {int(each.name): each.to_numpy() for each in tally.drop("whole", "category")}
     old_parts, groups = np.divmod(tally["whole"].to_numpy().astype(np.int64), layout.groups)

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_lgbin._bins.model import ColumnModel
-from polars_lgbin._bins.ranges import Intervals
 from polars_lgbin._bins.totals import Histogram, TargetKind, Wholes, quotient
 from polars_lgbin._core.arrays import (
     Flags,
@@ -51,7 +50,7 @@ class ChanceTest(NamedTuple):
 def sample_of(model: ColumnModel) -> ChanceTest:
     layout, totals = model.layout, model.measured
     assert totals.dispersion is not None
-    powers, are_ranges = totals.dispersion.weights, isinstance(model.matcher, Intervals)
+    powers, are_ranges = totals.dispersion.weights, model.has_ranges
     known, total = totals.sums[1:, 0]
     # A count is that many weights of 1, whose powers add up to the count itself.
     sums, rows = np.array([known, total, known, known]), None

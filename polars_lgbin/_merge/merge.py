@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_lgbin._bins.categories import CategoryMap
 from polars_lgbin._bins.edits import join_bins
 from polars_lgbin._bins.layout import Layout
 from polars_lgbin._bins.model import ColumnModel, FrameModel
@@ -55,7 +54,7 @@ def merge_bins(
         own = settings.get(name, {})
         with errors_about(name):
             rules[name] = _own_rule(column, rule, own, has_target=target is not None)
-            if isinstance(column.matcher, Intervals):
+            if column.has_ranges:
                 forced = own.get("forced_bounds")
                 if forced is not None or rules[name].digits:
                     column = column.with_monitor()
@@ -94,7 +93,7 @@ def _own_rule(
         rule = replace(rule, **{option: own[option] for option in allowed if option in own})
     if rule.join_small and not has_target:
         raise ValueError("`join_small` needs a target, as it goes by the nearest mean")
-    if isinstance(column.matcher, CategoryMap):
+    if not column.has_ranges:
         if "forced_bounds" in own:
             raise ValueError("it is categorical, so it has no bounds to force")
         if not column.is_enum and own.get("trend") in ("descending", "peak", "valley"):
@@ -120,7 +119,7 @@ def _task(model: ColumnModel, rule: MergeRule, in_order: bool) -> Task:
     forced, are_sorted = np.zeros_like(free), False
     if isinstance(matcher, Intervals):
         if matcher.bounds.forced is not None:
-            forced[layout.cell_rows[1 + np.flatnonzero(matcher.bounds.forced)]] = True
+            forced[layout.entry_rows[1 + np.flatnonzero(matcher.bounds.forced)]] = True
     elif totals.target != "none" and in_order:
         free &= places < np.inf
     elif totals.target != "none":
@@ -128,10 +127,7 @@ def _task(model: ColumnModel, rule: MergeRule, in_order: bool) -> Task:
         places, are_sorted = np.where(free, bins.means(), places), True
         rule = replace(rule, trend="ascending")
     # Of the bins that stay apart, the rare one comes before the special values.
-    ranked = np.arange(len(free))
-    if not (layout.has_own_rows and isinstance(matcher, Intervals)):
-        keys = places, ~model.ordinary_rows(), ~free, group_ids_of(layout.row_offsets)
-        ranked = np.lexsort(keys)
+    ranked = np.lexsort((places, ~model.ordinary_rows(), ~free, group_ids_of(layout.row_offsets)))
     sample = None if totals.target == "none" or rule.significance is None else sample_of(model)
     return Task(bins, ranked, free[ranked], forced[ranked], sample, totals.target, rule, are_sorted)
 
@@ -165,8 +161,7 @@ def _with_small_bins_joined(model: ColumnModel, min_share: float) -> ColumnModel
 
 def with_every_category(model: ColumnModel) -> ColumnModel:
     """An Enum's rare categories lie anywhere in its order, so each needs a bin of its own."""
-    old, matcher = model.layout, model.matcher
-    assert isinstance(matcher, CategoryMap)
+    old, matcher = model.layout, model.categories
     dtype = matcher.values.dtype
     assert isinstance(dtype, pl.Enum)
     declared = dtype.categories.cast(dtype)
@@ -190,8 +185,7 @@ def with_candidate_cuts(
     model: ColumnModel, name: str, digits: int | None, forced_bounds: Any
 ) -> ColumnModel:
     """With its cuts moved to round numbers, and more forced ones among them."""
-    old = model.matcher
-    assert isinstance(old, Intervals)
+    old = model.ranges
     given = () if forced_bounds is None else forced_bounds
     forced = Points.typed(in_order(read_typed(given, "forced_bounds")))
     if not np.isfinite(forced.values).all():
@@ -250,13 +244,13 @@ def _united(bounds: Points, forced: Points) -> Points:
 
 def _with_old_joins(model: ColumnModel, old: Layout, successors: Ints) -> ColumnModel:
     """Special and missing rows that shared a bin still do, given each old range's new one."""
-    offsets, ranges = model.layout.offsets, old.offsets[-1]
+    offsets = model.layout.offsets
     holds_range = np.zeros(old.row_offsets[-1], np.bool_)
-    holds_range[old.cell_rows[:ranges]] = True
+    holds_range[old.entry_rows] = True
     # The bins that hold no range follow the ranges, in the order that they had.
     others = offsets_after(~holds_range, old.row_offsets)
     bins = np.empty(len(holds_range), np.int64)
     bins[~holds_range] = sizes_of(offsets).repeat(sizes_of(others)) + ranks_of(others)
-    bins[old.cell_rows[:ranges]] = ranks_of(offsets)[successors]
-    extra_bins = bins[old.cell_rows[ranges:]].reshape(old.groups, -1)
+    bins[old.entry_rows] = ranks_of(offsets)[successors]
+    extra_bins = bins[old.extra_rows]
     return replace(model, layout=Layout(offsets, None, extra_bins, old.null_missing))

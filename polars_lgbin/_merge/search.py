@@ -10,7 +10,6 @@ import numpy as np
 
 from polars_lgbin._bins.model import ColumnModel
 from polars_lgbin._bins.outputs import JUST_UNDER
-from polars_lgbin._bins.ranges import Intervals
 from polars_lgbin._bins.totals import Histogram, TargetKind, Wholes, quotient
 from polars_lgbin._core.arrays import (
     Flags,
@@ -73,6 +72,8 @@ _MEAN_TOLERANCE = 1e-15
 # Gains that differ by less than this share count as equal, as rounding alone can part them.
 _TIE = 1e-12
 _CLEAR_TURN_SHARE = 0.1
+_STEPS_A_PREBIN = 120
+"""How long the search takes for a prebin in NumPy, in the steps of `Kernel.chosen_for`."""
 _BINS_AT_ONCE = 256
 _LIMITS = len(Limits._fields)
 _MONOTONIC = 1 << RISING | 1 << FALLING
@@ -139,7 +140,7 @@ def best_bins(tasks: dict[str, Task]) -> dict[str, Solution]:
 
 def pooling(model: ColumnModel) -> Task | None:
     """The task of making the most even few ranges out of many, if any group has many."""
-    if not isinstance(model.matcher, Intervals):
+    if not model.has_ranges:
         return None
     layout, free = model.layout, model.ordinary_rows()
     is_fine = reduce_groups(np.add, free.astype(np.int64), layout.row_offsets) > MOST_UNPOOLED
@@ -147,7 +148,7 @@ def pooling(model: ColumnModel) -> Task | None:
         return None
     weights = layout.by_row(model.measured.sums[0].sum(axis=0))
     wholes = Wholes(*np.ones((len(Wholes._fields), layout.groups)))
-    bins = Histogram(weights, weights, np.zeros(len(free)), layout.row_offsets, wholes)
+    bins = Histogram.without_target(weights, layout.row_offsets, wholes)
     ranked = np.lexsort((model.places(), group_ids_of(layout.row_offsets)))
     free = free[ranked] & bins.spread(is_fine)
     return Task(bins, ranked, free, np.zeros_like(free), None, "none", _POOLING, False)
@@ -281,7 +282,7 @@ def best_joins(problem: Problem, trend: Trend) -> Flags:
     begins, widest = np.zeros(len(firsts), np.bool_), int(sizes_of(offsets).max())
     most_bins = int(Limits(*limits.T).most_bins.max())  # type: ignore[attr-defined]
     goal = Goal(objective, most_bins + 1, _LANES_OF[trend], trend != "any")
-    compiled = join_groups.chosen_for(len(firsts))
+    compiled = join_groups.chosen_for(steps=_STEPS_A_PREBIN * len(firsts))
 
     def work(runs: Iterator[slice]) -> None:
         room = _room(goal, widest)

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin._bins.model import ColumnModel, FrameModel
-from polars_lgbin._bins.ranges import Intervals
 from polars_lgbin._bins.text import bound_text, make_distinct, value_text
 from polars_lgbin._core.batches import Rows
 from polars_lgbin._core.callbacks import IntoColumn, Weights
@@ -65,7 +64,7 @@ def bin_chart(
     pool: bool,
 ) -> Chart:
     ((name, column),) = model.columns.items()
-    has_ranges, mean_title, kind = isinstance(column.matcher, Intervals), None, "none"
+    has_ranges, mean_title, kind = column.has_ranges, None, "none"
     if compare is not None and target is None:
         drift = compare_frames(model, frame, compare, None, weights, pool)
         first = drift.before

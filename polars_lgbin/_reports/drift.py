@@ -10,12 +10,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import polars as pl
 
-from polars_lgbin._bins.categories import CategoryMap
 from polars_lgbin._bins.edits import join_bins
 from polars_lgbin._bins.model import ColumnModel, FrameModel
-from polars_lgbin._bins.ranges import Intervals
 from polars_lgbin._bins.text import make_distinct, value_text
-from polars_lgbin._bins.totals import Histogram, Wholes, digests_of, quotient
+from polars_lgbin._bins.totals import Histogram, Wholes, digests_of, divergence_by_group, quotient
 from polars_lgbin._core.arrays import (
     Floats,
     Ints,
@@ -116,7 +114,9 @@ def drift_figures(drift: Drift, detail: bool) -> pl.DataFrame:
         [np.tile(each.reference, parts) for each in comparisons], offsets, before, parts
     )
     new = _histogram([each.current.ravel() for each in comparisons], offsets, after, 1)
-    psi = new.compare(new.count, old.count, new.wholes.row_weight, old.wholes.row_weight)[1]
+    psi = divergence_by_group(
+        new.count, old.count, new.wholes.row_weight, old.wholes.row_weight, offsets
+    )[1]
     if not detail:
         total, freedom = new.sum(psi), new.sum((old.count + new.count > 0).astype(float)) - 1
         noise = np.add(*(quotient(freedom, each.wholes.effective_rows) for each in (old, new)))
@@ -149,7 +149,7 @@ def drift_table(drift: Drift, detail: bool) -> pl.DataFrame:
 
 def _even(column: ColumnModel) -> ColumnModel:
     """With many ranges pooled into a few even ones. That is kept for as long as it lives."""
-    if not isinstance(column.matcher, Intervals):
+    if not column.has_ranges:
         return column
     layout, is_range = column.layout, column.ordinary_rows()
     offsets = offsets_after(is_range, layout.row_offsets)
@@ -174,7 +174,7 @@ def _histogram(counts: list[Floats], offsets: Ints, measured: Measured, repeats:
         for each in measured.model.columns.values()
     ]
     weights = np.concatenate(counts)
-    return Histogram(weights, weights, weights, offsets, Wholes(*np.concatenate(wholes, axis=1)))
+    return Histogram.without_target(weights, offsets, Wholes(*np.concatenate(wholes, axis=1)))
 
 
 def _compared(
@@ -230,9 +230,8 @@ class CategoryGroups:
 
     def __init__(self, reference: ColumnModel, current: ColumnModel, found: CategoryCounts) -> None:
         assert reference.measured.categories is not None
-        assert isinstance(reference.matcher, CategoryMap)
         self._reference, self._current, self._found = reference, current.measured, found
-        self._known, self._matcher = reference.measured.categories, reference.matcher
+        self._known, self._matcher = reference.measured.categories, reference.categories
         self._shape = self._current.parts, reference.layout.groups
         self._parts, self._segments = np.divmod(found.wholes, reference.layout.groups)
         self._entries, self._is_seen = self._known.find(self._segments, found.digests)

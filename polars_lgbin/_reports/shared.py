@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_lgbin._bins.categories import CategoryMap
 from polars_lgbin._bins.edits import join_bins
 from polars_lgbin._bins.layout import Layout
 from polars_lgbin._bins.model import ColumnModel, FrameModel
@@ -213,7 +212,7 @@ def _describe(stack: Stack) -> pl.DataFrame:
     is_numbered = pl.Series(~layout.null_rows[rows])
     is_range = np.zeros(len(rows), np.bool_)
     sides = [nulls(pl.Null(), len(rows))] * 2
-    if not isinstance(model.matcher, CategoryMap):
+    if model.has_ranges:
         is_range = model.ordinary_rows() & ~layout.null_rows
         sides = [null_unless(side, is_numbered) for side in descriptions(model, rows, dtype)]
     described = {

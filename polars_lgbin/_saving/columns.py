@@ -253,7 +253,7 @@ def _load_layout(data: dict[str, Any], plain: Layout) -> Layout:
     layout = Layout.of(
         plain.offsets, bins[is_entry], bins[~is_entry].reshape(-1, extras), null_missing
     )
-    if not np.bincount(layout.cell_rows).all():
+    if not np.bincount(layout.grouped_cell_rows).all():
         raise ValueError("`bins` must be numbered from 0, with no gaps")
     return layout
 

@@ -109,8 +109,8 @@ def _cases(name: str, model: ColumnModel, results: list[str], dialect: Dialect) 
     is_missing = f"{quoted} IS NULL"
     if dtype.is_numeric() and dialect.is_nan:  # Integers may have been widened to floats.
         is_missing += f" OR {dialect.is_nan.format(quoted)}"
-    rows = layout.cell_rows[: layout.offsets[-1]].tolist()
-    extras = (layout.row_offsets[:-1, None] + layout.extra_bins).tolist()
+    rows = layout.entry_rows.tolist()
+    extras = layout.extra_rows.tolist()
     if isinstance(matcher, CategoryMap):
         categories = _Listed.of(matcher.values.alias(name), dialect)
         own = [results[row] for row in rows]

@@ -265,18 +265,10 @@ class Gather:
     """Collects the rows inside some ranges, to count their distinct values."""
 
     inside: _Inside
-    sieve_is_exact: bool
 
     @classmethod
     def of(cls, counts: Counts, opened: Flags, grid: Grid | None) -> Self:
-        inside = _Inside.of(counts, opened, None, grid)
-        exact = False
-        if inside.sieve is not None:
-            grid, wanted = inside.sieve
-            cells = grid.cells_of(counts.low)
-            exact = np.array_equal(cells, grid.cells_of(counts.high))
-            exact = exact and np.array_equal(wanted[cells], opened)
-        return cls(inside, exact)
+        return cls(_Inside.of(counts, opened, None, grid))
 
     def start(self) -> list[Block]:
         return []
@@ -285,9 +277,8 @@ class Gather:
         rows = self.inside.sift(rows)
         if rows.weights is not None:  # The budget did not count rows of weight 0.
             rows = _take(rows, np.flatnonzero(rows.weights))
-        if not self.sieve_is_exact:
-            rows = _take(rows, np.flatnonzero(self.inside.wanted.take(self.inside.cells_of(rows))))
-        parts.append(rows)
+        wanted = self.inside.wanted.take(self.inside.cells_of(rows))
+        parts.append(_take(rows, np.flatnonzero(wanted)))
         return parts
 
     def merge(self, parts: list[Block], others: list[Block]) -> list[Block]:

@@ -69,7 +69,7 @@ class ColumnApplier:
         self._as_enum, self._once = as_enum, once
         self._finders: dict[pl.DataType | None, RangeFinder | CategoryFinder] = {}
         self._tables: dict[pl.DataType | None, pl.Series] = {}
-        self._is_by_type = isinstance(model.matcher, Intervals)
+        self._is_by_type = model.has_ranges
 
     def check_fits(self, subject: str) -> None:
         if self._output in ("index", "interval") and self._index_type != pl.UInt32:

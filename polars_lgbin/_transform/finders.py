@@ -8,10 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_lgbin._bins.categories import CategoryMap
 from polars_lgbin._bins.model import ColumnModel
 from polars_lgbin._bins.numbers import SpecialMatcher, exceeds
-from polars_lgbin._bins.ranges import Intervals
 from polars_lgbin._core.arrays import (
     BLOCK_ROWS,
     NO_RANGE,
@@ -41,8 +39,7 @@ class RangeFinder:
     """Finds the bins of columns of one type."""
 
     def __init__(self, model: ColumnModel, dtype: pl.DataType) -> None:
-        assert isinstance(model.matcher, Intervals)
-        self._model, self._intervals, self._layout = model, model.matcher, model.layout
+        self._model, self._intervals, self._layout = model, model.ranges, model.layout
         self._dtype = dtype
         self._thresholds = self._intervals.thresholds(dtype)
         self._needs_units = self._intervals.bounds.needs_units(dtype)
@@ -178,8 +175,7 @@ class CategoryFinder:
 
     def __init__(self, model: ColumnModel, dtype: pl.DataType | None) -> None:
         """`dtype` is that of the columns, if they are floats."""
-        assert isinstance(model.matcher, CategoryMap)
-        self._values, self._layout = model.matcher.values, model.layout
+        self._values, self._layout = model.categories.values, model.layout
         if dtype is not None and self._values.dtype.is_float() and model.layout.groups > 1:
             # Floats meet at the narrower width, where categories of two groups can be one.
             self._values = self._values.cast(narrower_float(dtype, self._values.dtype))

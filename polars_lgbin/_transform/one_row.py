@@ -11,23 +11,16 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from polars_lgbin._bins.categories import CategoryMap
 from polars_lgbin._bins.segments import Segments
 from polars_lgbin._core.arrays import cached
 from polars_lgbin._core.dtypes import blank_as_null, errors_about, is_text, kind_of, unseen_segment
 from polars_lgbin._core.floats import stores_units, unit_range, units_per_one
 from polars_lgbin._core.forks import check_polars_runs
 from polars_lgbin._core.inputs import read_values
-from polars_lgbin._core.series import frame_of, nulls
 from polars_lgbin._transform.appliers import ColumnApplier, FrameApplier
 from polars_lgbin._transform.steps import NANOSECONDS, ColumnSearch
 
-Step: TypeAlias = Callable[[pl.Series, int], pl.Series]
-"""From a column of one row, and its group, to its result."""
-
 _KEYS_TO_REMEMBER = 1 << 16
-_MOST_BINS = 100_000
-"""With more, listing them in Python would cost a script more than it saves."""
 
 Find: TypeAlias = Callable[[Any, int], Any]
 """From a value and its group to its result."""
@@ -90,10 +83,10 @@ class PythonFinders(dict[type, Find]):
 
     def _stored(self, dtype: pl.DataType, per_unit: int = 0) -> Find:
         self._check(dtype)
-        return stored_finder(self._search, dtype, self._table(dtype).to_list(), per_unit)
+        return _stored_finder(self._search, dtype, self._table(dtype).to_list(), per_unit)
 
     def _table(self, dtype: pl.DataType) -> pl.Series:
-        check_can_prepare()
+        _check_can_prepare()
         return self._applier.table(dtype)
 
     def _for_floats(self) -> Find:
@@ -174,14 +167,10 @@ class PythonFinders(dict[type, Find]):
 class RowApplier:
     def __init__(self, applier: FrameApplier) -> None:
         self._applier, self._model = applier, applier.model
-        self._searches = {
-            name: ColumnSearch.of_bins(name, each) for name, each in applier.model.columns.items()
-        }
         self._by = applier.model.by
         keys = applier.model.segments.keys.dtypes if applier.model.segments else []
         self._has_zones = any(getattr(dtype, "time_zone", None) for dtype in keys)
         self._known_group = lru_cache(_KEYS_TO_REMEMBER, typed=True)(self._find_group)
-        self._latest: tuple[Any, list[tuple[int, Step]]] = None, []
 
     def to_dict(self, row: Mapping[str, Any]) -> dict[str, Any]:
         if type(row) is not dict and not isinstance(row, Mapping):
@@ -205,29 +194,6 @@ class RowApplier:
             self._segments.prepare()
 
     @cached
-    def suits_frames(self) -> bool:
-        return self._applier.output != "one_hot" and self._model.cell_count <= _MOST_BINS
-
-    def to_frame(self, row: pl.DataFrame) -> pl.DataFrame:
-        columns, schema, (known, steps) = row.get_columns(), (row.columns, row.dtypes), self._latest
-        if schema != known:
-            self._applier.check(row, row.schema)
-            places = {name: at for at, name in enumerate(schema[0])}
-            steps = [
-                (places[name], self._step(name, schema[1][places[name]])) for name in self._searches
-            ]
-            self._latest = schema, steps
-        group = 0
-        if segments := self._model.segments:
-            group = int(segments.group_ids([row[key] for key in self._by])[0])
-        for at, step in steps:
-            if self._applier.suffix is None:
-                columns[at] = step(columns[at], group)
-            else:
-                columns.append(step(columns[at], group))
-        return frame_of(columns)
-
-    @cached
     def _finders(self) -> list[tuple[str, PythonFinders]]:
         if self._applier.output in ("one_hot", "interval"):
             raise ValueError(
@@ -236,14 +202,14 @@ class RowApplier:
             )
         appliers = self._applier.appliers
         return [
-            (name, PythonFinders(search, appliers[name], search.model.check))
-            for name, search in self._searches.items()
+            (name, PythonFinders(ColumnSearch.of_bins(name, column), appliers[name], column.check))
+            for name, column in self._model.columns.items()
         ]
 
     @cached
     def _segments(self) -> "_SegmentFinder":
         assert self._model.segments is not None
-        check_can_prepare()
+        _check_can_prepare()
         return _SegmentFinder(self._model.segments)
 
     def _group(self, key: list[Any]) -> int | None:
@@ -257,24 +223,6 @@ class RowApplier:
 
     def _find_group(self, *key: Any) -> int | None:
         return self._segments.find(key)
-
-    def _step(self, name: str, dtype: pl.DataType) -> Step:
-        search, applier = self._searches[name], self._applier.appliers[name]
-        table = applier.table(dtype).alias(self._applier.names[name][0])
-        size, groups, missing = len(table), search.model.layout.groups, search.nan_rows.tolist()
-        table = table.append(nulls(table.dtype))  # The last row is for a segment with no bins.
-        find = lru_cache(1)(lambda: stored_finder(search, dtype, range(size)))
-        is_temporal, is_decimal = dtype.is_temporal(), dtype.is_decimal()
-
-        def step(column: pl.Series, group: int) -> pl.Series:
-            if column.has_nulls():
-                return table.slice(missing[group] if group < groups else size, 1)
-            if is_temporal or is_decimal:  # A cast is quicker, but would drop a Decimal's places.
-                column = column.cast(pl.Int64) if is_temporal else column.to_physical()
-            row = find()(column.item(), min(group, groups - 1))
-            return table.slice(row if group < groups else size, 1)
-
-        return step
 
 
 class _SegmentFinder:
@@ -312,14 +260,13 @@ class _SegmentFinder:
         return len(self._groups) if group is None and unseen == "overall" else group
 
 
-def stored_finder(
+def _stored_finder(
     search: ColumnSearch, dtype: pl.DataType, results: Sequence[Any], per_unit: int = 0
 ) -> Find:
     """For the text, floats or units that a column of `dtype` stores. `results` are by row.
 
     A temporal type's units can be replaced by others, of `per_unit` nanoseconds each.
     """
-    search.model.check(search.name, dtype)
     if is_text(dtype):
         return _text_finder(search, results)
     scale = None
@@ -327,9 +274,7 @@ def stored_finder(
         per_unit = per_unit or int(units_per_one(NANOSECONDS) / units_per_one(dtype))
         steps = search.steps(NANOSECONDS, pl.Int128())
         found = [([edge // per_unit for edge in edges], rows) for edges, rows in steps.by_group()]
-    elif stores_units(dtype) and (
-        isinstance(search.model.matcher, CategoryMap) or search.needs_units(dtype)
-    ):
+    elif stores_units(dtype) and (not search.model.has_ranges or search.needs_units(dtype)):
         found = list(search.steps(dtype, dtype if dtype.is_integer() else pl.Int128()).by_group())
     else:
         found = list(search.float_steps(dtype).by_group())
@@ -358,7 +303,7 @@ def _text_finder(search: ColumnSearch, results: Sequence[Any]) -> Find:
     return lambda text, group: known[group].get(text, others[group])
 
 
-def check_can_prepare() -> None:
+def _check_can_prepare() -> None:
     check_polars_runs(
         "the first `transform_row` of this Binner and output",
         "make that call before the fork, or run nothing in Polars until after it",

@@ -116,7 +116,7 @@ class ColumnSearch:
         values = nan_to_null(key).drop_nulls().unique(maintain_order=True)
         model = ColumnModel.of(key.dtype, CategoryMap(values, np.array([0, len(values)])), "bin")
         nan_rows = model.layout.row_offsets[1:]
-        rows = model.layout.cell_rows[Lookup(values).positions(key)]
+        rows = model.layout.grouped_cell_rows[Lookup(values).positions(key)]
         is_nan = nan_to_null(key).is_null() & key.is_not_null()
         return cls(key.name, model, nan_rows), np.where(is_nan.to_numpy(), nan_rows, rows)
 
@@ -132,8 +132,7 @@ class ColumnSearch:
     @cached
     def texts(self) -> pl.Series:
         """Text `i` counts as `2 * i + 1` in the steps, so that no two are neighbours."""
-        assert isinstance(self.model.matcher, CategoryMap)
-        return self.model.matcher.values.cast(pl.String).unique(maintain_order=True)
+        return self.model.categories.values.cast(pl.String).unique(maintain_order=True)
 
     def steps(self, dtype: pl.DataType, held_as: pl.DataType) -> Steps:
         """For the floats or units of `dtype`, in the type `held_as`."""
@@ -154,12 +153,12 @@ class ColumnSearch:
 
     def _entries(self, first: NDArray[Any], last: NDArray[Any]) -> Spans:
         layout = self.model.layout
-        return Spans(group_ids_of(layout.offsets), first, last, layout.cell_rows[: len(last)])
+        return Spans(group_ids_of(layout.offsets), first, last, layout.entry_rows)
 
     def _extras(self, first: NDArray[Any], last: NDArray[Any]) -> Spans:
         """The first few extras of every group."""
         layout = self.model.layout
-        rows = layout.row_offsets[:-1, None] + layout.extra_bins[:, : len(last)]
+        rows = layout.extra_rows[:, : len(last)]
         groups = np.arange(layout.groups).repeat(len(last))
         return Spans(groups, np.tile(first, len(rows)), np.tile(last, len(rows)), rows.ravel())
 
