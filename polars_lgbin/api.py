@@ -10,10 +10,11 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from polars_lgbin import expressions
+from polars_lgbin._bins.numbers import read_typed
 from polars_lgbin._core.arrays import one_group
 from polars_lgbin._core.batches import LazySource, Rows, schema_of
 from polars_lgbin._core.callbacks import IntoColumn
-from polars_lgbin._core.inputs import Columns, Frame, check_frame, columns_come_last, read_typed
+from polars_lgbin._core.inputs import Columns, Frame, check_frame, columns_come_last
 from polars_lgbin._core.kernels import load_all_kernels
 from polars_lgbin._fit.frames import bin_in_memory, fit_in_memory
 from polars_lgbin._fit.plan import Plan, make_plan

@@ -17,22 +17,14 @@ from numpy.typing import ArrayLike
 from polars_lgbin._bins import edits
 from polars_lgbin._bins.edits import typed_model
 from polars_lgbin._bins.model import ColumnModel, FrameModel
+from polars_lgbin._bins.numbers import read_typed
 from polars_lgbin._bins.ranges import Intervals, read_bounds, read_specials
-from polars_lgbin._core.arrays import one_group
 from polars_lgbin._core.batches import Rows
 from polars_lgbin._core.callbacks import IntoColumn, Weights
 from polars_lgbin._core.dtypes import describe, errors_about, kind_of
 from polars_lgbin._core.files import write_whole
 from polars_lgbin._core.forks import note_polars_threads
-from polars_lgbin._core.inputs import (
-    Columns,
-    Frame,
-    by_kind,
-    check_frame,
-    check_name,
-    read_typed,
-    unwrap_fit,
-)
+from polars_lgbin._core.inputs import Columns, Frame, by_kind, check_frame, check_name, unwrap_fit
 from polars_lgbin._core.series import frame_of
 from polars_lgbin._lightgbm.boosters import booster_model
 from polars_lgbin._lightgbm.params import write_forced_bins
@@ -123,7 +115,6 @@ class Binner:
             typed = read_typed(unwrap_fit(own, f"bounds[{name!r}]"), f"bounds[{name!r}]")
             intervals = read_bounds(
                 typed,
-                one_group(len(typed.values)),
                 f"`bounds` for {describe(name)}",
                 read_specials(specials.get(kind_of(typed.dtype), ())),
                 left_closed,
@@ -497,7 +488,7 @@ class Binner:
 
         def edit(model: ColumnModel) -> ColumnModel:
             typed = read_typed(unwrap_fit(bounds, "bounds"), "bounds")
-            new = read_bounds(typed, one_group(len(typed.values)), "`bounds`", old.specials, closed)
+            new = read_bounds(typed, "`bounds`", old.specials, closed)
             return edits.with_bounds(model, column, new)
 
         return self._rebinned(column, segment, edit)

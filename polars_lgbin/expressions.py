@@ -16,9 +16,9 @@ from polars_lgbin._bins.edits import (
     with_labels,
 )
 from polars_lgbin._bins.model import ColumnModel
-from polars_lgbin._bins.numbers import NO_POINTS
+from polars_lgbin._bins.numbers import NO_POINTS, Points, read_typed
 from polars_lgbin._bins.ranges import read_bounds, read_specials
-from polars_lgbin._core.arrays import Floats, Ints, group_ids_of, one_group, ranks_of, reduce_groups
+from polars_lgbin._core.arrays import Floats, Ints, group_ids_of, ranks_of, reduce_groups
 from polars_lgbin._core.callbacks import (
     IntoColumn,
     ResultType,
@@ -41,7 +41,7 @@ from polars_lgbin._core.dtypes import (
     is_number,
 )
 from polars_lgbin._core.floats import to_floats
-from polars_lgbin._core.inputs import Typed, read_target, read_typed, read_weights, unwrap_fit
+from polars_lgbin._core.inputs import read_target, read_weights, unwrap_fit
 from polars_lgbin._core.series import distinct_lists, flatten, flatten_beside, nest
 from polars_lgbin._fit.categories import choose, fit_categories
 from polars_lgbin._fit.frames import bin_numbers
@@ -67,7 +67,7 @@ from polars_lgbin.options import (
     polars_type,
 )
 
-_ONE_BIN = typed_model(read_bounds(Typed(np.empty(0)), one_group(0), "", NO_POINTS, False), "auto")
+_ONE_BIN = typed_model(read_bounds(NO_POINTS, "", NO_POINTS, False), "auto")
 
 
 def fit_bounds(
@@ -206,8 +206,8 @@ def bucketize(
     check_flag("left_closed", left_closed)
     bounds, specials = unwrap_fit(bounds, "bounds"), read_specials(special_values)
 
-    def model_of(typed: Typed, offsets: Ints, subject: str) -> ColumnModel:
-        return typed_model(read_bounds(typed, offsets, subject, specials, left_closed), missing)
+    def model_of(given: Points, subject: str) -> ColumnModel:
+        return typed_model(read_bounds(given, subject, specials, left_closed), missing)
 
     def by_lists(values: pl.Series, lists: pl.Series, offsets: Ints | None) -> pl.Series:
         subject = f"`bounds` for {describe(values.name)}"
@@ -215,7 +215,7 @@ def bucketize(
         check_number_column(lists.name, listed.dtype)
         if listed.has_nulls():
             raise ValueError(f"{subject} must not hold a null")
-        model = model_of(Typed.of(listed), bound_offsets, subject)
+        model = model_of(Points.from_column(listed, bound_offsets), subject)
         group_ids = np.arange(len(lists), dtype=np.uint32) if offsets is None else None
         return ColumnApplier(model, output, dtype, once=True)(values, offsets, group_ids)
 
@@ -225,8 +225,7 @@ def bucketize(
         result_type = _result_type(output, dtype)
         return apply_fitted(as_expr(column), as_expr(bounds), "bounds", by_lists, result_type)
 
-    typed = read_typed(bounds, "bounds")
-    model = model_of(typed, one_group(len(typed.values)), "`bounds`")
+    model = model_of(read_typed(bounds, "bounds"), "`bounds`")
     if labels is not None:
         if output not in ("index", "label"):
             raise ValueError(f"`labels` gives labels, so `output` cannot be {output!r}")

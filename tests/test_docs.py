@@ -50,9 +50,17 @@ def test_docstrings(tmp_path, monkeypatch):
 
 
 def test_the_reference_names_everything_public():
-    reference = (ROOT / "docs" / "api.md").read_text()
-    members = [name for name in dir(lgbin.Binner) if not name.startswith("_")]
-    assert [name for name in (*lgbin.__all__, *members) if f"`{name}" not in reference] == []
+    named = set(re.findall(r"`(\w+)[`(]", (ROOT / "docs" / "api.md").read_text()))
+    owners = [lgbin.Binner, lgbin.NumberBins, lgbin.CategoryBins]
+    owners += [each.lgbin for each in (pl.col("x"), pl.Series(), pl.DataFrame(), pl.LazyFrame())]
+    members = {name for owner in owners for name in dir(owner) if not name.startswith("_")}
+    assert {*lgbin.__all__, *members} - named == set()
+
+
+def test_only_the_knobs_name_private_modules():
+    files = [*(ROOT / "tests").glob("*.py"), *(ROOT / "examples").glob("*.py"), *PAGES]
+    private = [file.name for file in files if re.search(r"lgbin\._[a-z]", file.read_text())]
+    assert private == ["knobs.py"]
 
 
 @pytest.mark.parametrize(

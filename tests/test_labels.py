@@ -69,6 +69,11 @@ def exact_values(column):
     return [stored * unit for stored in column.to_physical()]
 
 
+def is_finer_than_floats(column):
+    is_scaled = column.dtype.is_temporal() or column.dtype.is_decimal()
+    return is_scaled and max(map(abs, column.to_physical())) >= 2**52
+
+
 def read_bound(text, dtype):
     """The exact number, or seconds, that a label prints."""
     if dtype.is_float() or "inf" in text:
@@ -118,10 +123,7 @@ def test_labels_are_true_and_the_same_by_every_route(streamed, dtype, method, da
     midpoints = train.select(x.lgbin.fit_bounds(**options))["x"]
     counted = train.select(x.lgbin.bin(**options, round_bounds=False))
     assert binner.transform(train).equals(counted)
-    # The one limit of bare floats, which docs/numbers.md states: a cut on a round value itself.
-    bare_floats_suffice = method == "lightgbm" or "bounds_as_float64" not in binner.to_json()
-    if bare_floats_suffice:
-        assert train.select(x.lgbin.bucketize(midpoints)).equals(counted)
+    assert train.select(x.lgbin.bucketize(midpoints)).equals(counted)
 
     labels = binner.transform(train, "label").cast(pl.String)
     assert train.select(x.lgbin.bin(**options, output="label")).equals(labels)
@@ -145,10 +147,12 @@ def test_labels_are_true_and_the_same_by_every_route(streamed, dtype, method, da
     by_bounds = rows.select(x.lgbin.bucketize(rounded, output="label"))["x"]
     # Bare floats cannot always say that they are LightGBM's, to a narrow float right beside one.
     compared = len(train) if method == "lightgbm" and dtype in (pl.Float32, pl.Float16) else None
-    if bare_floats_suffice:
+    # Where many stored values read as a float, it stands for the last, and a fitted cut for itself.
+    assert train.select(x.lgbin.bucketize(rounded)).equals(counted)
+    if method == "lightgbm" or not is_finer_than_floats(rows["x"]):
         assert by_bounds.to_list()[:compared] == labels.to_list()[:compared]
-    for value, label in zip(exact_values(rows["x"]), labels, strict=True):
-        assert holds(label, value, dtype), (label, value)
+    for value, *both in zip(exact_values(rows["x"]), labels, by_bounds, strict=True):
+        assert all(holds(label, value, dtype) for label in both), (both, value)
 
 
 @pytest.mark.parametrize("left_closed", [False, True])
@@ -269,6 +273,48 @@ def test_fitted_bounds_between_neighbouring_instants():
     counted = pl.Series([tick / 10**9 for tick in column.to_physical()])
     bounds = column.lgbin.fit_bounds(255, 1)
     assert column.lgbin.bucketize(bounds).to_list() == (counted.rank("dense") - 1).to_list()
+
+
+PAST_A_ROUND_NUMBER = [
+    pl.Series("x", [17 * 10**17 + 50]).cast(pl.Datetime("ns")),
+    pl.Series("x", ["1700000000.00000005"]).cast(pl.Decimal(38, 18)),
+]
+
+
+@pytest.mark.parametrize("column", PAST_A_ROUND_NUMBER, ids=["nanoseconds", "Decimal"])
+@pytest.mark.parametrize("others", [[], [1.8e9, 1.9e9], [1800000000.123456, 1900000000.123456]])
+@pytest.mark.parametrize(("bound", "expected"), [(1.7e9, 0), (1_700_000_000, 1)])
+def test_what_a_bound_means_does_not_depend_on_the_others(column, others, bound, expected):
+    """The row reads as the float 1.7e9, but lies above the integer."""
+    bounds, frame = [bound, *others], column.to_frame()
+    assert column.lgbin.bucketize(bounds).item() == expected
+    assert column.lgbin.bin(len(bounds) + 1, forced_bounds=bounds).item() == expected
+    forced = frame.lgbin.fit(settings={"x": {"forced_bounds": bounds}})
+    for binner in (frame.lgbin.fit().with_bounds("x", bounds), forced):
+        assert Binner.from_json(binner.to_json()).transform(frame).item() == expected
+        assert frame.select(binner.exprs(native=True)).item() == expected
+        assert holds(binner.transform(frame, "label").item(), exact_values(column)[0], column.dtype)
+
+
+@pytest.mark.parametrize("dtype", [pl.Datetime("ns"), pl.Decimal(38, 9)], ids=str)
+def test_fitted_bounds_that_are_all_round_still_part_the_rows_as_the_fit_did(dtype):
+    ticks = [NOON, NOON + 50, NOON + 240]
+    column = pl.Series(ticks if dtype.is_temporal() else [f"{tick}e-9" for tick in ticks]).cast(
+        dtype
+    )
+    bounds = column.lgbin.fit_bounds(255, 1)
+    assert bounds.item().to_list() == [NOON / 10**9, INF]
+    assert column.lgbin.bucketize(bounds).to_list() == [0, 0, 1]
+    assert column.lgbin.fit(min_data_in_bin=1).transform(
+        column.to_frame()
+    ).to_series().to_list() == [0, 0, 1]
+
+
+def test_a_fitted_round_cut_keeps_its_short_label_through_an_edit():
+    frame = pl.DataFrame({"x": pl.Series([NOON - 10**9, NOON + 10**9]).cast(pl.Datetime("ns"))})
+    binner = frame.lgbin.fit(min_data_in_bin=1)
+    edited = binner.with_bounds("x", [0.0, *binner["x"].bounds])
+    assert binner["x"].labels[-1] == edited["x"].labels[-1] == "(2024-01-01 12:00:00, inf]"
 
 
 def test_bare_bounds_on_float32_give_lightgbms_bins_outside_its_sample():

@@ -192,7 +192,7 @@ def test_a_file_of_version_3_opens():
     assert binner.drift(NEW)["psi"].to_list() == pytest.approx([1.34762490, 1.83392838])
     assert binner.drift(NEW)["outside"].to_list() == [0, 0.25]
     assert binner.merge(NEW, max_bin=1)["x"].bounds[:-1] == [30]
-    assert json.loads(binner.to_json()) == json.loads(path.read_text())
+    assert json.loads(binner.to_json()) == json.loads(path.read_text()) | {"version": 4}
 
 
 @pytest.mark.parametrize(

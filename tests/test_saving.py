@@ -120,7 +120,29 @@ def test_a_version_2_file_still_opens():
     ]
 
 
-def test_a_file_may_let_any_cells_share_a_bin():
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("v3_round", {"mostly_round": [1, 2], "mostly_not": [0, 1]}),
+        ("v4", {"int_first": [1, 1], "float_first": [0, 2]}),
+    ],
+)
+@pytest.mark.parametrize(
+    "just_past_the_bounds",
+    [
+        pl.Series([17 * 10**17 + 50, 18 * 10**17 + 50]).cast(pl.Datetime("ns")),
+        pl.Series(["1700000000.00000005", "1800000000.00000005"]).cast(pl.Decimal(38, 18)),
+    ],
+)
+def test_round_bounds_in_a_file_keep_their_meaning(name, expected, just_past_the_bounds):
+    """Up to version 3, a round float was exact only if most of the other bounds were round."""
+    loaded = Binner.load(VERSION_1.with_name(f"binner_{name}.json"))
+    frame = pl.DataFrame(dict.fromkeys(expected, just_past_the_bounds))
+    for binner in (loaded, Binner.from_json(loaded.to_json())):
+        assert binner.transform(frame).to_dict(as_series=False) == expected
+
+
+def test_a_file_may_let_any_members_share_a_bin():
     frame = pl.DataFrame({"g": list("aaab"), "x": [0, 5, 9, None], "c": list("pqzz")})
     document = json.loads(
         frame.head(2).lgbin.fit(by="g", unseen="overall").with_bounds("x", [1, 6]).to_json()
@@ -149,7 +171,7 @@ def test_a_file_that_an_editor_saved_again(tmp_path, resave):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 4', "version 4, which is newer.*upgrade"),
+        ('"version": 1', '"version": 5', "version 5, which is newer.*upgrade"),
         ('"version": 1', '"version": "1"', "`version` must be an integer"),
         ('"version": 1', '"version": 1, "version": 1', "repeats a field"),
         ("polars_lgbin.Binner", "other", "not a saved Binner"),

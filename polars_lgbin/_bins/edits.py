@@ -27,10 +27,11 @@ from polars_lgbin._core.arrays import (
     one_group,
     ranks_of,
     reduce_groups,
+    sizes_of,
     sum_by,
 )
 from polars_lgbin._core.dtypes import cast_or_null, check_comparable, is_number, is_text
-from polars_lgbin._core.inputs import Typed, as_list, as_ordered, read_values, typed_series
+from polars_lgbin._core.inputs import as_list, as_ordered, read_values, typed_series
 from polars_lgbin._core.lookup import Lookup
 from polars_lgbin._core.series import nan_to_null, nest, null_unless, with_one_zero
 from polars_lgbin.options import Missing, check_integer
@@ -53,6 +54,10 @@ def with_bounds(model: ColumnModel, name: str, typed: Intervals) -> ColumnModel:
     old = model.ranges
     new = typed.take(np.zeros(model.layout.groups, np.int64))
     new = replace(new, ends_in_nan=new.ends_in_nan | old.ends_in_nan)
+    # A bound that stays keeps its meaning, although users read it from the Binner as a float.
+    stays_exact = np.isin(new.bounds.pairs(), old.bounds.pairs()[~old.bounds.plain_flags()])
+    stays_exact &= ~old.bounds.as_float64.repeat(sizes_of(new.bounds.offsets))
+    new = replace(new, bounds=replace(new.bounds, plain=new.bounds.plain_flags() & ~stays_exact))
     if _same_bounds(old, new):
         return model
     if old.bounds.forced is not None:
@@ -194,6 +199,7 @@ def _same_bounds(old: Intervals, new: Intervals) -> bool:
         old.left_closed == new.left_closed
         and np.array_equal(old.ends_in_nan, new.ends_in_nan)
         and np.array_equal(old.bounds.offsets, new.bounds.offsets)
+        and not (old.bounds.plain_flags() & ~new.bounds.plain_flags()).any()
         and old.bounds.as_python() == new.bounds.as_python()
         and (
             exact is None or not exact.dtype.is_temporal() or _same_values(old.bounds.exact, exact)
@@ -306,10 +312,7 @@ def _joined_names(model: ColumnModel, destinations: Ints) -> pl.Series:
 
 def typed_model(intervals: Intervals, missing: Missing) -> ColumnModel:
     """Bins for a column that has not been seen yet."""
-    bounds, specials = (
-        Typed(points.values, points.exact).dtype
-        for points in (intervals.bounds, intervals.specials)
-    )
+    bounds, specials = intervals.bounds.dtype, intervals.specials.dtype
     dtype = bounds if bounds.is_temporal() else specials
     return ColumnModel.of(dtype, intervals, missing, fitted=False)
 

@@ -1,6 +1,6 @@
 """Bounds and special values, and what each one means to a column of some type."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, Self
 
@@ -18,20 +18,21 @@ from polars_lgbin._core.arrays import (
     joined_offsets,
     offsets_after,
     one_group,
-    reduce_groups,
     sizes_of,
 )
-from polars_lgbin._core.dtypes import check_typed
+from polars_lgbin._core.dtypes import check_typed, is_number, kind_of
 from polars_lgbin._core.floats import (
+    SHORT_DIGITS,
     blurs_units,
     last_units,
     narrowed,
     round_parts,
     stores_units,
+    to_floats,
     unit_range,
     units_per_one,
 )
-from polars_lgbin._core.inputs import Typed, concat_exactly
+from polars_lgbin._core.inputs import as_list, concat_exactly, read_values
 from polars_lgbin._core.series import physical
 
 
@@ -47,10 +48,19 @@ class Points:
     """The points in the type that they were given in, or null for those given as floats."""
     forced: Flags | None = None
     """Which bounds a merge must keep, if any."""
+    plain: Flags | None = None
 
     @classmethod
-    def typed(cls, typed: Typed) -> Self:
-        return cls(typed.values, one_group(len(typed.values)), np.zeros(1, np.bool_), typed.exact)
+    def of(cls, values: Floats, exact: pl.Series | None = None, plain: Flags | None = None) -> Self:
+        return cls(values, one_group(len(values)), np.zeros(1, np.bool_), exact, None, plain)
+
+    @classmethod
+    def from_column(cls, column: pl.Series, offsets: Ints) -> Self:
+        exact = column if _outgrows_floats(column) else None
+        plain = np.ones(len(column), np.bool_) if column.dtype.is_float() else None
+        return cls(
+            to_floats(column), offsets, np.zeros(len(offsets) - 1, np.bool_), exact, None, plain
+        )
 
     @classmethod
     def concat(cls, parts: list[Self]) -> Self:
@@ -61,14 +71,15 @@ class Points:
                 [nothing.clear(len(part)) if part.exact is None else part.exact for part in parts],
                 "the bounds of all segments",
             )
+        has_forced = any(part.forced is not None for part in parts)
+        has_plain = any(part.plain is not None for part in parts)
         return cls(
             np.concatenate([part.values for part in parts]),
             joined_offsets([part.offsets for part in parts]),
             np.concatenate([part.as_float64 for part in parts]),
             exact,
-            np.concatenate([part.forced_flags() for part in parts])
-            if any(part.forced is not None for part in parts)
-            else None,
+            np.concatenate([part.forced_flags() for part in parts]) if has_forced else None,
+            np.concatenate([part.plain_flags() for part in parts]) if has_plain else None,
         )
 
     def __len__(self) -> int:
@@ -76,6 +87,16 @@ class Points:
 
     def forced_flags(self) -> Flags:
         return np.zeros(len(self), np.bool_) if self.forced is None else self.forced
+
+    def plain_flags(self) -> Flags:
+        if self.plain is None:
+            return np.zeros(len(self), np.bool_)
+        return self.plain & np.isfinite(self.values)
+
+    @property
+    def dtype(self) -> pl.DataType:
+        is_temporal = self.exact is not None and self.exact.dtype.is_temporal()
+        return self.exact.dtype if self.exact is not None and is_temporal else pl.Float64()
 
     def pairs(self) -> NDArray[np.complex128]:
         """Each point with its group, as one number that NumPy sorts by the group first."""
@@ -97,7 +118,7 @@ class Points:
         return [a if b is None else b for a, b in zip(values, self.exact, strict=True)]
 
     def check(self, name: str, dtype: pl.DataType, subject: str) -> None:
-        check_typed(name, dtype, Typed(self.values, self.exact).dtype, subject)
+        check_typed(name, dtype, self.dtype, subject)
 
     def needs_units(self, dtype: pl.DataType) -> bool:
         """Whether a row that equals a point as a float may still lie on either side of it."""
@@ -135,25 +156,58 @@ class Points:
         return first, last
 
     def _read_as_decimals(self, dtype: pl.DataType) -> tuple[Flags, Floats, Floats]:
-        """The floats that stand for a round number exactly, as `round_parts` gives them.
-
-        Any other stands for all the stored values that read as it, which is how a fit counts them.
-        A fit on values that close is round only by chance, so most of a group must be round.
-        """
         is_round, digits, places = round_parts(self.values, dtype)
-        votes = np.where(is_round, 1, -1) * np.isfinite(self.values)
-        mostly = (reduce_groups(np.add, votes, self.offsets) > 0) & ~self.as_float64
-        return is_round & mostly.repeat(sizes_of(self.offsets)), digits, places
+        as_floats = self.plain_flags() | self.as_float64.repeat(sizes_of(self.offsets))
+        return is_round & ~as_floats, digits, places
 
     def gather(self, at: Ints, offsets: Ints, as_float64: Flags) -> Self:
         exact = None if self.exact is None else self.exact.gather(at)
         if exact is not None and not exact.count() and not exact.dtype.is_temporal():
             exact = None
         forced = None if self.forced is None else self.forced[at]
-        return type(self)(self.values[at], offsets, as_float64, exact, forced)
+        plain = None if self.plain is None else self.plain[at]
+        return type(self)(self.values[at], offsets, as_float64, exact, forced, plain)
 
 
-NO_POINTS = Points.typed(Typed(np.empty(0)))
+NO_POINTS = Points.of(np.empty(0))
+
+
+def read_typed(values: Any, argument: str) -> Points:
+    problem = f"`{argument}` must be a flat sequence of numbers, or of dates, times or durations"
+    if isinstance(values, pl.Series | np.ndarray):
+        column = read_values(values, argument)
+        floats, has_null = {}, column.has_nulls()
+    else:
+        values, short = as_list(values, problem), 10**SHORT_DIGITS
+        if all(isinstance(v, float) or (isinstance(v, int) and abs(v) < short) for v in values):
+            plain = np.array([isinstance(value, float) for value in values], np.bool_)
+            return Points.of(np.array(values, np.float64), None, plain)
+        has_null = any(value is None for value in values)
+        floats = {at: value for at, value in enumerate(values) if _is_float(value)}
+        column = read_values([None if _is_float(value) else value for value in values], argument)
+    if not is_number(column.dtype):
+        raise TypeError(f"{problem}, not of {column.dtype}")
+    if has_null:
+        raise ValueError(f"`{argument}` must not hold a null")
+    if column.dtype.is_temporal() and np.isfinite(list(floats.values())).any():
+        raise TypeError(
+            f"`{argument}` must be all of one type, not {kind_of(column.dtype)} and numbers"
+        )
+    found = Points.from_column(column, one_group(len(column)))
+    numbers, plain = found.values.copy(), found.plain_flags()
+    numbers[list(floats)], plain[list(floats)] = list(floats.values()), True
+    return replace(found, values=numbers, plain=plain)
+
+
+def _is_float(value: Any) -> bool:
+    """Also for an integer that no column can hold."""
+    return isinstance(value, float | np.floating) or (type(value) is int and abs(value) >= 2**127)
+
+
+def _outgrows_floats(column: pl.Series) -> bool:
+    if column.dtype.is_integer() or column.dtype.is_decimal():
+        return bool((column.to_physical().cast(pl.Float64).abs() >= 10**SHORT_DIGITS).any())
+    return column.dtype.is_temporal()
 
 
 def exceeds(column: pl.Series, limits: BigInts, places: Ints) -> Flags:

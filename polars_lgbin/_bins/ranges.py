@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin._bins.layout import Layout
-from polars_lgbin._bins.numbers import NO_POINTS, Points
+from polars_lgbin._bins.numbers import NO_POINTS, Points, read_typed
 from polars_lgbin._bins.text import point_text, point_values
 from polars_lgbin._core.arrays import (
     BigInts,
@@ -19,7 +19,6 @@ from polars_lgbin._core.arrays import (
     sizes_of,
 )
 from polars_lgbin._core.floats import narrowed_bounds, units_per_one
-from polars_lgbin._core.inputs import Typed, read_typed
 from polars_lgbin._core.series import nest, null_unless, nulls
 from polars_lgbin.options import Missing, check_flag
 
@@ -169,11 +168,9 @@ class Intervals:
         return pl.Series([None, "false", "true", "false or true"]).gather(held)
 
 
-def read_bounds(
-    typed: Typed, offsets: Ints, subject: str, specials: Points, left_closed: bool
-) -> Intervals:
+def read_bounds(bounds: Points, subject: str, specials: Points, left_closed: bool) -> Intervals:
     """Check each group's bounds. They may leave out the final inf, and may end in NaN."""
-    bounds = Points(typed.values, offsets, np.zeros(len(offsets) - 1, np.bool_), typed.exact)
+    offsets = bounds.offsets
     ends = offsets[1:] - 1
     ends_in_nan = sizes_of(offsets) > 0
     ends_in_nan[ends_in_nan] = np.isnan(bounds.values[ends[ends_in_nan]])
@@ -194,7 +191,8 @@ def read_specials(values: Any) -> Points:
     """Special values in the order given, without repeats."""
     if isinstance(values, tuple) and not values:
         return NO_POINTS
-    return distinct_specials(Points.typed(read_typed(values, "special_values")))
+    # No fit ever gives a special value, so a round one can be exact even if it came as a float.
+    return distinct_specials(replace(read_typed(values, "special_values"), plain=None))
 
 
 def distinct_specials(specials: Points) -> Points:
@@ -207,13 +205,15 @@ def distinct_specials(specials: Points) -> Points:
     return specials.filter(keys.is_first_distinct().to_numpy())
 
 
-def in_order(typed: Typed) -> Typed:
-    """The values in ascending order, without repeats."""
-    if typed.exact is None:
-        return Typed(np.unique(typed.values + 0.0)) if len(typed.values) else typed
-    both = pl.DataFrame({"value": typed.values + 0.0, "exact": typed.exact})
-    both = both.unique().sort(pl.all(), nulls_last=True)
-    return Typed(both["value"].to_numpy(), both["exact"])
+def in_order(given: Points) -> Points:
+    if not len(given):
+        return given
+    values, exact = np.unique(given.values + 0.0), None
+    if given.exact is not None:
+        both = pl.DataFrame({"value": given.values + 0.0, "exact": given.exact})
+        both = both.unique().sort(pl.all(), nulls_last=True)
+        values, exact = both["value"].to_numpy(), both["exact"]
+    return Points.of(values, exact, np.isin(values, given.values[given.plain_flags()]))
 
 
 def _check_ascending(bounds: Points, subject: str) -> None:
@@ -247,4 +247,5 @@ def _closed(bounds: Points) -> Points:
         at = np.insert(np.arange(len(exact)), ends, len(exact))
         exact = pl.concat([exact, exact.clear(1)]).gather(at)
     values = np.insert(bounds.values, ends, np.inf)
-    return Points(values, offsets + offsets_of(open_ended), bounds.as_float64, exact)
+    plain = np.insert(bounds.plain_flags(), ends, False)
+    return Points(values, offsets + offsets_of(open_ended), bounds.as_float64, exact, None, plain)

@@ -7,15 +7,15 @@ from difflib import get_close_matches
 from functools import wraps
 from itertools import groupby
 from numbers import Integral
-from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from polars_lgbin._core.arrays import Floats, blocks
-from polars_lgbin._core.dtypes import describe, is_number, kind_of
-from polars_lgbin._core.floats import SHORT_DIGITS, ticks_per_second, to_floats
+from polars_lgbin._core.dtypes import describe, kind_of
+from polars_lgbin._core.floats import ticks_per_second, to_floats
 from polars_lgbin._core.threads import parallel_map
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
@@ -162,24 +162,6 @@ def read_weights(weights: pl.Series, column: str) -> Floats:
     return values
 
 
-class Typed(NamedTuple):
-    """Numbers, dates, times or durations."""
-
-    values: Floats
-    exact: pl.Series | None = None
-    """The values in their own type, if floats lose digits or their kind. Null for a float."""
-
-    @property
-    def dtype(self) -> pl.DataType:
-        """The type that the values suggest for their column."""
-        is_temporal = self.exact is not None and self.exact.dtype.is_temporal()
-        return self.exact.dtype if self.exact is not None and is_temporal else pl.Float64()
-
-    @classmethod
-    def of(cls, column: pl.Series) -> "Typed":
-        return cls(to_floats(column), column if _outgrows_floats(column) else None)
-
-
 def as_list(values: Any, problem: str) -> list[Any]:
     """The items of a sequence. `problem` says what was expected."""
     if isinstance(values, str | bytes | dict | pl.DataFrame) or not hasattr(values, "__iter__"):
@@ -192,33 +174,6 @@ def as_ordered(values: Any, problem: str) -> list[Any]:
     if isinstance(values, set | frozenset):
         raise TypeError(f"{problem}, not a set, which has no order")
     return as_list(values, problem)
-
-
-def read_typed(values: Any, argument: str) -> Typed:
-    """A flat sequence of numbers, dates, times or durations."""
-    problem = f"`{argument}` must be a flat sequence of numbers, or of dates, times or durations"
-    if isinstance(values, pl.Series | np.ndarray):
-        column = read_values(values, argument)
-        floats, has_null = {}, column.has_nulls()
-    else:
-        values, short = as_list(values, problem), 10**SHORT_DIGITS
-        if all(isinstance(v, float) or (isinstance(v, int) and abs(v) < short) for v in values):
-            return Typed(np.array(values, np.float64))
-        has_null = any(value is None for value in values)
-        floats = {at: value for at, value in enumerate(values) if _is_float(value)}
-        column = read_values([None if _is_float(value) else value for value in values], argument)
-    if not is_number(column.dtype):
-        raise TypeError(f"{problem}, not of {column.dtype}")
-    if has_null:
-        raise ValueError(f"`{argument}` must not hold a null")
-    if column.dtype.is_temporal() and np.isfinite(list(floats.values())).any():
-        raise TypeError(
-            f"`{argument}` must be all of one type, not {kind_of(column.dtype)} and numbers"
-        )
-    numbers, exact = Typed.of(column)
-    numbers = numbers.copy()
-    numbers[list(floats)] = list(floats.values())
-    return Typed(numbers, exact)
 
 
 def read_values(values: Any, argument: str) -> pl.Series:
@@ -290,17 +245,6 @@ def concat_exactly(parts: list[pl.Series], subject: str) -> pl.Series:
                 raise ValueError(f"{subject} mix fine times with some too far off for {finest}")
         parts = [part.cast(finest) for part in parts]
     return pl.concat([part.to_frame("") for part in parts], how="vertical_relaxed").to_series()
-
-
-def _is_float(value: Any) -> bool:
-    """Also for an integer that no column can hold."""
-    return isinstance(value, float | np.floating) or (type(value) is int and abs(value) >= 2**127)
-
-
-def _outgrows_floats(column: pl.Series) -> bool:
-    if column.dtype.is_integer() or column.dtype.is_decimal():
-        return bool((column.to_physical().cast(pl.Float64).abs() >= 10**SHORT_DIGITS).any())
-    return column.dtype.is_temporal()
 
 
 def _with_nanoseconds(moments: list[Any]) -> pl.Series:

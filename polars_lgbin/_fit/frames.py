@@ -159,7 +159,9 @@ def bin_numbers(
 ) -> pl.Series:
     """The output for the rows that `fit` was made from."""
     cuts, ranges = fit
-    if recipe.forced.exact is not None:  # The fit compared rows with those as floats.
+    if recipe.rule.forced and recipe.forced.needs_units(
+        column.dtype
+    ):  # The fit compared rows with those as floats.
         ranges = None
     if ranges is None or output != "index" or not recipe.has_only_ranges:
         applier = ColumnApplier(recipe.model(column.dtype, [cuts]), output, index_type, once=True)

@@ -10,30 +10,27 @@ import polars as pl
 from polars_lgbin._bins.categories import CategoryMap
 from polars_lgbin._bins.edits import as_categories
 from polars_lgbin._bins.model import ColumnModel
-from polars_lgbin._bins.numbers import Points
+from polars_lgbin._bins.numbers import Points, read_typed
 from polars_lgbin._bins.ranges import Intervals, in_order, read_specials
-from polars_lgbin._core.arrays import Flags, Floats, cached, reduce_groups
+from polars_lgbin._core.arrays import Flags, Floats, cached
 from polars_lgbin._core.dtypes import (
     check_category_column,
     check_comparable,
     check_number_column,
-    check_typed,
     describe,
     errors_about,
     is_number,
     is_text,
     kind_of,
 )
-from polars_lgbin._core.floats import blurs_units, round_parts, stores_units
+from polars_lgbin._core.floats import blurs_units, stores_units
 from polars_lgbin._core.inputs import (
     Columns,
-    Typed,
     by_kind,
     check_name,
     check_options,
     expand,
     hint,
-    read_typed,
     read_values,
 )
 from polars_lgbin._core.series import nan_to_null, null_unless
@@ -63,7 +60,7 @@ _GIVEN_BY_KIND = ("forced_bounds", "special_values")
 @dataclass(frozen=True, eq=False)
 class NumberRecipe:
     rule: NumberRule
-    forced: Typed
+    forced: Points
     specials: Points
     round_bounds: bool
     missing: Missing
@@ -104,12 +101,12 @@ class NumberRecipe:
         """The recipe for a column that suits it. Rows meet a forced bound in their own type."""
         check_number_column(name, dtype)
         if self.forced.exact is not None:
-            check_typed(name, dtype, self.forced.dtype, "`forced_bounds`")
+            self.forced.check(name, dtype, "`forced_bounds`")
         if len(self.specials):
             self.specials.check(name, dtype, "`special_values`")
         if not self.rule.forced or self.rule.lightgbm:
             return self
-        plain = self._intervals(Points.typed(self.forced), np.zeros(1, np.bool_))
+        plain = self._intervals(self.forced, np.zeros(1, np.bool_))
         forced = tuple(plain.thresholds(dtype).tolist())
         return replace(self, rule=replace(self.rule, forced=forced))
 
@@ -117,7 +114,10 @@ class NumberRecipe:
         cuts = Cuts.concat(results)
         values, exact = rounded_bounds(cuts, dtype) if self.round_bounds else cuts.uppers, None
         as_float64 = np.full(cuts.groups, self.rule.lightgbm is not None)
-        is_forced = None
+        is_forced = plain = None
+        if stores_units(dtype):
+            # A cut that fell on a value must keep all the rows that read as that float below it.
+            plain = (cuts.clearances == 0) & blurs_units(values, dtype)
         if self.rule.forced and self.rule.lightgbm:  # Its own bound above zero stands for 0.
             asked = self.forced.values
             is_forced = np.isin(values, np.where(np.abs(asked) <= ZERO, ZERO, asked))
@@ -125,16 +125,11 @@ class NumberRecipe:
             is_forced = np.isnan(cuts.clearances) & (values < np.inf)
             ranks = (is_forced.cumsum() - 1) % len(self.rule.forced)
             values = np.where(is_forced, self.forced.values[ranks], values)
+            forced_floats = is_forced & self.forced.plain_flags()[ranks]
+            plain = forced_floats if plain is None else plain | forced_floats
             if self.forced.exact is not None:
                 exact = null_unless(self.forced.exact.gather(ranks), pl.Series(is_forced))
-        if stores_units(dtype):
-            # A cut that fell on a value must keep all rows that read as that float below it. If
-            # the float looks round, it would otherwise be taken for an exact time or decimal.
-            on_a_value = (cuts.clearances == 0) & blurs_units(values, dtype)
-            if on_a_value.any():
-                on_a_value &= round_parts(values, dtype)[0]
-                as_float64 |= reduce_groups(np.logical_or, on_a_value, cuts.offsets)
-        bounds = Points(values, cuts.offsets, as_float64, exact, is_forced)
+        bounds = Points(values, cuts.offsets, as_float64, exact, is_forced, plain)
         ends_in_nan = cuts.has_missing & bool(
             self.rule.lightgbm and self.rule.lightgbm.separates_missing
         )

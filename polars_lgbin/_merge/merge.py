@@ -12,7 +12,7 @@ import polars as pl
 from polars_lgbin._bins.edits import join_bins
 from polars_lgbin._bins.layout import Layout
 from polars_lgbin._bins.model import ColumnModel, FrameModel
-from polars_lgbin._bins.numbers import Points
+from polars_lgbin._bins.numbers import Points, read_typed
 from polars_lgbin._bins.outputs import neutral_rows, side_rows, under_share
 from polars_lgbin._bins.ranges import Intervals, in_order
 from polars_lgbin._core.arrays import (
@@ -27,7 +27,7 @@ from polars_lgbin._core.arrays import (
 from polars_lgbin._core.batches import Rows
 from polars_lgbin._core.callbacks import IntoColumn, Weights
 from polars_lgbin._core.dtypes import describe, errors_about
-from polars_lgbin._core.inputs import check_options, hint, read_typed
+from polars_lgbin._core.inputs import check_options, hint
 from polars_lgbin._core.series import null_unless
 from polars_lgbin._core.threads import parallel_map
 from polars_lgbin._measure.measure import Measured, measure, remembered
@@ -187,7 +187,7 @@ def with_candidate_cuts(
     """With its cuts moved to round numbers, and more forced ones among them."""
     old = model.ranges
     given = () if forced_bounds is None else forced_bounds
-    forced = Points.typed(in_order(read_typed(given, "forced_bounds")))
+    forced = in_order(read_typed(given, "forced_bounds"))
     if not np.isfinite(forced.values).all():
         raise ValueError("`forced_bounds` must be finite, without null or NaN")
     forced.check(name, model.dtype, "`forced_bounds`")
@@ -219,6 +219,7 @@ def _rounded(bounds: Points, digits: int, left_closed: bool) -> Points:
     return replace(
         bounds,
         values=values,
+        plain=bounds.plain_flags() & ~moves,
         exact=exact if exact is None else null_unless(exact, pl.Series(~moves)),
     )
 

@@ -32,7 +32,7 @@ from polars_lgbin._core.arrays import (
 )
 from polars_lgbin._core.dtypes import is_number
 from polars_lgbin._core.floats import to_floats
-from polars_lgbin._core.inputs import Typed, check_name
+from polars_lgbin._core.inputs import check_name
 from polars_lgbin._core.series import null_unless
 from polars_lgbin._saving.values import (
     check_fields,
@@ -57,7 +57,7 @@ from polars_lgbin.options import (
 _HEAD = ("name", "dtype", "missing")
 _OF_ANY = ("bins", "labels", "special_values", "weights", "min_share", "totals", "values")
 _OF_NUMBERS = (
-    "fitted", "left_closed", "bounds_as_float64", "exact_bounds", "forced", "monitor",
+    "fitted", "left_closed", "bounds_as_float64", "exact_bounds", "forced", "plain", "monitor",
     "special_values_as_float64", "exact_special_values",
 )  # fmt: skip
 
@@ -145,9 +145,10 @@ def _dump_numbers(intervals: Intervals) -> dict[str, Any]:
         fields["left_closed"] = True
     if bounds.as_float64.any():
         fields["bounds_as_float64"] = bounds.as_float64.tolist()
-    if (forced := bounds.forced_flags()).any():
-        places = ranks_of(bounds.offsets)[forced].tolist()
-        fields["forced"] = nest_lists(places, offsets_after(forced, bounds.offsets))
+    for field, flags in (("forced", bounds.forced_flags()), ("plain", bounds.plain_flags())):
+        if flags.any():
+            places = ranks_of(bounds.offsets)[flags].tolist()
+            fields[field] = nest_lists(places, offsets_after(flags, bounds.offsets))
     if len(specials):
         fields["special_values"] = dump_floats(specials.values)
     if specials.as_float64.any():
@@ -161,7 +162,7 @@ def _dump_numbers(intervals: Intervals) -> dict[str, Any]:
 def _load_numbers(data: dict[str, Any], dtype: pl.DataType, groups: int) -> Intervals:
     check_fields(data, *_HEAD, "bounds", optional=(*_OF_ANY, *_OF_NUMBERS))
     values = load_floats(data.get("special_values", []))
-    specials = Points.typed(Typed(values, _load_exact(data, "exact_special_values", values)))
+    specials = Points.of(values, _load_exact(data, "exact_special_values", values))
     if len(distinct_specials(specials)) < len(specials):
         raise ValueError("`special_values` must be distinct numbers")
     if check_flag("special_values_as_float64", data.get("special_values_as_float64", False)):
@@ -174,27 +175,31 @@ def _load_numbers(data: dict[str, Any], dtype: pl.DataType, groups: int) -> Inte
     if exact is not None:
         exact = exact.gather(null_unless(pl.Series(is_bound.cumsum() - 1), pl.Series(is_bound)))
     left_closed = data.get("left_closed", False)
-    intervals = read_bounds(Typed(values, exact), offsets, "`bounds`", specials, left_closed)
+    given = Points(values, offsets, np.zeros(groups, np.bool_), exact)
+    intervals = read_bounds(given, "`bounds`", specials, left_closed)
     if len(intervals.bounds) != is_bound.sum():
         raise ValueError('`bounds` must end in "inf"')
     as_float64 = data.get("bounds_as_float64", [False] * groups)
     check_items(as_float64, bool)
     if len(as_float64) != groups:
         raise ValueError(f"`bounds_as_float64` must hold {groups} value(s), one for each segment")
-    forced = _load_forced(data, intervals.bounds) if "forced" in data else None
-    bounds = replace(intervals.bounds, as_float64=np.array(as_float64), forced=forced)
+    forced, plain = (_load_flags(data, field, intervals.bounds) for field in ("forced", "plain"))
+    bounds = replace(intervals.bounds, as_float64=np.array(as_float64), forced=forced, plain=plain)
     return replace(intervals, bounds=bounds)
 
 
-def _load_forced(data: dict[str, Any], bounds: Points) -> Flags:
-    listed, offsets = flatten_lists(data, "forced", len(bounds.offsets) - 1)
+def _load_flags(data: dict[str, Any], field: str, bounds: Points) -> Flags | None:
+    """A flag for each bound, from a field that lists the positions of those that are set."""
+    if field not in data:
+        return None
+    listed, offsets = flatten_lists(data, field, len(bounds.offsets) - 1)
     check_items(listed, int)
     places, groups = np.array(listed, np.int64), group_ids_of(offsets)
     if ((places < 0) | (places >= sizes_of(bounds.offsets)[groups] - 1)).any():
-        raise ValueError("`forced` must hold positions in `bounds`, before the last")
-    forced = np.zeros(len(bounds), np.bool_)
-    forced[bounds.offsets[groups] + places] = True
-    return forced
+        raise ValueError(f"`{field}` must hold positions in `bounds`, before the last")
+    flags = np.zeros(len(bounds), np.bool_)
+    flags[bounds.offsets[groups] + places] = True
+    return flags
 
 
 def _load_exact(data: dict[str, Any], field: str, floats: Floats) -> pl.Series | None:

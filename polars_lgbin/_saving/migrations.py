@@ -3,9 +3,21 @@
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from polars_lgbin._bins.totals import CategoryWeights, digests_of
-from polars_lgbin._core.arrays import group_ids_of
+from polars_lgbin._core.arrays import (
+    Flags,
+    Floats,
+    Ints,
+    group_ids_of,
+    offsets_after,
+    one_group,
+    ranks_of,
+    reduce_groups,
+    sizes_of,
+)
+from polars_lgbin._core.floats import round_parts
 from polars_lgbin._saving.columns import dump_categories
 from polars_lgbin._saving.values import (
     check_fields,
@@ -13,9 +25,10 @@ from polars_lgbin._saving.values import (
     load_floats,
     load_type,
     load_values,
+    nest_lists,
 )
 
-VERSION = 3
+VERSION = 4
 
 
 def migrate(column: dict[str, Any], version: int) -> None:
@@ -75,4 +88,43 @@ def _all_categories(column: dict[str, Any], rare: dict[str, Any]) -> CategoryWei
     )
 
 
-_STEPS = [_from_version_1, _from_version_2]
+def _from_version_3(column: dict[str, Any]) -> None:
+    """Up to version 3, a round float was exact only if most others of its segment were round too.
+
+    Those that were not exact are now marked, so that every row keeps its bin.
+    """
+    if "bounds" not in column:
+        return
+    dtype = load_type(column["dtype"])
+    # Bounds that were never fitted may meet Decimals or times, which differ in what is round.
+    types = [dtype]
+    if dtype == pl.Null or not column.get("fitted", True):
+        types.append(pl.Datetime())
+    if not dtype.is_temporal():
+        types[0] = pl.Decimal(38, 0)
+    listed, offsets = flatten_lists(column, "bounds", len(column["bounds"]))
+    plain = _were_not_exact(load_floats(listed), offsets, types)
+    if "bounds_as_float64" in column and len(column["bounds_as_float64"]) == len(offsets) - 1:
+        plain &= ~np.array(column["bounds_as_float64"], np.bool_).repeat(sizes_of(offsets))
+    if plain.any():
+        places = ranks_of(offsets)[plain].tolist()
+        column["plain"] = nest_lists(places, offsets_after(plain, offsets))
+    specials = load_floats(column.get("special_values", []))
+    if _were_not_exact(specials, one_group(len(specials)), types).any():
+        column["special_values_as_float64"] = True
+    if "monitor" in column:
+        _from_version_3(column["monitor"])
+
+
+def _were_not_exact(values: Floats, offsets: Ints, types: list[pl.DataType]) -> Flags:
+    """The values that are round for one of these types, but were in a minority for all of them."""
+    is_round, was_exact = np.zeros((2, len(values)), np.bool_)
+    for dtype in types:
+        own = round_parts(values, dtype)[0]
+        lead = reduce_groups(np.add, np.where(own, 1, -1) * np.isfinite(values), offsets)
+        is_round |= own
+        was_exact |= own & (lead > 0).repeat(sizes_of(offsets))
+    return is_round & ~was_exact
+
+
+_STEPS = [_from_version_1, _from_version_2, _from_version_3]

@@ -23,7 +23,6 @@ from polars_lgbin._core.floats import (
     unit_range,
     units_per_one,
 )
-from polars_lgbin._core.inputs import Typed
 from polars_lgbin._core.lookup import Lookup
 from polars_lgbin._core.series import nan_to_null
 
@@ -213,7 +212,7 @@ def compared_type(model: ColumnModel) -> pl.DataType:
         return matcher.values.dtype
     if model.dtype != pl.Null:
         return model.dtype
-    return Typed(matcher.bounds.values, matcher.bounds.exact).dtype
+    return matcher.bounds.dtype
 
 
 def _units(values: pl.Series) -> NDArray[Any]:
