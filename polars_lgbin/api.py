@@ -10,14 +10,14 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from polars_lgbin import expressions
-from polars_lgbin._bins.numbers import read_typed
+from polars_lgbin._bins.numbers import read_numbers
 from polars_lgbin._core.arrays import one_group
-from polars_lgbin._core.batches import LazySource, Rows, schema_of
+from polars_lgbin._core.batches import AnyFrame, LazySource, schema_of
 from polars_lgbin._core.callbacks import IntoColumn
 from polars_lgbin._core.inputs import Columns, Frame, check_frame, columns_come_last
 from polars_lgbin._core.kernels import load_all_kernels
 from polars_lgbin._fit.frames import bin_in_memory, fit_in_memory
-from polars_lgbin._fit.plan import Plan, make_plan
+from polars_lgbin._fit.plan import FitPlan, make_plan
 from polars_lgbin._greedy.counts import Counts
 from polars_lgbin._greedy.cuts import apply_rule
 from polars_lgbin._greedy.weights import make_exact
@@ -39,7 +39,7 @@ from polars_lgbin.options import (
 
 @columns_come_last
 def fit(
-    frame: Rows,
+    frame: AnyFrame,
     columns: Columns | None = None,
     *,
     by: Columns | None = None,
@@ -114,7 +114,7 @@ def fit(
     return _fit_plan(frame, plan, progress)
 
 
-def _fit_plan(frame: Rows, plan: Plan, progress: bool | None) -> Binner:
+def _fit_plan(frame: AnyFrame, plan: FitPlan, progress: bool | None) -> Binner:
     if isinstance(frame, pl.LazyFrame):
         source = LazySource(frame, progress)
         held = source.collect_if_small(plan.needed)
@@ -378,7 +378,7 @@ def greedy_find_bin(
     """
     rule = NumberRule.parse(max_bin, min_data_in_bin, "greedy", [])
     values, rows = (
-        read_typed(distinct_values, "distinct_values").values,
+        read_numbers(distinct_values, "distinct_values").values,
         np.asarray(counts, np.float64),
     )
     if values.ndim != 1 or values.shape != rows.shape:

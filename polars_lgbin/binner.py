@@ -17,12 +17,12 @@ from numpy.typing import ArrayLike
 from polars_lgbin._bins import edits
 from polars_lgbin._bins.edits import typed_model
 from polars_lgbin._bins.model import ColumnModel, FrameModel
-from polars_lgbin._bins.numbers import read_typed
-from polars_lgbin._bins.ranges import Intervals, read_bounds, read_specials
-from polars_lgbin._core.batches import Rows
+from polars_lgbin._bins.numbers import read_numbers
+from polars_lgbin._bins.ranges import Ranges, read_bounds, read_specials
+from polars_lgbin._core.batches import AnyFrame
 from polars_lgbin._core.callbacks import IntoColumn, Weights
 from polars_lgbin._core.dtypes import describe, errors_about, kind_of
-from polars_lgbin._core.files import write_whole
+from polars_lgbin._core.files import write_safely
 from polars_lgbin._core.forks import note_polars_threads
 from polars_lgbin._core.inputs import Columns, Frame, by_kind, check_frame, check_name, unwrap_fit
 from polars_lgbin._core.series import frame_of
@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     from polars_lgbin._reports.charts import Chart
     from polars_lgbin._transform.one_row import RowApplier
 
-_MOST_CELLS_TO_PREPARE = 250_000
+_MOST_MEMBERS_TO_PREPARE = 250_000
 """A fork should not wait long for the tables of a Binner that may never be given a single row."""
 _alive: "WeakValueDictionary[int, Binner]" = WeakValueDictionary()
 
@@ -112,14 +112,14 @@ class Binner:
         specials, columns = by_kind(special_values, "special_values"), {}
         for name, own in bounds.items():
             check_name(name)
-            typed = read_typed(unwrap_fit(own, f"bounds[{name!r}]"), f"bounds[{name!r}]")
-            intervals = read_bounds(
+            typed = read_numbers(unwrap_fit(own, f"bounds[{name!r}]"), f"bounds[{name!r}]")
+            ranges = read_bounds(
                 typed,
                 f"`bounds` for {describe(name)}",
                 read_specials(specials.get(kind_of(typed.dtype), ())),
                 left_closed,
             )
-            columns[name] = typed_model(intervals, missing)
+            columns[name] = typed_model(ranges, missing)
         for kind in specials.keys() - {kind_of(column.dtype) for column in columns.values()}:
             raise ValueError(f"`special_values` are for {kind}, but no column's bounds are")
         return cls(FrameModel(columns))
@@ -480,14 +480,14 @@ class Binner:
         ['(-inf, 21]', '(21, inf]']
         """
         old = self._model.column(column).matcher
-        if not isinstance(old, Intervals):
+        if not isinstance(old, Ranges):
             raise TypeError(f"{describe(column)} is categorical, so it has no bounds")
         closed = old.left_closed if left_closed is None else left_closed
         if closed != old.left_closed and segment is not ...:
             raise ValueError(f"`left_closed` holds for all segments of {describe(column)}, not one")
 
         def edit(model: ColumnModel) -> ColumnModel:
-            typed = read_typed(unwrap_fit(bounds, "bounds"), "bounds")
+            typed = read_numbers(unwrap_fit(bounds, "bounds"), "bounds")
             new = read_bounds(typed, "`bounds`", old.specials, closed)
             return edits.with_bounds(model, column, new)
 
@@ -617,7 +617,7 @@ class Binner:
         return self._with_columns(columns)
 
     def measure(
-        self, frame: Rows, target: IntoColumn | None = None, *, weights: Weights = None
+        self, frame: AnyFrame, target: IntoColumn | None = None, *, weights: Weights = None
     ) -> Self:
         """Remember each bin's totals, in one pass. They serve outputs, reports and drift.
 
@@ -652,7 +652,7 @@ class Binner:
 
     def merge(
         self,
-        frame: Rows,
+        frame: AnyFrame,
         target: IntoColumn | None = None,
         *,
         max_bin: int = 10,
@@ -758,7 +758,7 @@ class Binner:
 
     def table(
         self,
-        frame: Rows | None = None,
+        frame: AnyFrame | None = None,
         target: IntoColumn | None = None,
         *,
         by: Columns | None = None,
@@ -799,7 +799,7 @@ class Binner:
 
     def summary(
         self,
-        frame: Rows | None = None,
+        frame: AnyFrame | None = None,
         target: IntoColumn | None = None,
         *,
         by: Columns | None = None,
@@ -837,8 +837,8 @@ class Binner:
 
     def drift(
         self,
-        reference: Rows | None = None,
-        current: Rows | None = None,
+        reference: AnyFrame | None = None,
+        current: AnyFrame | None = None,
         *,
         by: Columns | None = None,
         weights: Weights = None,
@@ -886,11 +886,11 @@ class Binner:
 
     def plot(
         self,
-        frame: Rows | None,
+        frame: AnyFrame | None,
         column: str,
         target: IntoColumn | None = None,
         *,
-        compare: Rows | None = None,
+        compare: AnyFrame | None = None,
         weights: Weights = None,
         pool: bool = True,
     ) -> "Chart":
@@ -925,11 +925,11 @@ class Binner:
 
     def plot_drift(
         self,
-        current: Rows,
+        current: AnyFrame,
         by: Columns = "week",
         columns: Columns | None = None,
         *,
-        reference: Rows | None = None,
+        reference: AnyFrame | None = None,
         weights: Weights = None,
         pool: bool = True,
     ) -> "Chart":
@@ -972,7 +972,7 @@ class Binner:
         --------
         >>> Binner.from_bounds({"age": [18]}).save("bins.json")
         """
-        write_whole(path, self.to_json())
+        write_safely(path, self.to_json())
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -1111,7 +1111,7 @@ class Binner:
     def _prepare_rows(self) -> None:
         """Make the tables of `transform_row`: for all outputs, or if large for those in use."""
         outputs: set[Any] = set(self._row_appliers)
-        if self._model.cell_count <= _MOST_CELLS_TO_PREPARE:
+        if self._model.member_count <= _MOST_MEMBERS_TO_PREPARE:
             named = (column.values for column in self._model.columns.values())
             outputs.update(get_args(BuiltInOutput), *named)
         for output in outputs - {"one_hot", "interval"}:

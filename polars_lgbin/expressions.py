@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_lgbin._bins.categories import CategoryMap
 from polars_lgbin._bins.edits import (
     one_category_each,
     read_bins,
@@ -16,9 +15,9 @@ from polars_lgbin._bins.edits import (
     with_labels,
 )
 from polars_lgbin._bins.model import ColumnModel
-from polars_lgbin._bins.numbers import NO_POINTS, Points, read_typed
+from polars_lgbin._bins.numbers import NO_NUMBERS, Numbers, read_numbers
 from polars_lgbin._bins.ranges import read_bounds, read_specials
-from polars_lgbin._core.arrays import Floats, Ints, group_ids_of, ranks_of, reduce_groups
+from polars_lgbin._core.arrays import Ints, group_ids_of, ranks_of
 from polars_lgbin._core.callbacks import (
     IntoColumn,
     ResultType,
@@ -41,15 +40,14 @@ from polars_lgbin._core.dtypes import (
     is_number,
 )
 from polars_lgbin._core.floats import to_floats
-from polars_lgbin._core.inputs import read_target, read_weights, unwrap_fit
+from polars_lgbin._core.inputs import unwrap_fit
 from polars_lgbin._core.series import distinct_lists, flatten, flatten_beside, nest
 from polars_lgbin._fit.categories import choose, fit_categories
 from polars_lgbin._fit.frames import bin_numbers
 from polars_lgbin._fit.numbers import NumberFit, fit_numbers
-from polars_lgbin._fit.plan import CategoryRecipe, Chosen, NumberRecipe
+from polars_lgbin._fit.plan import CategoryRecipe, KeptCategories, NumberRecipe
 from polars_lgbin._fit.rows import prepare_rows
-from polars_lgbin._fit.splits import find_splits
-from polars_lgbin._greedy.weights import make_exact
+from polars_lgbin._fit.splits import find_splits, sums_by_category
 from polars_lgbin._transform.appliers import ColumnApplier
 from polars_lgbin.options import (
     CategoryRule,
@@ -67,7 +65,7 @@ from polars_lgbin.options import (
     polars_type,
 )
 
-_ONE_BIN = typed_model(read_bounds(NO_POINTS, "", NO_POINTS, False), "auto")
+_ONE_BIN = typed_model(read_bounds(NO_NUMBERS, "", NO_NUMBERS, False), "auto")
 
 
 def fit_bounds(
@@ -206,7 +204,7 @@ def bucketize(
     check_flag("left_closed", left_closed)
     bounds, specials = unwrap_fit(bounds, "bounds"), read_specials(special_values)
 
-    def model_of(given: Points, subject: str) -> ColumnModel:
+    def model_of(given: Numbers, subject: str) -> ColumnModel:
         return typed_model(read_bounds(given, subject, specials, left_closed), missing)
 
     def by_lists(values: pl.Series, lists: pl.Series, offsets: Ints | None) -> pl.Series:
@@ -215,7 +213,7 @@ def bucketize(
         check_number_column(lists.name, listed.dtype)
         if listed.has_nulls():
             raise ValueError(f"{subject} must not hold a null")
-        model = model_of(Points.from_column(listed, bound_offsets), subject)
+        model = model_of(Numbers.from_column(listed, bound_offsets), subject)
         group_ids = np.arange(len(lists), dtype=np.uint32) if offsets is None else None
         return ColumnApplier(model, output, dtype, once=True)(values, offsets, group_ids)
 
@@ -225,7 +223,7 @@ def bucketize(
         result_type = _result_type(output, dtype)
         return apply_fitted(as_expr(column), as_expr(bounds), "bounds", by_lists, result_type)
 
-    model = model_of(read_typed(bounds, "bounds"), "`bounds`")
+    model = model_of(read_numbers(bounds, "bounds"), "`bounds`")
     if labels is not None:
         if output not in ("index", "label"):
             raise ValueError(f"`labels` gives labels, so `output` cannot be {output!r}")
@@ -415,7 +413,7 @@ def cat_bins(
     rule = CategoryRule.parse(min_frequency, max_bin, max_cat_to_onehot, min_data_in_bin, method)
     recipe, count_type = CategoryRecipe.parse(rule, special_values), _count_type(weights)
 
-    def listed(name: str, chosen: Chosen) -> pl.Series:
+    def listed(name: str, chosen: KeptCategories) -> pl.Series:
         categories = chosen.categories
         fields = {
             "category": categories.values,
@@ -605,7 +603,7 @@ def cat_splits(
         assert targets is not None
         recipe = CategoryRecipe(rule, None, "auto").for_column(values.name, values.dtype)
         categories = fit_categories(values, offsets, recipe, beside).categories
-        sums = target_sums(values, offsets, categories, targets, beside, objective)
+        sums = sums_by_category(values, offsets, categories, targets, beside, objective)
         found = find_splits(*sums, split_rule)
         fields = {
             "left": nest(categories.values.gather(found.left), found.left_offsets),
@@ -623,34 +621,3 @@ def cat_splits(
 
 def _count_type(weights: IntoColumn | None) -> IndexType:
     return pl.get_index_type() if weights is None else pl.Float64()
-
-
-def target_sums(
-    values: pl.Series,
-    offsets: Ints,
-    categories: CategoryMap,
-    targets: pl.Series,
-    weight_column: pl.Series | None,
-    objective: Objective,
-) -> tuple[Floats, Floats, Ints, Floats, Floats]:
-    """The rows and target sums of each kept category, their offsets, and those of each group."""
-    group_ids = group_ids_of(offsets)
-    target = read_target(targets, binary=objective == "binary")
-    if objective == "regression":  # Gains ignore a shift, and sums keep more digits near zero.
-        target = target - reduce_groups(np.minimum, target, offsets)[group_ids]
-    weights = np.ones(len(values))
-    if weight_column is not None:
-        weights, rounding = make_exact(read_weights(weight_column, values.name), offsets)
-        weights /= rounding.units[group_ids]
-
-    applier = ColumnApplier(ColumnModel.of(values.dtype, categories, "lightgbm"))
-    bins = applier(values, group_ids=group_ids).to_numpy()
-    places = np.where(bins > 0, categories.offsets[group_ids] + bins, 0)
-    (rows, group_rows), (sums, group_sums) = (
-        (
-            np.bincount(places, each, len(categories.values) + 1)[1:].astype(np.float64),
-            reduce_groups(np.add, each, offsets),
-        )
-        for each in (weights, weights * target)
-    )
-    return rows, sums, categories.offsets, group_rows, group_sums

@@ -214,7 +214,9 @@ class LGBinDiscretizer(TransformerMixin, FrameReader):  # type: ignore[misc]
         return tags
 
     def _bin_counts(self) -> list[int]:
-        return [int(each.layout.bin_counts[0]) for each in self.binner_._model.columns.values()]
+        return [
+            int(each.layout.shown_bin_counts[0]) for each in self.binner_._model.columns.values()
+        ]
 
     def _merge_options(self, y: Any) -> Mapping[str, Any] | None:
         check_choice("encode", self.encode, Encode)

@@ -138,7 +138,7 @@ def test_a_saved_file_with_totals_and_values_opens():
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        (["totals", "count"], [[1, 2]], "a number for each cell"),
+        (["totals", "count"], [[1, 2]], "a number for each range"),
         (["totals", "known"], [[99, 0, 0]], "from 0 to `count`"),
         (["totals", "sum"], [[20, 0, 0]], "from 0 to `known`"),
         (["totals", "sum"], [[-1, 0, 0]], "from 0 to `known`"),
@@ -208,7 +208,7 @@ def test_a_file_of_version_3_opens():
         ("v3", '"min_share": 0.05', '"min_share": 5', "`min_share` must be from 0 to 1"),
         ("v3", "[[1763589,", "[[4000000000,", "`digests` of each segment must ascend"),
         ("v3", '"weights": [[200,', '"weights": [["nan",', "finite `weights`"),
-        ("v3", "[[900, ", "[[", "`count` must have a number for each cell"),
+        ("v3", "[[900, ", "[[", "`count` must have a number for each range"),
     ],
 )
 def test_damaged_merges_are_refused(name, old, new, message):

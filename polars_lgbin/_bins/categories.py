@@ -23,7 +23,7 @@ from polars_lgbin.options import Missing
 
 
 @dataclass(frozen=True, eq=False)
-class CategoryMap:
+class Categories:
     """Entry `i` is category `i`. The extras are the rare or unseen categories, then missing."""
 
     values: pl.Series
@@ -90,7 +90,7 @@ class CategoryMap:
             extras = "(" + extras + ")"
         return extras
 
-    def fields(self, cells: Ints, offsets: Ints, dtype: pl.DataType) -> list[pl.Series]:
+    def fields(self, members: Ints, offsets: Ints, dtype: pl.DataType) -> list[pl.Series]:
         """The `category` of bins with these members, where that is their only one."""
-        at = np.where(sizes_of(offsets) == 1, cells[offsets[:-1]], len(self.values))
+        at = np.where(sizes_of(offsets) == 1, members[offsets[:-1]], len(self.values))
         return [pl.concat([self.values, self.values.clear(2)]).gather(at).alias("category")]

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_lgbin._bins.categories import CategoryMap
+from polars_lgbin._bins.categories import Categories
 from polars_lgbin._bins.layout import Layout
 from polars_lgbin._bins.model import ColumnModel
 from polars_lgbin._bins.outputs import labels_of
-from polars_lgbin._bins.ranges import Intervals
+from polars_lgbin._bins.ranges import Ranges
 from polars_lgbin._core.arrays import (
     Flags,
     Ints,
@@ -49,7 +49,7 @@ def in_one_group(
     return ColumnModel.concat([edited, model]).take(order)
 
 
-def with_bounds(model: ColumnModel, name: str, typed: Intervals) -> ColumnModel:
+def with_bounds(model: ColumnModel, name: str, typed: Ranges) -> ColumnModel:
     """`typed` has one group. Joins and names are dropped, unless the bounds are the same."""
     old = model.ranges
     new = typed.take(np.zeros(model.layout.groups, np.int64))
@@ -106,9 +106,9 @@ def with_groups(model: ColumnModel, name: str, groups: Iterable[Iterable[Any]]) 
 def with_merged(model: ColumnModel, bins: Iterable[int | None]) -> ColumnModel:
     """None stands for the missing rows alone, even where they share a bin now."""
     layout, listed = model.layout, as_list(bins, "`bins` must be a list of bin numbers")
-    highest = int(layout.bin_counts.max()) - 1
+    highest = int(layout.shown_bin_counts.max()) - 1
     numbers = {check_integer("bins", bin, 0, highest) for bin in listed if bin is not None}
-    if max(numbers, default=0) >= layout.bin_counts.min():
+    if max(numbers, default=0) >= layout.shown_bin_counts.min():
         raise ValueError(f"some segments have no bin {max(numbers)}; {_ONE_AT_A_TIME}")
     with_missing = any(bin is None for bin in listed)
     if len(numbers) + with_missing < 2:
@@ -126,10 +126,10 @@ def with_merged(model: ColumnModel, bins: Iterable[int | None]) -> ColumnModel:
         begins = named & (~np.roll(named, 1) | (ranks_of(layout.offsets) == 0))
         if (reduce_groups(np.add, begins.astype(np.int64), layout.offsets) > 1).any():
             raise ValueError("`bins` must be neighbouring ranges, with none left out between them")
-    new_bins = ranks_of(layout.row_offsets)
+    new_bins = ranks_of(layout.bin_offsets)
     new_bins[np.isin(new_bins, joined)] = joined[0]
     if with_missing:
-        new_bins[layout.missing_rows] = joined[0]
+        new_bins[layout.missing_bin_ids] = joined[0]
     return join_bins(model, new_bins, layout.null_missing & (not with_missing))
 
 
@@ -138,17 +138,17 @@ def with_values(
 ) -> ColumnModel:
     """The numbers follow the rows of the column's table. One group's serve all that are alike."""
     layout, listed = model.layout, as_ordered(given, "`values` must be a list of numbers")
-    if may_end_in_unseen and len(listed) == layout.row_offsets[-1] + 1:
+    if may_end_in_unseen and len(listed) == layout.bin_offsets[-1] + 1:
         listed.pop()  # Those rows stay null.
     for number in listed:
         if not isinstance(number, Real | Decimal) or not math.isfinite(number):
             raise ValueError(f"`values` must be finite numbers, not {number!r}")
     numbers = np.array(listed, np.float64)
-    if (layout.row_counts == len(numbers)).all():
+    if (layout.bin_counts == len(numbers)).all():
         numbers = np.tile(numbers, layout.groups)
-    if len(numbers) != layout.row_offsets[-1]:
+    if len(numbers) != layout.bin_offsets[-1]:
         raise ValueError(
-            f"`values` must hold {layout.row_offsets[-1]} numbers, one for each of its rows in"
+            f"`values` must hold {layout.bin_offsets[-1]} numbers, one for each of its rows in"
             f" `table`, the missing rows' too; not {len(numbers)}"
         )
     return replace(model, values=model.values | {name: numbers[model.shown_order.argsort()]})
@@ -161,10 +161,10 @@ def with_labels(model: ColumnModel, names: Iterable[str]) -> ColumnModel:
         if not isinstance(label, str):
             raise TypeError(f"`labels` must be texts, not {label!r}")
     fewest = _ordinary_bins(model)
-    wrong = (fewest != len(listed)) & (layout.bin_counts != len(listed))
+    wrong = (fewest != len(listed)) & (layout.shown_bin_counts != len(listed))
     if wrong.any():
         group = wrong.argmax()
-        least, most = fewest[group], layout.bin_counts[group]
+        least, most = fewest[group], layout.shown_bin_counts[group]
         raise ValueError(
             f"`labels` must name {least} bins"
             + (f", or {most} with the special and missing ones" if least < most else "")
@@ -175,7 +175,7 @@ def with_labels(model: ColumnModel, names: Iterable[str]) -> ColumnModel:
                 else f", in some segments; {_ONE_AT_A_TIME}"
             )
         )
-    bins = np.minimum(ranks_of(layout.row_offsets), len(listed))
+    bins = np.minimum(ranks_of(layout.bin_offsets), len(listed))
     named = replace(model, names=pl.Series([*listed, None], dtype=pl.String).gather(bins))
     check_labels_differ(named)
     return named
@@ -183,16 +183,16 @@ def with_labels(model: ColumnModel, names: Iterable[str]) -> ColumnModel:
 
 def check_labels_differ(model: ColumnModel) -> None:
     layout = model.layout
-    rows = np.flatnonzero(~layout.null_rows)
+    bin_ids = np.flatnonzero(~layout.shows_null)
     shown = pl.DataFrame(
-        {"group": layout.locate(rows)[0], "label": labels_of(model, rows, model.dtype)}
+        {"group": layout.locate(bin_ids)[0], "label": labels_of(model, bin_ids, model.dtype)}
     )
-    repeated = shown.filter(shown.is_duplicated() & model.names_or_nulls()[rows].is_not_null())
+    repeated = shown.filter(shown.is_duplicated() & model.names_or_nulls()[bin_ids].is_not_null())
     if len(repeated):
         raise ValueError(f"`labels` must differ, but two bins are called {repeated['label'][0]!r}")
 
 
-def _same_bounds(old: Intervals, new: Intervals) -> bool:
+def _same_bounds(old: Ranges, new: Ranges) -> bool:
     """Whether `new` holds the bounds as users read them from `old`."""
     exact = new.bounds.exact
     return (
@@ -214,26 +214,26 @@ def _same_values(old: pl.Series | None, new: pl.Series) -> bool:
 def _with_missing_apart(model: ColumnModel) -> ColumnModel:
     """Missing rows that share a bin get one after the last, and drop out of that bin's name."""
     layout, separator = model.layout, model.matcher.separator
-    shares = np.bincount(layout.grouped_cell_rows)[layout.missing_rows] > 1
+    shares = np.bincount(layout.member_bin_ids)[layout.missing_bin_ids] > 1
     extra_bins = layout.extra_bins.copy()
-    extra_bins[shares, -1] = layout.row_counts[shares]
+    extra_bins[shares, -1] = layout.bin_counts[shares]
     names = model.names
     if names is not None:
-        left = layout.missing_rows[shares]
+        left = layout.missing_bin_ids[shares]
         missing = separator + model.matcher.extra_labels(model.dtype)[-1]
         names = names.clone().scatter(
             left, names.gather(left).str.replace(missing, "", literal=True)
         )
-        rows = np.insert(np.arange(len(names)), layout.row_offsets[1:][shares], len(names))
-        names = names.extend_constant(None, 1).gather(rows)
+        bin_ids = np.insert(np.arange(len(names)), layout.bin_offsets[1:][shares], len(names))
+        names = names.extend_constant(None, 1).gather(bin_ids)
     apart = replace(model, layout=replace(layout, extra_bins=extra_bins), names=names)
     return carried_over(model, apart, np.arange(layout.offsets[-1]))
 
 
 def _ordinary_bins(model: ColumnModel) -> Ints:
     """For each group, how many bins come before those of only special values or missing rows."""
-    offsets = model.layout.row_offsets
-    return reduce_groups(np.maximum, (ranks_of(offsets) + 1) * model.ordinary_rows(), offsets)
+    offsets = model.layout.bin_offsets
+    return reduce_groups(np.maximum, (ranks_of(offsets) + 1) * model.ordinary_bins(), offsets)
 
 
 def join_bins(model: ColumnModel, numbers: Ints, null_missing: Flags | None = None) -> ColumnModel:
@@ -243,15 +243,15 @@ def join_bins(model: ColumnModel, numbers: Ints, null_missing: Flags | None = No
     """
     old, matcher, numbers = model.layout, model.matcher, numbers.copy()
     null_missing = old.null_missing if null_missing is None else null_missing
-    numbers[old.missing_rows[null_missing]] = old.row_counts[null_missing]  # It must come last.
-    starts = offsets_of(old.row_counts + 1)
-    places = starts[:-1].repeat(old.row_counts) + numbers
+    numbers[old.missing_bin_ids[null_missing]] = old.bin_counts[null_missing]  # It must come last.
+    starts = offsets_of(old.bin_counts + 1)
+    places = starts[:-1].repeat(old.bin_counts) + numbers
     used = np.zeros(starts[-1], np.bool_)
     used[places] = True
     destinations = used.cumsum()[places] - 1
-    bins = destinations - offsets_after(used, starts)[:-1].repeat(old.row_counts)
-    entry_bins, extra_bins = bins[old.entry_rows], bins[old.extra_rows]
-    if isinstance(matcher, Intervals):
+    bins = destinations - offsets_after(used, starts)[:-1].repeat(old.bin_counts)
+    entry_bins, extra_bins = bins[old.entry_bin_ids], bins[old.extra_bin_ids]
+    if isinstance(matcher, Ranges):
         kept = entry_bins != np.roll(entry_bins, -1)
         kept[old.offsets[1:] - 1] = True
         matcher = replace(matcher, bounds=matcher.bounds.filter(kept))
@@ -285,17 +285,17 @@ def carried_over(old: ColumnModel, new: ColumnModel, entries: Ints | None) -> Co
     before, after = old.layout, new.layout
     groups = group_ids_of(before.offsets).astype(np.int64)
     entries = np.where(entries < 0, after.offsets[1:][groups], entries)
-    cells = np.empty(before.cell_offsets[-1], np.int64)
-    cells[before.is_entry] = entries + groups * after.extra_bins.shape[1]
-    cells[~before.is_entry] = np.flatnonzero(~after.is_entry)
+    members = np.empty(before.member_offsets[-1], np.int64)
+    members[before.is_entry] = entries + groups * after.extra_bins.shape[1]
+    members[~before.is_entry] = np.flatnonzero(~after.is_entry)
     totals = old.totals
     if totals is not None:
-        totals = replace(totals, sums=sum_by(totals.sums, cells, after.cell_offsets[-1]))
-    values, rows = {}, after.grouped_cell_rows[cells]
+        totals = replace(totals, sums=sum_by(totals.sums, members, after.member_offsets[-1]))
+    values, bin_ids = {}, after.member_bin_ids[members]
     for name, table in old.values.items():
-        given, merged = table[before.grouped_cell_rows], np.full(after.row_offsets[-1], np.nan)
-        merged[rows] = given
-        merged[rows[merged[rows] != given]] = np.nan
+        given, merged = table[before.member_bin_ids], np.full(after.bin_offsets[-1], np.nan)
+        merged[bin_ids] = given
+        merged[bin_ids[merged[bin_ids] != given]] = np.nan
         if not np.isnan(merged).all():
             values[name] = merged
     return replace(new, totals=totals, values=values)
@@ -310,11 +310,11 @@ def _joined_names(model: ColumnModel, destinations: Ints) -> pl.Series:
     return null_unless(parts, pl.Series(np.bincount(destinations, named) > 0))
 
 
-def typed_model(intervals: Intervals, missing: Missing) -> ColumnModel:
+def typed_model(ranges: Ranges, missing: Missing) -> ColumnModel:
     """Bins for a column that has not been seen yet."""
-    bounds, specials = intervals.bounds.dtype, intervals.specials.dtype
+    bounds, specials = ranges.bounds.dtype, ranges.specials.dtype
     dtype = bounds if bounds.is_temporal() else specials
-    return ColumnModel.of(dtype, intervals, missing, fitted=False)
+    return ColumnModel.of(dtype, ranges, missing, fitted=False)
 
 
 def read_fixed_bins(bins: Mapping[Any, int] | Iterable[Any], missing: Missing) -> ColumnModel:
@@ -362,7 +362,7 @@ def read_bins(items: pl.Series, offsets: Ints, subject: str, missing: Missing) -
     if pairs.n_unique() < len(pairs):
         repeated = values.filter(pairs.is_duplicated())[0]
         raise ValueError(f"{subject} hold the category {repeated!r} twice")
-    matcher = CategoryMap(values, offsets)
+    matcher = Categories(values, offsets)
     return ColumnModel(values.dtype, matcher, matcher.layout(missing, entry_bins), missing)
 
 

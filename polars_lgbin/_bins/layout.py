@@ -77,71 +77,74 @@ class Layout:
         return self.extra_bins[:, -1]
 
     @cached
-    def row_counts(self) -> Ints:
+    def bin_counts(self) -> Ints:
         entries = sizes_of(self.offsets)
         if self.reordered is not None:
             entries = reduce_groups(np.maximum, self.reordered + 1, self.offsets)
         return np.maximum(entries, self.extra_bins.max(axis=1) + 1)
 
     @cached
-    def row_offsets(self) -> Ints:
-        return offsets_of(self.row_counts)
+    def bin_offsets(self) -> Ints:
+        return offsets_of(self.bin_counts)
 
     @cached
-    def bin_counts(self) -> Ints:
+    def shown_bin_counts(self) -> Ints:
         """How many bins users see in each group: a last one that shows as null does not count."""
-        return self.row_counts - (self.null_missing & (self.missing_bins == self.row_counts - 1))
+        return self.bin_counts - (self.null_missing & (self.missing_bins == self.bin_counts - 1))
 
     @property
-    def missing_rows(self) -> Ints:
-        return self.row_offsets[:-1] + self.missing_bins
+    def missing_bin_ids(self) -> Ints:
+        return self.bin_offsets[:-1] + self.missing_bins
 
     @property
-    def null_rows(self) -> Flags:
+    def shows_null(self) -> Flags:
         """For each row, whether its bin shows as null."""
-        null = np.zeros(self.row_offsets[-1], np.bool_)
-        null[self.missing_rows[self.null_missing]] = True
+        null = np.zeros(self.bin_offsets[-1], np.bool_)
+        null[self.missing_bin_ids[self.null_missing]] = True
         return null
 
     @property
-    def entry_rows(self) -> Ints:
-        return self.row_offsets[:-1].repeat(sizes_of(self.offsets)) + self.entry_bins
+    def entry_bin_ids(self) -> Ints:
+        return self.bin_offsets[:-1].repeat(sizes_of(self.offsets)) + self.entry_bins
 
     @property
-    def extra_rows(self) -> Ints:
-        return self.row_offsets[:-1, None] + self.extra_bins
+    def extra_bin_ids(self) -> Ints:
+        return self.bin_offsets[:-1, None] + self.extra_bins
 
     @cached
-    def cell_offsets(self) -> Ints:
+    def member_offsets(self) -> Ints:
         """Of the cells where they lie group after group, with each one's extras last."""
         return self.offsets + np.arange(self.groups + 1) * self.extra_bins.shape[1]
 
     @property
-    def missing_cells(self) -> Ints:
-        return self.cell_offsets[1:] - 1
+    def missing_members(self) -> Ints:
+        return self.member_offsets[1:] - 1
 
     @cached
     def is_entry(self) -> Flags:
-        """For each cell, in the order of `cell_offsets`."""
-        flags = np.ones(self.cell_offsets[-1], np.bool_)
-        flags[self.cell_offsets[1:, None] - 1 - np.arange(self.extra_bins.shape[1])] = False
+        """For each cell, in the order of `member_offsets`."""
+        flags = np.ones(self.member_offsets[-1], np.bool_)
+        flags[self.member_offsets[1:, None] - 1 - np.arange(self.extra_bins.shape[1])] = False
         return flags
 
     @cached
-    def grouped_cell_rows(self) -> Ints:
-        """As `cell_rows`, in the order of `cell_offsets`."""
-        rows = np.empty(self.cell_offsets[-1], np.int64)
-        rows[self.is_entry], rows[~self.is_entry] = self.entry_rows, self.extra_rows.ravel()
-        return rows
+    def member_bin_ids(self) -> Ints:
+        """As `cell_rows`, in the order of `member_offsets`."""
+        bin_ids = np.empty(self.member_offsets[-1], np.int64)
+        bin_ids[self.is_entry], bin_ids[~self.is_entry] = (
+            self.entry_bin_ids,
+            self.extra_bin_ids.ravel(),
+        )
+        return bin_ids
 
-    def by_row(self, of_cells: Floats) -> Floats:
-        """Add up along the last axis, which is as in `cell_offsets`."""
-        return sum_by(of_cells, self.grouped_cell_rows, self.row_offsets[-1])
+    def sum_by_bin(self, of_members: Floats) -> Floats:
+        """Add up along the last axis, which is as in `member_offsets`."""
+        return sum_by(of_members, self.member_bin_ids, self.bin_offsets[-1])
 
-    def rows_with(self, cells: Flags) -> Flags:
-        """For each row, whether it holds any of the cells that are marked, as in `cell_offsets`."""
-        flags = np.zeros(self.row_offsets[-1], np.bool_)
-        flags[self.grouped_cell_rows[cells]] = True
+    def bins_with(self, members: Flags) -> Flags:
+        """Mark the bins that hold any of the marked members."""
+        flags = np.zeros(self.bin_offsets[-1], np.bool_)
+        flags[self.member_bin_ids[members]] = True
         return flags
 
     def apart(self) -> Self:
@@ -149,18 +152,18 @@ class Layout:
         extra_bins = sizes_of(self.offsets)[:, None] + np.arange(self.extra_bins.shape[1])
         return type(self)(self.offsets, None, extra_bins, np.zeros(self.groups, np.bool_))
 
-    def locate(self, rows: Ints) -> tuple[Indices, Ints]:
+    def locate(self, bin_ids: Ints) -> tuple[Indices, Ints]:
         """The group and the bin of some rows."""
-        groups = group_ids_of(self.row_offsets)[rows]
-        return groups, rows - self.row_offsets[groups]
+        groups = group_ids_of(self.bin_offsets)[bin_ids]
+        return groups, bin_ids - self.bin_offsets[groups]
 
-    def members(self, rows: Ints) -> tuple[Ints, Ints]:
+    def members(self, bin_ids: Ints) -> tuple[Ints, Ints]:
         """The cells of some distinct rows, and their offsets. Extra `i` is `offsets[-1] + i`."""
-        places = np.full(self.row_offsets[-1], -1)
-        places[rows] = np.arange(len(rows))
-        places = places[np.append(self.entry_rows, self.extra_rows)]
-        cells = np.flatnonzero(places >= 0)
-        cells = cells[places[cells].argsort(kind="stable")]
-        offsets = offsets_of(np.bincount(places[cells], minlength=len(rows)))
+        places = np.full(self.bin_offsets[-1], -1)
+        places[bin_ids] = np.arange(len(bin_ids))
+        places = places[np.append(self.entry_bin_ids, self.extra_bin_ids)]
+        members = np.flatnonzero(places >= 0)
+        members = members[places[members].argsort(kind="stable")]
+        offsets = offsets_of(np.bincount(places[members], minlength=len(bin_ids)))
         entries, extras = self.offsets[-1], self.extra_bins.shape[1]
-        return np.where(cells < entries, cells, entries + (cells - entries) % extras), offsets
+        return np.where(members < entries, members, entries + (members - entries) % extras), offsets

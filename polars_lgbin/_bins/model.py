@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from polars_lgbin._bins.categories import CategoryMap
+from polars_lgbin._bins.categories import Categories
 from polars_lgbin._bins.layout import Layout
-from polars_lgbin._bins.ranges import Intervals
+from polars_lgbin._bins.ranges import Ranges
 from polars_lgbin._bins.segments import Segments
 from polars_lgbin._bins.totals import Totals
 from polars_lgbin._core.arrays import (
@@ -33,7 +33,7 @@ class ColumnModel:
     """A group is a segment of a Binner, or a group of a query. A whole column is one group."""
 
     dtype: pl.DataType
-    matcher: Intervals | CategoryMap
+    matcher: Ranges | Categories
     layout: Layout
     missing: Missing
     """Where missing rows go when the layout is made anew."""
@@ -55,7 +55,7 @@ class ColumnModel:
     def of(
         cls,
         dtype: pl.DataType,
-        matcher: Intervals | CategoryMap,
+        matcher: Ranges | Categories,
         missing: Missing,
         fitted: bool = True,
     ) -> Self:
@@ -86,9 +86,9 @@ class ColumnModel:
     def take(self, groups: Ints) -> Self:
         names, values = self.names, {}
         if names is not None or self.values:
-            rows = items_of(groups, self.layout.row_offsets)[0]
-            names = None if names is None else names.gather(rows)
-            values = {name: table[rows] for name, table in self.values.items()}
+            bin_ids = items_of(groups, self.layout.bin_offsets)[0]
+            names = None if names is None else names.gather(bin_ids)
+            values = {name: table[bin_ids] for name, table in self.values.items()}
         return replace(
             self,
             matcher=self.matcher.take(groups),
@@ -101,16 +101,16 @@ class ColumnModel:
 
     @property
     def has_ranges(self) -> bool:
-        return isinstance(self.matcher, Intervals)
+        return isinstance(self.matcher, Ranges)
 
     @property
-    def ranges(self) -> Intervals:
-        assert isinstance(self.matcher, Intervals)
+    def ranges(self) -> Ranges:
+        assert isinstance(self.matcher, Ranges)
         return self.matcher
 
     @property
-    def categories(self) -> CategoryMap:
-        assert isinstance(self.matcher, CategoryMap)
+    def categories(self) -> Categories:
+        assert isinstance(self.matcher, Categories)
         return self.matcher
 
     def with_monitor(self) -> Self:
@@ -125,10 +125,10 @@ class ColumnModel:
     def names_or_nulls(self) -> pl.Series:
         if self.names is not None:
             return self.names
-        return nulls(pl.String(), int(self.layout.row_offsets[-1]))
+        return nulls(pl.String(), int(self.layout.bin_offsets[-1]))
 
     def values_or_nans(self, name: str) -> Floats:
-        return self.values.get(name, np.full(self.layout.row_offsets[-1], np.nan))
+        return self.values.get(name, np.full(self.layout.bin_offsets[-1], np.nan))
 
     @cached
     def labels(self) -> dict[pl.DataType, pl.Series]:
@@ -136,20 +136,20 @@ class ColumnModel:
         return {}
 
     @cached
-    def ordinary_cells(self) -> Flags:
+    def ordinary_members(self) -> Flags:
         """For each cell, whether it is neither a special value nor the missing rows."""
         layout, matcher = self.layout, self.matcher
-        if not isinstance(matcher, CategoryMap):
+        if not isinstance(matcher, Categories):
             return layout.is_entry
         flags = layout.is_entry.copy()
         if matcher.specials is not None:
             flags[layout.is_entry] = ~matcher.values.is_in(matcher.specials.implode()).to_numpy()
-        flags[self.rare_cells] = True
+        flags[self.rare_members] = True
         return flags
 
-    def ordinary_rows(self) -> Flags:
+    def ordinary_bins(self) -> Flags:
         """For each row of the layout, whether it holds more than special values or missing rows."""
-        return self.layout.rows_with(self.ordinary_cells)
+        return self.layout.bins_with(self.ordinary_members)
 
     @property
     def measured(self) -> Totals:
@@ -158,14 +158,14 @@ class ColumnModel:
         return self.totals
 
     @property
-    def rare_cells(self) -> Ints:
-        """For categories, each group's cell of the rare and unseen ones. See `cell_offsets`."""
-        return self.layout.missing_cells - 1
+    def rare_members(self) -> Ints:
+        """For categories, each group's cell of the rare and unseen ones. See `member_offsets`."""
+        return self.layout.missing_members - 1
 
     @property
-    def rare_rows(self) -> Ints:
+    def rare_bin_ids(self) -> Ints:
         """For categories, each group's row of the rare and unseen ones."""
-        return self.layout.extra_rows[:, 0]
+        return self.layout.extra_bin_ids[:, 0]
 
     @property
     def is_enum(self) -> bool:
@@ -180,8 +180,8 @@ class ColumnModel:
         order = np.arange(float(layout.offsets[-1]))
         if self.is_enum:
             order = to_floats(self.categories.values.to_physical())
-        places = np.full(layout.row_offsets[-1], np.inf)
-        np.minimum.at(places, layout.entry_rows, order)
+        places = np.full(layout.bin_offsets[-1], np.inf)
+        np.minimum.at(places, layout.entry_bin_ids, order)
         return places
 
     def in_order(self) -> Flags:
@@ -190,27 +190,27 @@ class ColumnModel:
         if not self.is_enum:
             return np.full(layout.groups, self.has_ranges)
         codes = self.categories.values.to_physical().to_numpy()
-        rows = layout.entry_rows[np.lexsort((codes, group_ids_of(layout.offsets)))]
+        bin_ids = layout.entry_bin_ids[np.lexsort((codes, group_ids_of(layout.offsets)))]
         stretches = np.bincount(
-            rows[np.diff(rows, prepend=-1) != 0], minlength=layout.row_offsets[-1]
+            bin_ids[np.diff(bin_ids, prepend=-1) != 0], minlength=layout.bin_offsets[-1]
         )
-        return reduce_groups(np.maximum, stretches, layout.row_offsets) <= 1
+        return reduce_groups(np.maximum, stretches, layout.bin_offsets) <= 1
 
     @cached
     def shown_order(self) -> Ints:
         """The layout's rows by bin, or for an Enum in its own order if they follow that."""
-        rows = np.arange(self.layout.row_offsets[-1])
+        bin_ids = np.arange(self.layout.bin_offsets[-1])
         if self.is_enum:
             places = self.places()
             held = np.flatnonzero(
-                (places < np.inf) & self.in_order().repeat(self.layout.row_counts)
+                (places < np.inf) & self.in_order().repeat(self.layout.bin_counts)
             )
-            rows[held] = held[np.lexsort((places[held], self.layout.locate(held)[0]))]
-        return rows
+            bin_ids[held] = held[np.lexsort((places[held], self.layout.locate(held)[0]))]
+        return bin_ids
 
     @property
-    def by_cell(self) -> "ColumnModel":
-        """The model in which each cell is a bin, so that its rows follow `Layout.cell_offsets`."""
+    def by_member(self) -> "ColumnModel":
+        """The model in which each member is a bin of its own, so its bin ids number the members."""
         return ColumnModel(self.dtype, self.matcher, self.layout.apart(), self.missing, self.fitted)
 
     def check(self, name: str, dtype: pl.DataType) -> None:
@@ -255,9 +255,9 @@ class FrameModel:
         return self.only(names)
 
     @property
-    def cell_count(self) -> int:
+    def member_count(self) -> int:
         """The ranges, categories and side bins of all columns and segments."""
-        return sum(int(each.layout.cell_offsets[-1]) for each in self.columns.values())
+        return sum(int(each.layout.member_offsets[-1]) for each in self.columns.values())
 
     def without_weights(self) -> Self:
         def unweighted(column: ColumnModel) -> ColumnModel:

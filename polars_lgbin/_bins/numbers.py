@@ -37,7 +37,7 @@ from polars_lgbin._core.series import physical
 
 
 @dataclass(frozen=True, eq=False)
-class Points:
+class Numbers:
     """Places on the number line, for many groups. Temporal ones count seconds."""
 
     values: Floats
@@ -169,10 +169,10 @@ class Points:
         return type(self)(self.values[at], offsets, as_float64, exact, forced, plain)
 
 
-NO_POINTS = Points.of(np.empty(0))
+NO_NUMBERS = Numbers.of(np.empty(0))
 
 
-def read_typed(values: Any, argument: str) -> Points:
+def read_numbers(values: Any, argument: str) -> Numbers:
     problem = f"`{argument}` must be a flat sequence of numbers, or of dates, times or durations"
     if isinstance(values, pl.Series | np.ndarray):
         column = read_values(values, argument)
@@ -181,7 +181,7 @@ def read_typed(values: Any, argument: str) -> Points:
         values, short = as_list(values, problem), 10**SHORT_DIGITS
         if all(isinstance(v, float) or (isinstance(v, int) and abs(v) < short) for v in values):
             plain = np.array([isinstance(value, float) for value in values], np.bool_)
-            return Points.of(np.array(values, np.float64), None, plain)
+            return Numbers.of(np.array(values, np.float64), None, plain)
         has_null = any(value is None for value in values)
         floats = {at: value for at, value in enumerate(values) if _is_float(value)}
         column = read_values([None if _is_float(value) else value for value in values], argument)
@@ -193,7 +193,7 @@ def read_typed(values: Any, argument: str) -> Points:
         raise TypeError(
             f"`{argument}` must be all of one type, not {kind_of(column.dtype)} and numbers"
         )
-    found = Points.from_column(column, one_group(len(column)))
+    found = Numbers.from_column(column, one_group(len(column)))
     numbers, plain = found.values.copy(), found.plain_flags()
     numbers[list(floats)], plain[list(floats)] = list(floats.values()), True
     return replace(found, values=numbers, plain=plain)
@@ -221,7 +221,7 @@ def exceeds(column: pl.Series, limits: BigInts, places: Ints) -> Flags:
 class SpecialMatcher:
     """Finds special values in columns of one type. Of two that a row equals, the later wins."""
 
-    def __init__(self, specials: Points, dtype: pl.DataType) -> None:
+    def __init__(self, specials: Numbers, dtype: pl.DataType) -> None:
         self._values = narrowed(specials.values, dtype)
         self._order = self._values.argsort(kind="stable")
         self._spans = None

@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin._bins.model import ColumnModel
-from polars_lgbin._bins.ranges import Intervals
+from polars_lgbin._bins.ranges import Ranges
 from polars_lgbin._bins.text import make_distinct
 from polars_lgbin._bins.totals import Histogram, Totals, quotient
-from polars_lgbin._bins.values import representatives
+from polars_lgbin._bins.values import representative_values
 from polars_lgbin._core.arrays import Flags, Floats, Ints, offsets_after, offsets_of, sizes_of
 from polars_lgbin._core.series import nest, null_unless, nulls
 from polars_lgbin.options import MAX_BIN_LIMIT, Figure, IndexType
@@ -26,75 +26,77 @@ JUST_UNDER = 1 - 1e-12
 """A factor that lets a sum of floats reach a limit which its exact value would reach."""
 
 
-def labels_of(model: ColumnModel, rows: Ints, dtype: pl.DataType) -> pl.Series:
+def labels_of(model: ColumnModel, bin_ids: Ints, dtype: pl.DataType) -> pl.Series:
     """The user's name for each bin, or else its members. Null for a bin that has none."""
     matcher, entries = model.matcher, model.layout.offsets[-1]
-    cells, offsets = model.layout.members(rows)
+    members, offsets = model.layout.members(bin_ids)
     if model.missing == "lightgbm":  # Missing rows that count as zero or as rare go unsaid.
         missing = entries + model.layout.extra_bins.shape[1] - 1
-        implied = matcher.implies_missing(model.layout)[model.layout.locate(rows)[0]]
-        named = (cells != missing) | ~implied.repeat(sizes_of(offsets))
-        cells, offsets = cells[named], offsets_after(named, offsets)
-    is_entry = cells < entries
-    text = matcher.entry_labels(cells[is_entry], dtype)
-    places = np.where(is_entry, is_entry.cumsum() - 1, len(text) + cells - entries)
+        implied = matcher.implies_missing(model.layout)[model.layout.locate(bin_ids)[0]]
+        named = (members != missing) | ~implied.repeat(sizes_of(offsets))
+        members, offsets = members[named], offsets_after(named, offsets)
+    is_entry = members < entries
+    text = matcher.entry_labels(members[is_entry], dtype)
+    places = np.where(is_entry, is_entry.cumsum() - 1, len(text) + members - entries)
     text = text.append(matcher.extra_labels(dtype)).gather(places)
     if (sizes_of(offsets) != 1).any():
         text = nest(text, offsets).list.join(matcher.separator)
         text = null_unless(text, pl.Series(sizes_of(offsets) > 0))
-        text = make_distinct(text, model.layout.locate(rows)[0])
-    return text if model.names is None else model.names.gather(rows).fill_null(text)
+        text = make_distinct(text, model.layout.locate(bin_ids)[0])
+    return text if model.names is None else model.names.gather(bin_ids).fill_null(text)
 
 
-class Stack(NamedTuple):
+class LabelBatch(NamedTuple):
     """Columns whose bins read alike, as the groups of one.
 
     A column takes a dozen calls to Polars to describe, and so does a stack of hundreds.
     """
 
-    members: list[ColumnModel]
+    models: list[ColumnModel]
     model: ColumnModel
     dtype: pl.DataType
     """The type to show bounds in."""
 
     @property
-    def parts(self) -> list[slice]:
+    def slices(self) -> list[slice]:
         """Each member's rows."""
-        sizes = np.array([member.layout.row_offsets[-1] for member in self.members])
+        sizes = np.array([model.layout.bin_offsets[-1] for model in self.models])
         return [slice(*ends) for ends in pairwise(offsets_of(sizes).tolist())]
 
-    def labels(self, rows: Ints) -> pl.Series:
+    def labels(self, bin_ids: Ints) -> pl.Series:
         """No two in a column are alike, unless it has segments."""
-        text = labels_of(self.model, rows, self.dtype)
-        is_plain = self.members[0].layout.groups == 1
-        return make_distinct(text, self.model.layout.locate(rows)[0]) if is_plain else text
+        text = labels_of(self.model, bin_ids, self.dtype)
+        is_plain = self.models[0].layout.groups == 1
+        return make_distinct(text, self.model.layout.locate(bin_ids)[0]) if is_plain else text
 
 
-def stacks_of(models: Iterable[tuple[ColumnModel, pl.DataType]]) -> list[Stack]:
+def label_batches(columns: Iterable[tuple[ColumnModel, pl.DataType]]) -> list[LabelBatch]:
     kinds: dict[tuple[Any, pl.DataType], list[ColumnModel]] = defaultdict(list)
-    for model, dtype in models:
-        ranges = model.matcher
+    for model, dtype in columns:
+        matcher = model.matcher
         kind: Any = model
         if (
-            isinstance(ranges, Intervals)
-            and not len(ranges.specials)
-            and ranges.bounds.exact is None
+            isinstance(matcher, Ranges)
+            and not len(matcher.specials)
+            and matcher.bounds.exact is None
         ):
-            kind = model.missing, ranges.left_closed, model.layout.groups
+            kind = model.missing, matcher.left_closed, model.layout.groups
         kinds[kind, dtype].append(model)
-    stacks = []
-    for (_, dtype), members in kinds.items():
-        bare = [replace(each, totals=None, values={}, monitor=None) for each in members]
-        stacks.append(Stack(members, ColumnModel.concat(bare) if bare[1:] else members[0], dtype))
-    return stacks
+    batches = []
+    for (_, dtype), models in kinds.items():
+        bare = [replace(each, totals=None, values={}, monitor=None) for each in models]
+        batches.append(
+            LabelBatch(models, ColumnModel.concat(bare) if bare[1:] else models[0], dtype)
+        )
+    return batches
 
 
 def label_together(models: Iterable[tuple[ColumnModel, pl.DataType]]) -> None:
     """Work out the `bin_labels` of many columns at once, each in the type beside it."""
-    for stack in stacks_of((each, dtype) for each, dtype in models if dtype not in each.labels):
-        text = stack.labels(np.arange(stack.model.layout.row_offsets[-1]))
-        for member, rows in zip(stack.members, stack.parts, strict=True):
-            member.labels[stack.dtype] = text.slice(rows.start, member.layout.bin_counts[0])
+    for batch in label_batches((each, dtype) for each, dtype in models if dtype not in each.labels):
+        text = batch.labels(np.arange(batch.model.layout.bin_offsets[-1]))
+        for model, bin_ids in zip(batch.models, batch.slices, strict=True):
+            model.labels[batch.dtype] = text.slice(bin_ids.start, model.layout.shown_bin_counts[0])
 
 
 def bin_labels(model: ColumnModel, dtype: pl.DataType) -> pl.Series:
@@ -103,32 +105,38 @@ def bin_labels(model: ColumnModel, dtype: pl.DataType) -> pl.Series:
     return model.labels[dtype]
 
 
-def descriptions(model: ColumnModel, rows: Ints, dtype: pl.DataType) -> pl.DataFrame:
+def descriptions(model: ColumnModel, bin_ids: Ints, dtype: pl.DataType) -> pl.DataFrame:
     """Each bin's `left` and `right`, or its `category`. Null where several share it."""
-    cells, offsets = model.layout.members(rows)
+    members, offsets = model.layout.members(bin_ids)
     filled = sizes_of(offsets) > 0
-    fields = model.matcher.fields(cells, offsets_of(sizes_of(offsets)[filled]), dtype)
+    fields = model.matcher.fields(members, offsets_of(sizes_of(offsets)[filled]), dtype)
     places = null_unless(pl.Series(filled.cumsum() - 1), pl.Series(filled))
     return pl.DataFrame([field.gather(places) for field in fields])
 
 
-def _index(model: ColumnModel, rows: Ints, dtype: pl.DataType, index_type: IndexType) -> pl.Series:
-    return pl.Series("bin", model.layout.locate(rows)[1]).cast(index_type, strict=False)
+def _index(
+    model: ColumnModel, bin_ids: Ints, dtype: pl.DataType, index_type: IndexType
+) -> pl.Series:
+    return pl.Series("bin", model.layout.locate(bin_ids)[1]).cast(index_type, strict=False)
 
 
-def _label(model: ColumnModel, rows: Ints, dtype: pl.DataType, index_type: IndexType) -> pl.Series:
-    return labels_of(model, rows, dtype)
+def _label(
+    model: ColumnModel, bin_ids: Ints, dtype: pl.DataType, index_type: IndexType
+) -> pl.Series:
+    return labels_of(model, bin_ids, dtype)
 
 
 def _interval(
-    model: ColumnModel, rows: Ints, dtype: pl.DataType, index_type: IndexType
+    model: ColumnModel, bin_ids: Ints, dtype: pl.DataType, index_type: IndexType
 ) -> pl.Series:
-    bins = _index(model, rows, dtype, index_type)
-    return descriptions(model, rows, dtype).insert_column(0, bins).to_struct()
+    bins = _index(model, bin_ids, dtype, index_type)
+    return descriptions(model, bin_ids, dtype).insert_column(0, bins).to_struct()
 
 
-def _value(model: ColumnModel, rows: Ints, dtype: pl.DataType, index_type: IndexType) -> pl.Series:
-    return representatives(model, dtype).gather(rows)
+def _value(
+    model: ColumnModel, bin_ids: Ints, dtype: pl.DataType, index_type: IndexType
+) -> pl.Series:
+    return representative_values(model, dtype).gather(bin_ids)
 
 
 _OUTPUTS: dict[str, Callable[[ColumnModel, Ints, pl.DataType, IndexType], pl.Series]] = {
@@ -161,10 +169,12 @@ def figures(model: ColumnModel, output: str) -> Floats:
             f"`output={output!r}` needs a {'0/1 or Boolean ' * (output == 'woe')}target;"
             " `measure` again with one, such as `pl.col('y') == 1`"
         )
-    bins, neutral = totals.by_bin(model.layout), neutral_rows(model)
+    bins, neutral = totals.by_bin(model.layout), neutral_bins(model)
     if output == "woe":
         return np.where(neutral, 0.0, np.nan_to_num(bins.evidence()[0]))
-    overall = np.nan_to_num(bins.whole_means(), nan=bins.total.sum() / (bins.known.sum() or 1))
+    overall = np.nan_to_num(
+        bins.overall_means(), nan=bins.target_sum.sum() / (bins.known.sum() or 1)
+    )
     return np.where((bins.known > 0) & ~neutral, bins.means(), bins.spread(overall))
 
 
@@ -183,66 +193,66 @@ def output_table(
     dtype: pl.DataType,
     index_type: IndexType = pl.UInt32,
     *,
-    rows: Ints | None = None,
+    bin_ids: Ints | None = None,
     as_enum: bool = False,
 ) -> pl.Series:
-    """The output for each row of the layout, or only for `rows`, with bounds shown as `dtype`.
+    """The output for each row of the layout, or only for `bin_ids`, with bounds shown as `dtype`.
 
     `as_enum` turns the labels of one group into an Enum in the order of the bins.
     """
     layout = model.layout
     check_numbering(model)
-    if rows is None:
-        rows = np.arange(layout.row_offsets[-1])
+    if bin_ids is None:
+        bin_ids = np.arange(layout.bin_offsets[-1])
     if is_figure(output):
-        return pl.Series(figures(model, output)[rows])
+        return pl.Series(figures(model, output)[bin_ids])
     if as_enum and output == "label":
-        return _as_enum(bin_labels(model, dtype), layout.null_rows)
-    table = _OUTPUTS[output](model, rows, dtype, index_type)
-    return null_unless(table, pl.Series(~layout.null_rows[rows]))
+        return _as_enum(bin_labels(model, dtype), layout.shows_null)
+    table = _OUTPUTS[output](model, bin_ids, dtype, index_type)
+    return null_unless(table, pl.Series(~layout.shows_null[bin_ids]))
 
 
-def _as_enum(text: pl.Series, null_rows: Flags) -> pl.Series:
+def _as_enum(text: pl.Series, shows_null: Flags) -> pl.Series:
     """The labels of the bins as an Enum in their order, with a row for a last bin that has none."""
     enum = pl.Enum(text.drop_nulls() if text.has_nulls() else text)
-    table = text.clone().append(nulls(pl.String(), len(null_rows) - len(text)))
-    return null_unless(table, pl.Series(~null_rows)).cast(enum)
+    table = text.clone().append(nulls(pl.String(), len(shows_null) - len(text)))
+    return null_unless(table, pl.Series(~shows_null)).cast(enum)
 
 
 def check_numbering(model: ColumnModel) -> None:
     """Users may number categories with gaps, and a table needs a row for each number."""
     layout = model.layout
-    if layout.row_offsets[-1] > layout.offsets[-1] + layout.extra_bins.size + MAX_BIN_LIMIT:
+    if layout.bin_offsets[-1] > layout.offsets[-1] + layout.extra_bins.size + MAX_BIN_LIMIT:
         raise ValueError(
             f"labels and intervals need `bins` that leave at most {MAX_BIN_LIMIT:,} numbers unused"
         )
 
 
-def side_rows(model: ColumnModel) -> Flags:
+def side_bins(model: ColumnModel) -> Flags:
     """For each row of the layout, whether it holds no range, and no ordinary category with rows."""
-    cells = model.ordinary_cells & model.layout.is_entry
+    members = model.ordinary_members & model.layout.is_entry
     if not model.has_ranges:
-        cells &= model.measured.sums[1, 0] > 0
-    return ~model.layout.rows_with(cells)
+        members &= model.measured.sums[1, 0] > 0
+    return ~model.layout.bins_with(members)
 
 
 def under_share(bins: Histogram, share: float) -> Flags:
     return bins.known < JUST_UNDER * share * bins.spread(bins.sum(bins.known))
 
 
-def neutral_rows(model: ColumnModel) -> Flags:
+def neutral_bins(model: ColumnModel) -> Flags:
     """For each row of the layout, whether it is a side bin that has rows but does not speak."""
     totals = model.measured
     if model.min_share is None or totals.target == "none":
-        return np.zeros(model.layout.row_offsets[-1], np.bool_)
+        return np.zeros(model.layout.bin_offsets[-1], np.bool_)
     bins = totals.by_bin(model.layout)
     rows = bins.in_rows(totals.target)
-    mean = rows.whole_means()
+    mean = rows.overall_means()
     variance = mean * (1 - mean)
     if totals.target == "number":
-        variance = quotient(bins.wholes.variation, bins.sum(bins.known))
+        variance = quotient(bins.stats.variation, bins.sum(bins.known))
     distances = rows.known * (rows.means() - rows.spread(mean)) ** 2
     speaks = (rows.known >= JUST_UNDER * _FEWEST_ROWS) & (
         distances >= _STANDARD_ERRORS**2 * rows.spread(variance)
     )
-    return side_rows(model) & (bins.known > 0) & under_share(bins, model.min_share) & ~speaks
+    return side_bins(model) & (bins.known > 0) & under_share(bins, model.min_share) & ~speaks

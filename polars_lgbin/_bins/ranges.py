@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin._bins.layout import Layout
-from polars_lgbin._bins.numbers import NO_POINTS, Points, read_typed
-from polars_lgbin._bins.text import point_text, point_values
+from polars_lgbin._bins.numbers import NO_NUMBERS, Numbers, read_numbers
+from polars_lgbin._bins.text import number_text, number_values
 from polars_lgbin._core.arrays import (
     BigInts,
     Flags,
@@ -24,14 +24,14 @@ from polars_lgbin.options import Missing, check_flag
 
 
 @dataclass(frozen=True, eq=False)
-class Intervals:
+class Ranges:
     """Entry `i` is the range that ends at bound `i`. The extras are the specials, then missing."""
 
-    bounds: Points
+    bounds: Numbers
     """The bounds of each group ascend, and the last one is inf."""
     ends_in_nan: Flags
     """For each group, whether missing rows get the bin right after the ranges, as in LightGBM."""
-    specials: Points = NO_POINTS
+    specials: Numbers = NO_NUMBERS
     left_closed: bool = False
 
     kind: ClassVar[str] = "numbers"
@@ -41,7 +41,7 @@ class Intervals:
     def concat(cls, parts: list[Self]) -> Self:
         return replace(
             parts[0],
-            bounds=Points.concat([part.bounds for part in parts]),
+            bounds=Numbers.concat([part.bounds for part in parts]),
             ends_in_nan=np.concatenate([part.ends_in_nan for part in parts]),
         )
 
@@ -116,30 +116,30 @@ class Intervals:
 
     def entry_labels(self, at: Ints, dtype: pl.DataType) -> pl.Series:
         needed, left, right = self._ends(at)
-        text = point_text(self.bounds, needed, dtype, self.left_closed).append(pl.Series(["-inf"]))
+        text = number_text(self.bounds, needed, dtype, self.left_closed).append(pl.Series(["-inf"]))
         opening, closing = "[)" if self.left_closed else "(]"
         labels = opening + text.gather(left) + ", " + text.gather(right) + closing
         return self._boolean_labels(at).fill_null(labels) if dtype == pl.Boolean else labels
 
     def extra_labels(self, dtype: pl.DataType) -> pl.Series:
-        text = point_text(self.specials, np.arange(len(self.specials)), dtype, None)
+        text = number_text(self.specials, np.arange(len(self.specials)), dtype, None)
         if dtype == pl.Boolean:
             text = text.replace({"0": "false", "1": "true"})
         return text.append(pl.Series(["missing"]))
 
-    def fields(self, cells: Ints, offsets: Ints, dtype: pl.DataType) -> list[pl.Series]:
+    def fields(self, members: Ints, offsets: Ints, dtype: pl.DataType) -> list[pl.Series]:
         """The `left` and `right` of bins with these members: of their one range, or one special."""
         ranges, specials = len(self.bounds), len(self.specials)
-        first = cells[offsets[:-1]]
-        second = np.where(sizes_of(offsets) > 1, cells.take(offsets[:-1] + 1, mode="clip"), -1)
+        first = members[offsets[:-1]]
+        second = np.where(sizes_of(offsets) > 1, members.take(offsets[:-1] + 1, mode="clip"), -1)
         is_range = first < ranges
         rivals = np.where(is_range, ranges, ranges + specials)
         known = (first < ranges + specials) & ((second < 0) | (second >= rivals))
         needed, left, right = self._ends(first[is_range])
-        values = point_values(self.bounds, needed, dtype, self.left_closed)
+        values = number_values(self.bounds, needed, dtype, self.left_closed)
         lowest = nulls(values.dtype) if dtype.is_temporal() else pl.Series([-np.inf])
-        points = point_values(self.specials, np.arange(specials), dtype, None)
-        values = pl.concat([values, lowest, points, nulls(values.dtype)])
+        numbers = number_values(self.specials, np.arange(specials), dtype, None)
+        values = pl.concat([values, lowest, numbers, nulls(values.dtype)])
         sides = []
         for name, ends in (("left", left), ("right", right)):
             places = len(needed) + 1 + first - ranges
@@ -168,7 +168,7 @@ class Intervals:
         return pl.Series([None, "false", "true", "false or true"]).gather(held)
 
 
-def read_bounds(bounds: Points, subject: str, specials: Points, left_closed: bool) -> Intervals:
+def read_bounds(bounds: Numbers, subject: str, specials: Numbers, left_closed: bool) -> Ranges:
     """Check each group's bounds. They may leave out the final inf, and may end in NaN."""
     offsets = bounds.offsets
     ends = offsets[1:] - 1
@@ -184,18 +184,18 @@ def read_bounds(bounds: Points, subject: str, specials: Points, left_closed: boo
     bounds = _closed(bounds)
     if check_flag("left_closed", left_closed) and np.isinf(bounds.values).sum() > len(ends):
         raise ValueError(f"{subject} must be finite to be `left_closed`, but for a final inf")
-    return Intervals(bounds, ends_in_nan, specials, bool(left_closed))
+    return Ranges(bounds, ends_in_nan, specials, bool(left_closed))
 
 
-def read_specials(values: Any) -> Points:
+def read_specials(values: Any) -> Numbers:
     """Special values in the order given, without repeats."""
     if isinstance(values, tuple) and not values:
-        return NO_POINTS
+        return NO_NUMBERS
     # No fit ever gives a special value, so a round one can be exact even if it came as a float.
-    return distinct_specials(replace(read_typed(values, "special_values"), plain=None))
+    return distinct_specials(replace(read_numbers(values, "special_values"), plain=None))
 
 
-def distinct_specials(specials: Points) -> Points:
+def distinct_specials(specials: Numbers) -> Numbers:
     if np.isnan(specials.values).any():
         raise ValueError("`special_values` must not hold NaN; see `missing`")
     if specials.exact is not None:  # Long integers may differ where their floats do not.
@@ -205,7 +205,7 @@ def distinct_specials(specials: Points) -> Points:
     return specials.filter(keys.is_first_distinct().to_numpy())
 
 
-def in_order(given: Points) -> Points:
+def in_order(given: Numbers) -> Numbers:
     if not len(given):
         return given
     values, exact = np.unique(given.values + 0.0), None
@@ -213,10 +213,10 @@ def in_order(given: Points) -> Points:
         both = pl.DataFrame({"value": given.values + 0.0, "exact": given.exact})
         both = both.unique().sort(pl.all(), nulls_last=True)
         values, exact = both["value"].to_numpy(), both["exact"]
-    return Points.of(values, exact, np.isin(values, given.values[given.plain_flags()]))
+    return Numbers.of(values, exact, np.isin(values, given.values[given.plain_flags()]))
 
 
-def _check_ascending(bounds: Points, subject: str) -> None:
+def _check_ascending(bounds: Numbers, subject: str) -> None:
     values, exact = bounds.values, bounds.exact
     falls = np.zeros(len(values) + 1, np.bool_)
     np.less(values[1:], values[:-1], out=falls[1:-1])
@@ -234,7 +234,7 @@ def _check_ascending(bounds: Points, subject: str) -> None:
         )
 
 
-def _closed(bounds: Points) -> Points:
+def _closed(bounds: Numbers) -> Numbers:
     """The bounds with inf at the end of every group."""
     offsets, exact = bounds.offsets, bounds.exact
     filled = sizes_of(offsets) > 0
@@ -248,4 +248,4 @@ def _closed(bounds: Points) -> Points:
         exact = pl.concat([exact, exact.clear(1)]).gather(at)
     values = np.insert(bounds.values, ends, np.inf)
     plain = np.insert(bounds.plain_flags(), ends, False)
-    return Points(values, offsets + offsets_of(open_ended), bounds.as_float64, exact, None, plain)
+    return Numbers(values, offsets + offsets_of(open_ended), bounds.as_float64, exact, None, plain)

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from polars_lgbin._bins.numbers import Points
+from polars_lgbin._bins.numbers import Numbers
 from polars_lgbin._core.arrays import BigInts, Flags, Floats, Indices, Ints
 from polars_lgbin._core.floats import (
     blurs_units,
@@ -18,26 +18,28 @@ from polars_lgbin._core.series import null_unless
 _POLARS_CALENDAR_SECONDS = 8 * 10**12
 
 
-def point_text(points: Points, at: Ints, dtype: pl.DataType, left_closed: bool | None) -> pl.Series:
+def number_text(
+    numbers: Numbers, at: Ints, dtype: pl.DataType, left_closed: bool | None
+) -> pl.Series:
     """Some bounds as text, or special values if `left_closed` is None.
 
     A bound between two stored values shows as the one that its closed side holds.
     """
-    values = points.values[at]
-    text = _number_text(values)
+    values = numbers.values[at]
+    text = _float_text(values)
     if dtype.is_temporal():
-        units, shown = _units(points, at, dtype, left_closed)
-        if left_closed is None and not shown.all() and points.exact is not None:
-            dtype = points.exact.dtype  # The column cannot hold it, so it shows as it was typed.
-            units, shown = _units(points, at, dtype, left_closed)
+        units, shown = _units(numbers, at, dtype, left_closed)
+        if left_closed is None and not shown.all() and numbers.exact is not None:
+            dtype = numbers.exact.dtype  # The column cannot hold it, so it shows as it was typed.
+            units, shown = _units(numbers, at, dtype, left_closed)
         moments = _moment_text(np.where(shown, units, 0), dtype)
         return moments.zip_with(pl.Series(shown) & moments.is_not_null(), text)
-    if points.exact is not None:
-        exact = points.exact.gather(at).cast(pl.String).str.replace(r"(\.\d*[1-9])0+$|\.0+$", "$1")
+    if numbers.exact is not None:
+        exact = numbers.exact.gather(at).cast(pl.String).str.replace(r"(\.\d*[1-9])0+$|\.0+$", "$1")
         text = exact.fill_null(text)
     if stores_units(dtype) and (blurred := np.flatnonzero(blurs_units(values, dtype))).size:
         # One float covers many stored values here, so its digits may not be the last in its bin.
-        units, _ = _units(points, at[blurred], dtype, left_closed)
+        units, _ = _units(numbers, at[blurred], dtype, left_closed)
         lowest, highest = unit_range(dtype)
         held = (units >= lowest) & (units <= highest)
         scale = getattr(dtype, "scale", 0)
@@ -45,13 +47,13 @@ def point_text(points: Points, at: Ints, dtype: pl.DataType, left_closed: bool |
     return text
 
 
-def point_values(
-    points: Points, at: Ints, dtype: pl.DataType, left_closed: bool | None
+def number_values(
+    numbers: Numbers, at: Ints, dtype: pl.DataType, left_closed: bool | None
 ) -> pl.Series:
-    """The values that `point_text` shows: of a temporal `dtype`, or null beyond it; else floats."""
+    """The values that `number_text` shows: floats, or for a temporal `dtype` that type."""
     if not dtype.is_temporal():
-        return pl.Series(points.values[at])
-    units, shown = _units(points, at, dtype, left_closed)
+        return pl.Series(numbers.values[at])
+    units, shown = _units(numbers, at, dtype, left_closed)
     lowest, highest = unit_range(dtype)
     shown &= (units >= lowest) & (units <= highest)
     return null_unless(from_stored(np.where(shown, units, 0), dtype), pl.Series(shown))
@@ -71,7 +73,7 @@ def value_text(values: pl.Series) -> pl.Series:
 
 
 def bound_text(values: pl.Series) -> pl.Series:
-    """The values of `point_values` as text, with times as labels show them."""
+    """The values of `number_values` as text, with times as labels show them."""
     if not values.dtype.is_temporal():
         return values.cast(pl.String)
     units = np.array(values.to_physical().fill_null(0).to_list(), object)
@@ -92,17 +94,17 @@ def make_distinct(labels: pl.Series, group_ids: Indices | None = None) -> pl.Ser
 
 
 def _units(
-    points: Points, at: Ints, dtype: pl.DataType, left_closed: bool | None
+    numbers: Numbers, at: Ints, dtype: pl.DataType, left_closed: bool | None
 ) -> tuple[BigInts, Flags]:
     """The stored value that stands for each point, and whether there is one."""
-    first, last = points.spans(at, dtype)
+    first, last = numbers.spans(at, dtype)
     finite = np.abs(last) < np.inf
     if left_closed is None:
         return last, finite & (first <= last)
     return (first if left_closed else last), finite
 
 
-def _number_text(values: Floats) -> pl.Series:
+def _float_text(values: Floats) -> pl.Series:
     return pl.Series(values + 0.0).cast(pl.String).str.strip_suffix(".0")
 
 

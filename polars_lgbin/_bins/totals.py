@@ -23,7 +23,7 @@ from polars_lgbin._core.arrays import (
 )
 from polars_lgbin._core.dtypes import is_text
 from polars_lgbin._core.floats import narrowed, to_floats
-from polars_lgbin._core.kernels import helper
+from polars_lgbin._core.kernels import kernel_inline
 from polars_lgbin._core.lookup import Lookup
 
 TargetKind: TypeAlias = Literal["none", "binary", "number"]
@@ -33,7 +33,7 @@ _MOST_CATEGORIES = 10_000
 _WITHIN_A_BUCKET = (1 << DIGEST_BITS - 8) - 1
 
 
-class Wholes(NamedTuple):
+class SectionStats(NamedTuple):
     """Figures of each group as a whole. NaN where one does not apply.
 
     Rows are *known* where their target is not missing. Integer weights count rows. For any others,
@@ -157,8 +157,8 @@ class Dispersion(NamedTuple):
         target = np.hstack([part.target for part in parts])
         return cls(np.concatenate(weights, axis=-1) if weights else None, target)
 
-    def take(self, groups: Ints, cells: Ints) -> "Dispersion":
-        weights = None if self.weights is None else self.weights[..., cells]
+    def take(self, groups: Ints, members: Ints) -> "Dispersion":
+        weights = None if self.weights is None else self.weights[..., members]
         return Dispersion(weights, self.target[:, groups])
 
 
@@ -169,10 +169,10 @@ class Totals:
     sums: Floats
     """Of shape (3, parts, cells): weights, known weights, and weights times the target.
 
-    The cells lie as `Layout.cell_offsets` says.
+    The cells lie as `Layout.member_offsets` says.
     """
-    wholes: Floats
-    """Of shape (fields of `Wholes`, parts, groups)."""
+    stats: Floats
+    """Of shape (fields of `SectionStats`, parts, groups)."""
     target: TargetKind
     weighted: bool
     weights: str | None = None
@@ -189,54 +189,54 @@ class Totals:
             parts[0],
             dispersion=Dispersion.concat(dispersions) if dispersions else None,
             sums=np.concatenate([part.sums for part in parts], axis=-1),
-            wholes=np.concatenate([part.wholes for part in parts], axis=-1),
+            stats=np.concatenate([part.stats for part in parts], axis=-1),
             categories=CategoryWeights.concat(categories) if categories else None,
         )
 
     def take(self, groups: Ints, layout: Layout) -> Self:
-        cells, dispersion = items_of(groups, layout.cell_offsets)[0], self.dispersion
+        members, dispersion = items_of(groups, layout.member_offsets)[0], self.dispersion
         return replace(
             self,
-            sums=self.sums[..., cells],
-            wholes=self.wholes[..., groups],
+            sums=self.sums[..., members],
+            stats=self.stats[..., groups],
             categories=self.categories and self.categories.take(groups),
-            dispersion=dispersion and dispersion.take(groups, cells),
+            dispersion=dispersion and dispersion.take(groups, members),
         )
 
     def emptied(self) -> Self:
-        sums, wholes = np.zeros_like(self.sums), np.full_like(self.wholes, np.nan)
+        sums, stats = np.zeros_like(self.sums), np.full_like(self.stats, np.nan)
         categories = self.categories and self.categories.emptied()
-        return replace(self, sums=sums, wholes=wholes, categories=categories)
+        return replace(self, sums=sums, stats=stats, categories=categories)
 
     @property
-    def first_wholes(self) -> Wholes:
+    def reference_stats(self) -> SectionStats:
         """Those of each group in the first part, which is the only one of a reference."""
-        return Wholes(*self.wholes[:, 0])
+        return SectionStats(*self.stats[:, 0])
 
     def without_target(self) -> Self:
         counts, kept = self.sums[0], ("row_weight", "effective_rows", "lowest", "highest")
         sums = np.array([counts, counts, np.zeros_like(counts)])
-        wholes = np.where(
-            np.array([[[name in kept]] for name in Wholes._fields]), self.wholes, np.nan
+        stats = np.where(
+            np.array([[[name in kept]] for name in SectionStats._fields]), self.stats, np.nan
         )
-        return replace(self, sums=sums, wholes=wholes, target="none", dispersion=None)
+        return replace(self, sums=sums, stats=stats, target="none", dispersion=None)
 
     def with_search_noise(self, units: Floats) -> Self:
-        wholes = self.wholes.copy()
-        wholes[Wholes._fields.index("search_noise")] = units
-        return replace(self, wholes=wholes)
+        stats = self.stats.copy()
+        stats[SectionStats._fields.index("search_noise")] = units
+        return replace(self, stats=stats)
 
     @property
-    def parts(self) -> int:
+    def periods(self) -> int:
         return self.sums.shape[1]
 
     def by_bin(self, layout: Layout, order: Ints | None = None) -> "Histogram":
         """The totals of the layout's rows, in the given order, for one part after another."""
-        sums = layout.by_row(self.sums)
-        count, known, total = (sums if order is None else sums[..., order]).reshape(3, -1)
-        offsets = offsets_of(np.tile(layout.row_counts, self.parts))
-        wholes = Wholes(*self.wholes.reshape(len(Wholes._fields), -1))
-        return Histogram(count, known, total, offsets, wholes)
+        sums = layout.sum_by_bin(self.sums)
+        count, known, target_sum = (sums if order is None else sums[..., order]).reshape(3, -1)
+        offsets = offsets_of(np.tile(layout.bin_counts, self.periods))
+        stats = SectionStats(*self.stats.reshape(len(SectionStats._fields), -1))
+        return Histogram(count, known, target_sum, offsets, stats)
 
 
 class Histogram(NamedTuple):
@@ -244,49 +244,55 @@ class Histogram(NamedTuple):
 
     count: Floats  # type: ignore[assignment]
     known: Floats
-    total: Floats
+    target_sum: Floats
     offsets: Ints
-    wholes: Wholes
+    stats: SectionStats
 
     @classmethod
     def concat(cls, parts: list["Histogram"]) -> "Histogram":
-        count, known, total = np.concatenate([part[:3] for part in parts], axis=1)
-        wholes = Wholes(*np.concatenate([part.wholes for part in parts], axis=1))
-        return cls(count, known, total, joined_offsets([part.offsets for part in parts]), wholes)
+        count, known, target_sum = np.concatenate([part[:3] for part in parts], axis=1)
+        stats = SectionStats(*np.concatenate([part.stats for part in parts], axis=1))
+        return cls(
+            count, known, target_sum, joined_offsets([part.offsets for part in parts]), stats
+        )
 
     @classmethod
-    def without_target(cls, count: Floats, offsets: Ints, wholes: Wholes) -> "Histogram":
-        return cls(count, count, np.zeros(len(count)), offsets, wholes)
+    def without_target(cls, count: Floats, offsets: Ints, stats: SectionStats) -> "Histogram":
+        return cls(count, count, np.zeros(len(count)), offsets, stats)
 
     def sum(self, of_bins: Floats) -> Floats:
         return reduce_groups(np.add, of_bins, self.offsets)
 
-    def spread(self, of_wholes: NDArray[Any]) -> NDArray[Any]:
-        return of_wholes.repeat(sizes_of(self.offsets))
+    def spread(self, of_sections: NDArray[Any]) -> NDArray[Any]:
+        return of_sections.repeat(sizes_of(self.offsets))
 
     @property
     def non_events(self) -> Floats:
-        return np.maximum(self.known - self.total, 0)
+        return np.maximum(self.known - self.target_sum, 0)
 
     def shares(self) -> Floats:
         return quotient(self.count, self.spread(self.sum(self.count)))
 
     def means(self) -> Floats:
-        return quotient(self.total, self.known)
+        return quotient(self.target_sum, self.known)
 
-    def whole_means(self) -> Floats:
-        return quotient(self.sum(self.total), self.sum(self.known))
+    def overall_means(self) -> Floats:
+        return quotient(self.sum(self.target_sum), self.sum(self.known))
 
     def evidence(self) -> tuple[Floats, Floats]:
         """Each bin's weight of evidence and information value."""
-        wholes = self.wholes
+        stats = self.stats
         return divergence_by_group(
-            self.non_events, self.total, wholes.non_event_weight, wholes.event_weight, self.offsets
+            self.non_events,
+            self.target_sum,
+            stats.non_event_weight,
+            stats.event_weight,
+            self.offsets,
         )
 
     def scored_means(self, neutral: Flags) -> Floats:
         """Each bin's mean, or that of its whole where it is `neutral`."""
-        return np.where(neutral, self.spread(self.whole_means()), self.means())
+        return np.where(neutral, self.spread(self.overall_means()), self.means())
 
     def in_rows(self, target: TargetKind) -> "Histogram":
         """The known rows and their summed target, in effective rows in place of weights.
@@ -294,12 +300,12 @@ class Histogram(NamedTuple):
         Events and non-events are scaled apart, as weights often differ by class.
         """
         if target == "binary":
-            events = np.nan_to_num(self.total / self.spread(self.wholes.event_weight))
-            others = np.nan_to_num(self.non_events / self.spread(self.wholes.non_event_weight))
-            return self._replace(known=events + others, total=events)
-        scale = self.spread(quotient(self.wholes.effective_known, self.sum(self.known)))
-        known, total = np.nan_to_num([self.known * scale, self.total * scale])
-        return self._replace(known=known, total=total)
+            events = np.nan_to_num(self.target_sum / self.spread(self.stats.event_weight))
+            others = np.nan_to_num(self.non_events / self.spread(self.stats.non_event_weight))
+            return self._replace(known=events + others, target_sum=events)
+        scale = self.spread(quotient(self.stats.effective_known, self.sum(self.known)))
+        known, target_sum = np.nan_to_num([self.known * scale, self.target_sum * scale])
+        return self._replace(known=known, target_sum=target_sum)
 
 
 def quotient(top: Floats, bottom: Floats) -> Floats:
@@ -307,31 +313,40 @@ def quotient(top: Floats, bottom: Floats) -> Floats:
     return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)
 
 
-@helper
+@kernel_inline
 def divergence(
-    first: Any, second: Any, first_whole: Any, second_whole: Any, first_row: Any, second_row: Any
+    first: Any,
+    second: Any,
+    first_total: Any,
+    second_total: Any,
+    first_row_weight: Any,
+    second_row_weight: Any,
 ) -> tuple[Any, Any]:
     """The log ratio of a bin's two shares, and its part of their symmetric divergence.
 
     A count of 0 beside one that is not counts as half a row, but never as the larger share of the
     two. The last arguments are the weights of one row. All are numbers, or arrays of them.
     """
-    top, bottom = first / first_whole, second / second_whole
+    top, bottom = first / first_total, second / second_total
     top, bottom = (
-        top + (first == 0) * np.minimum(0.5 * first_row / first_whole, bottom),
-        bottom + (second == 0) * np.minimum(0.5 * second_row / second_whole, top),
+        top + (first == 0) * np.minimum(0.5 * first_row_weight / first_total, bottom),
+        bottom + (second == 0) * np.minimum(0.5 * second_row_weight / second_total, top),
     )
     ratio = np.log(top / bottom)
     return ratio, (top - bottom) * ratio
 
 
 def divergence_by_group(
-    first: Floats, second: Floats, first_row: Floats, second_row: Floats, offsets: Ints
+    first: Floats,
+    second: Floats,
+    first_row_weight: Floats,
+    second_row_weight: Floats,
+    offsets: Ints,
 ) -> tuple[Floats, Floats]:
     totals = [
         reduce_groups(np.add, each, offsets).repeat(sizes_of(offsets)) for each in (first, second)
     ]
-    row_weights = [each.repeat(sizes_of(offsets)) for each in (first_row, second_row)]
+    row_weights = [each.repeat(sizes_of(offsets)) for each in (first_row_weight, second_row_weight)]
     with np.errstate(all="ignore"):
         found = divergence(first, second, *totals, *row_weights)
     is_defined = (totals[0] > 0) & (totals[1] > 0)

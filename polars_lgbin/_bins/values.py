@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from polars_lgbin._bins.model import ColumnModel
 from polars_lgbin._bins.numbers import SpecialMatcher
-from polars_lgbin._bins.ranges import Intervals
+from polars_lgbin._bins.ranges import Ranges
 from polars_lgbin._core.arrays import BigInts, Flags, Floats, Ints
 from polars_lgbin._core.floats import (
     NARROW_FLOATS,
@@ -25,31 +25,31 @@ from polars_lgbin._core.series import null_unless, nulls
 _TINY = 1e-30  # LightGBM's bounds around zero are smaller, and say nothing of a column's scale.
 
 
-def representatives(model: ColumnModel, dtype: pl.DataType) -> pl.Series:
+def representative_values(model: ColumnModel, dtype: pl.DataType) -> pl.Series:
     """For each row of the layout: the middle of its range, a special value or its first category.
 
     Null where it has none that `dtype` can hold.
     """
     layout, matcher = model.layout, model.matcher
-    rows = layout.entry_rows
-    if isinstance(matcher, Intervals):
+    bin_ids = layout.entry_bin_ids
+    if isinstance(matcher, Ranges):
         dtype = pl.Float64() if dtype == pl.Null else dtype
         specials = _specials(matcher, dtype).gather(
             np.tile(np.arange(len(matcher.specials)), layout.groups)
         )
         values = pl.concat([_in_ranges(matcher, dtype), specials])
-        rows = np.append(rows, layout.extra_rows[:, :-1])
+        bin_ids = np.append(bin_ids, layout.extra_bin_ids[:, :-1])
     else:
         values = matcher.values
     held = np.flatnonzero(values.is_not_null().to_numpy())
-    places = np.full(layout.row_offsets[-1], len(values))
-    np.minimum.at(places, rows[held], held)
+    places = np.full(layout.bin_offsets[-1], len(values))
+    np.minimum.at(places, bin_ids[held], held)
     return pl.concat([values, nulls(values.dtype)]).gather(places)
 
 
-def _in_ranges(intervals: Intervals, dtype: pl.DataType) -> pl.Series:
-    first, last = _held_by_ranges(intervals, dtype)
-    wanted: NDArray[Any] = _middles(intervals.bounds.values, intervals.bounds.offsets, dtype)
+def _in_ranges(ranges: Ranges, dtype: pl.DataType) -> pl.Series:
+    first, last = _held_by_ranges(ranges, dtype)
+    wanted: NDArray[Any] = _middles(ranges.bounds.values, ranges.bounds.offsets, dtype)
     if dtype.is_float():
         with np.errstate(over="ignore"):
             wanted = wanted.astype(first.dtype)
@@ -58,8 +58,8 @@ def _in_ranges(intervals: Intervals, dtype: pl.DataType) -> pl.Series:
         if dtype.is_temporal():
             wanted = _on_round_times(wanted, first, last, int(units_per_one(dtype)))
     wanted, is_held = np.minimum(np.maximum(wanted, first), last), first <= last
-    if len(intervals.specials):
-        matcher = SpecialMatcher(intervals.specials, dtype)
+    if len(ranges.specials):
+        matcher = SpecialMatcher(ranges.specials, dtype)
         # A special value has a bin of its own, so walk away from it: up, and failing that down.
         for direction, end in ((1, last), (-1, first)):
             at = np.flatnonzero(is_held)
@@ -72,21 +72,21 @@ def _in_ranges(intervals: Intervals, dtype: pl.DataType) -> pl.Series:
     return _only(wanted, is_held, dtype)
 
 
-def _held_by_ranges(intervals: Intervals, dtype: pl.DataType) -> tuple[NDArray[Any], NDArray[Any]]:
+def _held_by_ranges(ranges: Ranges, dtype: pl.DataType) -> tuple[NDArray[Any], NDArray[Any]]:
     """The first and last floats or units in each range. In one that holds none, they cross."""
     last: NDArray[Any]
     if dtype.is_float():
-        thresholds = intervals.thresholds(dtype)
+        thresholds = ranges.thresholds(dtype)
         with np.errstate(over="ignore"):
             last = thresholds.astype(NARROW_FLOATS.get(type(dtype), np.float64))
         last = np.where(last > thresholds, _next(last, -1), last)
         lowest, highest = -np.inf, np.inf
     else:
-        last = intervals.limits(np.arange(len(intervals.bounds)), as_integer_type(dtype))
+        last = ranges.limits(np.arange(len(ranges.bounds)), as_integer_type(dtype))
         lowest, highest = _held_by_type(dtype)
     first = _next(np.roll(last, 1), 1)
     is_past_the_end = np.roll(last, 1) == np.inf
-    first[intervals.bounds.offsets[:-1]], is_past_the_end[intervals.bounds.offsets[:-1]] = lowest, 0
+    first[ranges.bounds.offsets[:-1]], is_past_the_end[ranges.bounds.offsets[:-1]] = lowest, 0
     last[is_past_the_end] = -np.inf
     return np.maximum(first, lowest), np.minimum(last, highest)
 
@@ -115,8 +115,8 @@ def _on_round_times(ticks: BigInts, first: BigInts, last: BigInts, per_second: i
     return ticks
 
 
-def _specials(intervals: Intervals, dtype: pl.DataType) -> pl.Series:
-    specials = intervals.specials
+def _specials(ranges: Ranges, dtype: pl.DataType) -> pl.Series:
+    specials = ranges.specials
     if dtype.is_float():
         values = narrowed(specials.values, dtype)
         column = from_stored(values, dtype)

@@ -47,7 +47,7 @@ class Source(Protocol):
         """One pass over `columns` of every row."""
 
 
-Rows: TypeAlias = pl.DataFrame | pl.LazyFrame | Source
+AnyFrame: TypeAlias = pl.DataFrame | pl.LazyFrame | Source
 
 
 def batches(frame: pl.LazyFrame) -> Iterator[pl.DataFrame]:
@@ -122,7 +122,7 @@ class LazySource:
             self._rows = None if bar is None else bar.n
 
 
-def schema_of(rows: Rows) -> pl.Schema:
+def schema_of(rows: AnyFrame) -> pl.Schema:
     if isinstance(rows, pl.DataFrame | pl.LazyFrame) or not isinstance(rows, Source):
         return check_frame(rows).collect_schema()  # type: ignore[type-var]
     return rows.schema

@@ -15,7 +15,7 @@ _CANNOT_SWAP = {
 }
 
 
-def write_whole(path: str | Path, text: str) -> None:
+def write_safely(path: str | Path, text: str) -> None:
     """Write as `open` would, except that a failure leaves the old file as it was."""
     path, data = Path(path), text.encode()
     if path.exists() and not path.is_file():  # A pipe or a device has no contents to protect.

@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_lgbin._core.arrays import BigInts, Flags, Floats, FloatsOut, Ints, large_empty
-from polars_lgbin._core.kernels import Kernel, helper
+from polars_lgbin._core.kernels import Kernel, kernel_inline
 from polars_lgbin._core.series import constant, is_present
 
 SECONDS_PER_DAY = 86_400
@@ -115,12 +115,12 @@ def last_ticks(bounds: Floats, per_second: int) -> Ints:
     return ticks
 
 
-@helper
+@kernel_inline
 def _fits_a_float(ticks: Any) -> Any:
     return (ticks >= -(2**53)) & (ticks <= 2**53)
 
 
-@helper
+@kernel_inline
 def _in_two_parts(ticks: Any, per_second: int) -> Any:
     """Whole seconds, near enough, plus the rest. Only their sum is rounded noticeably."""
     whole = np.int64(ticks * (1 / per_second))

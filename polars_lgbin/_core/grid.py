@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polars_lgbin._core.arrays import NO_FLOATS, Flags, Floats, FloatsOut, Indices, IndicesOut, Ints
-from polars_lgbin._core.kernels import Kernel, helper, routine, signed
+from polars_lgbin._core.kernels import Kernel, kernel_function, kernel_inline, signed
 
 CENTRE_CELLS = 8
 """Adding to one cell twice in a row makes the processor wait, so a tally spreads the centre."""
@@ -37,7 +37,7 @@ _SHORT_STRIDE = 1024
 _MANY_RARE_VALUES = 64
 # Gathering and sorting this share of the rows costs as much as finding every row's piece.
 _CROWDED, _CROWDED_IF_SCATTERED = 0.12, 0.03
-_MOST_POINTS = 512
+_MOST_SAMPLED_FOR_A_TRIAL = 512
 _SCALES = (0.5, 64.0, 1 / 16, 1 / 512, 1 / 32768, 1e-9)
 
 
@@ -61,9 +61,9 @@ class Grid(NamedTuple):
     """Empty for the formula. Otherwise each piece's lowest value, and then each one's `zoom`."""
 
     @classmethod
-    def by_formula(cls, points: Floats, cells: int, margin: float = 1.0) -> Grid:
+    def by_formula(cls, sample: Floats, cells: int, margin: float = 1.0) -> Grid:
         """As `choose_formula`."""
-        return cls(*_choose_formula(points, cells, margin), NO_FLOATS)
+        return cls(*_choose_formula(sample, cells, margin), NO_FLOATS)
 
     @classmethod
     def over(
@@ -111,32 +111,32 @@ def _fractions(size: int) -> Floats:
     return np.sort(np.random.default_rng(0).random(size))
 
 
-@helper
+@kernel_inline
 def cell_count(grid: Grid) -> int:
     return grid.below + CENTRE_CELLS + grid.above + 1
 
 
-@helper
+@kernel_inline
 def own_cells(grid: Grid) -> tuple[Floats, int]:
     """Of pieces: the values that have a cell each, and how many cells apart those lie from 0."""
     count = len(grid.pieces) // 2
     return grid.pieces[:count], (cell_count(grid) - 1) // max(count, 1)
 
 
-@helper
+@kernel_inline
 def most_cells(wanted: int) -> int:
     """The most cells that a grid has, if it was asked for this many."""
     return wanted + CENTRE_CELLS + 5
 
 
-@helper
+@kernel_inline
 def _distance(zoomed: Any) -> Any:
     """How many Float32 values lie between 1 and `1 + |zoomed|`."""
     one = np.float32(1)
     return np.int32(np.float32(abs(zoomed) + one).view(np.int32) - one.view(np.int32))
 
 
-@routine
+@kernel_function
 def cell_of(value: float, grid: Grid) -> int:
     """For a single value. `find_cells` is faster for many."""
     if not len(grid.pieces):
@@ -148,7 +148,7 @@ def cell_of(value: float, grid: Grid) -> int:
     return signed(_in_piece(value, np.uint32(piece), edges, grid.pieces[len(edges) :], width))
 
 
-@routine
+@kernel_function
 def find_cells(values: Floats, grid: Grid, cells: IndicesOut) -> None:
     if not len(grid.pieces):
         for i in range(len(values)):
@@ -174,7 +174,7 @@ def find_cells(values: Floats, grid: Grid, cells: IndicesOut) -> None:
             found[i] = _in_piece(part[i], found[i], edges, zooms, width)
 
 
-@helper
+@kernel_inline
 def _in_piece(value: float, piece: Any, edges: Floats, zooms: Floats, width: int) -> Any:
     """A piece's lowest value has the first cell to itself, as it may be tied or be the centre."""
     offset, last = value - edges[piece], width - CENTRE_CELLS - 1.0
@@ -186,7 +186,7 @@ def _in_piece(value: float, piece: Any, edges: Floats, zooms: Floats, width: int
     return cell if value == value else np.int32(len(zooms) * width)
 
 
-@helper
+@kernel_inline
 def _by_formula(value: float, grid: Grid | _Formula) -> Any:
     """It keeps to 32 bits where it can, so that a vector instruction takes twice the values."""
     offset, below, above = value - grid.centre, np.int32(grid.below), np.int32(grid.above)
@@ -199,12 +199,12 @@ def _by_formula(value: float, grid: Grid | _Formula) -> Any:
     return below if offset == 0 else cell
 
 
-@helper
+@kernel_inline
 def _shifted(number: Any, shift: int) -> Any:
     return np.int32(np.uint32(number) >> np.uint32(shift & 31))
 
 
-@routine
+@kernel_function
 def fill_cells(values: Floats, grid: Grid, cells: IndicesOut) -> None:
     """Values at the centre take its cells in turn."""
     if not len(grid.pieces):
@@ -216,13 +216,13 @@ def fill_cells(values: Floats, grid: Grid, cells: IndicesOut) -> None:
         cells[i] = _in_turn(np.int32(cells[i]), i, grid)
 
 
-@helper
+@kernel_inline
 def _in_turn(cell: Any, row: int, grid: Grid) -> Any:
     turn = np.int32(np.int32(row) & (CENTRE_CELLS - 1))
     return np.int32(cell + turn) if cell == np.int32(grid.below) else cell
 
 
-@helper
+@kernel_inline
 def stream_length(cells: Indices) -> int:
     """Sorted rows add to one cell again and again, so they go as 4 streams of this length."""
     repeats = 0
@@ -231,39 +231,39 @@ def stream_length(cells: Indices) -> int:
     return len(cells) // 4 if repeats > 32 else 0
 
 
-@routine
-def choose_formula(points: Floats, cells: int, margin: float) -> tuple[float, float, int, int, int]:
-    """About `cells` cells that part the ascending `points`, and reach `margin` times as far.
+@kernel_function
+def choose_formula(sample: Floats, cells: int, margin: float) -> tuple[float, float, int, int, int]:
+    """About `cells` cells that part the ascending `sample`, and reach `margin` times as far.
 
     It tries a few centres and scales, until one spreads the points about evenly. It gives the
     fields of a `Grid` but for `pieces`, as a kernel cannot hand back an array.
     """
-    start, stop = 0, len(points)
-    while start < stop and not points[start] > -1e306:
+    start, stop = 0, len(sample)
+    while start < stop and not sample[start] > -1e306:
         start += 1
-    while start < stop and not points[stop - 1] < 1e306:
+    while start < stop and not sample[stop - 1] < 1e306:
         stop -= 1
     best, least = (0.0, 1.0, 0, 1, 1), np.inf
     if start == stop:
         return best
-    points = points[start:stop]
-    count = len(points)
+    sample = sample[start:stop]
+    count = len(sample)
     longest, end, run = 0, 0, 0
     for i in range(count):
-        run = run + 1 if i and points[i] == points[i - 1] else 1
+        run = run + 1 if i and sample[i] == sample[i - 1] else 1
         if run > longest:
             longest, end = run, i + 1
     # A value that repeats a lot is best given the centre's own cell. The others decide the rest.
     repeated = longest if 1 + count // 32 < longest < count else 0
     others = count - repeated
-    lower = _skipping(points, others // 4, end - repeated, repeated)
-    median = _skipping(points, others // 2, end - repeated, repeated)
-    upper = _skipping(points, 3 * others // 4, end - repeated, repeated)
+    lower = _skipping(sample, others // 4, end - repeated, repeated)
+    median = _skipping(sample, others // 2, end - repeated, repeated)
+    upper = _skipping(sample, 3 * others // 4, end - repeated, repeated)
 
-    step = 1 + count // _MOST_POINTS
+    step = 1 + count // _MOST_SAMPLED_FOR_A_TRIAL
     for trial in range(0 if repeated else len(_SCALES), 4 * len(_SCALES)):
-        centre = (points[end - 1], median, points[0], 0.0)[trial // len(_SCALES)]
-        lowest, highest = min(points[0] - centre, 0.0), max(points[count - 1] - centre, 0.0)
+        centre = (sample[end - 1], median, sample[0], 0.0)[trial // len(_SCALES)]
+        lowest, highest = min(sample[0] - centre, 0.0), max(sample[count - 1] - centre, 0.0)
         near = max(abs(lower - centre), abs(upper - centre)) or max(-lowest, highest) / 4
         zoom = 1 / min(max(near * _SCALES[trial % len(_SCALES)], 1e-300), 1e306)
         down = signed(_distance(np.float32(margin * lowest * zoom)))
@@ -271,13 +271,13 @@ def choose_formula(points: Floats, cells: int, margin: float) -> tuple[float, fl
         exponent = signed(np.float64((down + up) / cells).view(np.int64) >> 52)
         shift = min(max(0, exponent - 1022), 31)
         grid = _Formula(centre, zoom, shift, (down >> shift) + 2, (up >> shift) + 2)
-        crowding, pairs, previous = 0.0, 0, _by_formula(points[0], grid)
+        crowding, pairs, previous = 0.0, 0, _by_formula(sample[0], grid)
         for i in range(step, count, step):
-            cell = _by_formula(points[i], grid)
-            differs = points[i] != points[i - step]
+            cell = _by_formula(sample[i], grid)
+            differs = sample[i] != sample[i - step]
             crowding += differs / (cell - previous + 0.1)
             pairs, previous = pairs + differs, cell
-        if repeated and centre != points[end - 1]:
+        if repeated and centre != sample[end - 1]:
             crowding *= 4
         if crowding < least:
             best, least = (centre, zoom, shift, grid.below, grid.above), crowding
@@ -286,13 +286,13 @@ def choose_formula(points: Floats, cells: int, margin: float) -> tuple[float, fl
     return best
 
 
-@helper
-def _skipping(points: Floats, at: int, start: int, skipped: int) -> float:
+@kernel_inline
+def _skipping(sample: Floats, at: int, start: int, skipped: int) -> float:
     """The point at place `at`, once `skipped` of them are taken out from `start`."""
-    return points[at + skipped if at >= start else at]
+    return sample[at + skipped if at >= start else at]
 
 
-@routine
+@kernel_function
 def is_crowded(sample: Floats, formula: Grid, cells: int, max_bin: int, is_scattered: bool) -> bool:
     """Whether the cuts would meet so many rows in cells of several values, that pieces pay.
 
@@ -318,7 +318,7 @@ def is_crowded(sample: Floats, formula: Grid, cells: int, max_bin: int, is_scatt
     return mixed + tied * (alone > _MANY_RARE_VALUES) > max(4.0, _CROWDED_IF_SCATTERED * size)
 
 
-@helper
+@kernel_inline
 def piece_count(sample_rows: int, cells: int) -> int:
     count = MOST_PIECES
     while count > _FEWEST_PIECES and count > min(sample_rows // 4, cells // _FEWEST_CELLS_A_PIECE):
@@ -326,7 +326,7 @@ def piece_count(sample_rows: int, cells: int) -> int:
     return count
 
 
-@routine
+@kernel_function
 def lay_pieces(
     values: Floats, ends: Floats, cells: int, pieces: FloatsOut
 ) -> tuple[float, float, int, int, int]:
@@ -362,7 +362,7 @@ def lay_pieces(
     return edges[centre], 1.0, 0, centre * width, (count - centre) * width - CENTRE_CELLS
 
 
-@helper
+@kernel_inline
 def _before_wasteful_gap(values: Floats) -> int:
     """How many values to keep, so that most do not huddle in a small part of their range."""
     count = len(values)

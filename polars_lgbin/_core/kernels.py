@@ -62,13 +62,13 @@ def load_all_kernels() -> None:
         kernel.load()
 
 
-def helper(function: F) -> F:
+def kernel_inline(function: F) -> F:
     """Let kernels call `function`, which is compiled into each place that calls it."""
     _helpers[function] = True
     return function
 
 
-def routine(function: F) -> F:
+def kernel_function(function: F) -> F:
     """As `helper`, for a function too long to repeat. It is compiled once."""
     _helpers[function] = False
     return function

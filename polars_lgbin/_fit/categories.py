@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from polars_lgbin._bins.categories import CategoryMap
+from polars_lgbin._bins.categories import Categories
 from polars_lgbin._core.arrays import (
     Flags,
     Floats,
@@ -24,9 +24,9 @@ from polars_lgbin._core.arrays import (
 from polars_lgbin._core.dtypes import errors_about
 from polars_lgbin._core.lookup import Lookup
 from polars_lgbin._core.series import with_one_zero
-from polars_lgbin._fit.plan import CategoryRecipe, Chosen
+from polars_lgbin._fit.plan import CategoryRecipe, KeptCategories
 from polars_lgbin._fit.rows import prepare_rows, take_sample
-from polars_lgbin._greedy.weights import Rounding, make_exact
+from polars_lgbin._greedy.weights import WeightRounding, make_exact
 from polars_lgbin.options import CategoryRule
 
 _TEXTS_TRIED = 1000
@@ -72,7 +72,7 @@ def first_codes(
 
 def fit_categories(
     column: pl.Series, offsets: Ints, recipe: CategoryRecipe, weight_column: pl.Series | None = None
-) -> Chosen:
+) -> KeptCategories:
     """Each group's kept categories."""
     groups = len(offsets) - 1
 
@@ -96,27 +96,30 @@ def fit_categories(
 
 
 def choose(
-    counted: pl.DataFrame, groups: int, recipe: CategoryRecipe, rounding: Rounding | None = None
-) -> Chosen:
+    counted: pl.DataFrame,
+    groups: int,
+    recipe: CategoryRecipe,
+    rounding: WeightRounding | None = None,
+) -> KeptCategories:
     """Each group's kept categories, from a tally. Special ones stay out, and then come last."""
-    units = np.ones(groups) if rounding is None else rounding.units
+    row_weights = np.ones(groups) if rounding is None else rounding.row_weights
     if recipe.specials is None:
-        chosen = _rank(counted, units, recipe.rule)
+        chosen = _rank(counted, row_weights, recipe.rule)
     else:
-        chosen = _rank_beside(recipe.specials, counted, units, recipe.rule)
+        chosen = _rank_beside(recipe.specials, counted, row_weights, recipe.rule)
     if rounding is not None:
         lightest = reduce_groups(np.minimum, chosen.rows, chosen.categories.offsets)
-        rounding.check(lightest * units, False)
+        rounding.check(lightest * row_weights, False)
     return chosen
 
 
 def _rank_beside(
-    specials: pl.Series, counted: pl.DataFrame, units: Floats, rule: CategoryRule
-) -> Chosen:
-    groups = len(units)
+    specials: pl.Series, counted: pl.DataFrame, row_weights: Floats, rule: CategoryRule
+) -> KeptCategories:
+    groups = len(row_weights)
     ranks = Lookup(specials).positions(counted["category"])
     is_special = ranks < len(specials)
-    chosen = _rank(counted.filter(~is_special), units, rule)
+    chosen = _rank(counted.filter(~is_special), row_weights, rule)
     ranked, rows = chosen.categories, chosen.rows
     special_rows = np.zeros((groups, len(specials)))
     special = counted.filter(is_special)
@@ -132,15 +135,15 @@ def _rank_beside(
         offsets=ranked.offsets + len(specials) * np.arange(groups + 1),
         specials=specials,
     )
-    rows = np.insert(rows, ends, (special_rows / units[:, None]).ravel())
+    rows = np.insert(rows, ends, (special_rows / row_weights[:, None]).ravel())
     return chosen._replace(categories=categories, rows=rows)
 
 
-def _rank(counted: pl.DataFrame, units: Floats, rule: CategoryRule) -> Chosen:
+def _rank(counted: pl.DataFrame, row_weights: Floats, rule: CategoryRule) -> KeptCategories:
     dtype = counted.schema["category"]
     if rule.lightgbm and dtype != pl.Null:
         counted = _as_lightgbm_sees(counted, rule.lightgbm.separates_missing)
-    has_missing = np.zeros(len(units), np.bool_)
+    has_missing = np.zeros(len(row_weights), np.bool_)
     if counted["category"].has_nulls():
         has_missing[counted.filter(pl.col("category").is_null())["group"].to_numpy()] = True
         counted = counted.drop_nulls()
@@ -151,13 +154,15 @@ def _rank(counted: pl.DataFrame, units: Floats, rule: CategoryRule) -> Chosen:
     )
     counted = counted.sort("group", "weight", "category", descending=[False, True, False])
     group_ids = counted["group"].to_numpy()
-    offsets = group_ids.searchsorted(np.arange(len(units) + 1))
-    rows = counted["weight"].to_numpy() / units[group_ids]
+    offsets = group_ids.searchsorted(np.arange(len(row_weights) + 1))
+    rows = counted["weight"].to_numpy() / row_weights[group_ids]
     kept = leading(rows, offsets, has_missing, rule)
     values = with_one_zero(counted["category"].filter(kept))
     rare_share = 1 - counted["weight"].to_numpy()[kept].sum() / total if total else 0.0
-    categories = CategoryMap(values, offsets_after(kept, offsets), None, rule.max_cat_to_onehot)
-    return Chosen(categories, rows[kept], rare_share, rare_share > 0.5 and _reads_as_numbers(every))
+    categories = Categories(values, offsets_after(kept, offsets), None, rule.max_cat_to_onehot)
+    return KeptCategories(
+        categories, rows[kept], rare_share, rare_share > 0.5 and _reads_as_numbers(every)
+    )
 
 
 def _reads_as_numbers(counted: pl.DataFrame) -> bool:
@@ -223,5 +228,5 @@ def leading(rows: Floats, offsets: Ints, has_missing: Flags, rule: CategoryRule)
     covered = rows.cumsum() - rows
     covered -= covered[offsets[group_ids]]
     bins = np.minimum(rule.max_bin, sizes_of(offsets) + has_missing)
-    room = (covered < wanted[group_ids]) | (ranks + 1 < bins[group_ids])
-    return room & ((rows >= rule.min_data_in_bin) | (ranks < 2)) & (totals[group_ids] > 0)
+    has_space = (covered < wanted[group_ids]) | (ranks + 1 < bins[group_ids])
+    return has_space & ((rows >= rule.min_data_in_bin) | (ranks < 2)) & (totals[group_ids] > 0)

@@ -28,11 +28,11 @@ from polars_lgbin._core.grid import (
     own_cells,
     stream_length,
 )
-from polars_lgbin._core.kernels import Kernel, helper, routine, signed
+from polars_lgbin._core.kernels import Kernel, kernel_function, kernel_inline, signed
 from polars_lgbin._greedy.cells import (
-    SPARE_ROOM,
+    SPARE_ROWS,
     Chains,
-    Entries,
+    CountedCells,
     adjacent,
     first_past,
     follow_chains,
@@ -43,32 +43,32 @@ LOW, HIGH, ROWS, WEIGHT = range(4)
 """The fields of a cell. Rows without weights add nothing to the last."""
 
 
-def scratch_entries(ends: Floats, rows: int, allocate: Callable[..., Floats]) -> Entries:
+def scratch_cells(cumulative: Floats, rows: int, allocate: Callable[..., Floats]) -> CountedCells:
     """Room to open this many rows, with no extremes."""
-    inner, inner_ends = allocate(2 * (1 + MOST_PIECES + rows + SPARE_ROOM), np.float64).reshape(
-        2, -1
-    )
-    return Entries(
+    inner, inner_cumulative = allocate(
+        2 * (1 + MOST_PIECES + rows + SPARE_ROWS), np.float64
+    ).reshape(2, -1)
+    return CountedCells(
         low=NO_FLOATS,
         high=NO_FLOATS,
-        ends=ends,
-        spans=large_empty(2 * len(ends), np.int64),
+        cumulative=cumulative,
+        spans=large_empty(2 * len(cumulative), np.int64),
         inner=inner,
-        inner_ends=inner_ends,
-        filled=np.empty(1, np.int64),
+        inner_cumulative=inner_cumulative,
+        inner_size=np.empty(1, np.int64),
         heaviest=np.empty(1),
-        decisive=NO_FLAGS,
+        undecided=NO_FLAGS,
         overshoot=NO_FLOATS,
     )
 
 
-@helper
+@kernel_inline
 def cells_for(rows: int, max_bin: int) -> int:
     """More cells leave fewer rows to sort at each cut, but take longer to go through."""
     return max(4, min(rows // 2, int(3 * math.sqrt(rows * max_bin))))
 
 
-@routine
+@kernel_function
 def count_cells(chains: Chains, weights: FloatsOut) -> float:
     """Write each cell's rows. Returns how many rows the average row shares its cell with.
 
@@ -91,7 +91,7 @@ def count_cells(chains: Chains, weights: FloatsOut) -> float:
     return squares / max(1, len(chains.values))
 
 
-@routine
+@kernel_function
 def find_extremes(values: Floats, cells: Indices, low: FloatsOut, high: FloatsOut) -> None:
     """Write each cell's lowest and highest value. Among ties a row seldom changes either."""
     for cell in range(len(low)):
@@ -104,78 +104,77 @@ def find_extremes(values: Floats, cells: Indices, low: FloatsOut, high: FloatsOu
             high[own] = value
 
 
-@routine
-def read_tally(tables: Floats, entries: Entries) -> None:
+@kernel_function
+def read_tally(tables: Floats, counted: CountedCells) -> None:
     """Take each cell's extremes, and its weight in place of its rows, from one or more tallies."""
-    cells = len(entries.low)
+    cells = len(counted.low)
     for cell in range(cells):
         lowest, highest, weight = math.inf, -math.inf, 0.0
         for at in range(4 * cell, len(tables), 4 * cells):
             lowest, highest = min(lowest, tables[at + LOW]), max(highest, tables[at + HIGH])
             weight += tables[at + WEIGHT]
-        entries.low[cell], entries.high[cell], entries.ends[cell] = lowest, highest, weight
+        counted.low[cell], counted.high[cell], counted.cumulative[cell] = lowest, highest, weight
 
 
-@routine
-def sorting_is_faster(entries: Entries, max_bin: int) -> bool:
+@kernel_function
+def sorting_is_faster(counted: CountedCells, max_bin: int) -> bool:
     """Whether the cuts are likely to open a large share of the rows. It needs the extremes."""
     total = opened = 0.0
-    for cell in range(len(entries.low) - 1):
-        total += entries.ends[cell]
-    for cell in range(len(entries.low) - 1):
-        if entries.low[cell] < entries.high[cell]:
-            opened += entries.ends[cell] * min(1.0, entries.ends[cell] / total * max_bin)
+    for cell in range(len(counted.low) - 1):
+        total += counted.cumulative[cell]
+    for cell in range(len(counted.low) - 1):
+        if counted.low[cell] < counted.high[cell]:
+            opened += counted.cumulative[cell] * min(
+                1.0, counted.cumulative[cell] / total * max_bin
+            )
     return opened > total / 4
 
 
-@routine
-def add_up_cells(chains: Chains, entries: Entries) -> float:
-    """Turn the cells' weights in `ends` into totals, and close all that may hold several values.
-
-    Returns the weight of the last cell, which holds NaN and is no entry.
-    """
-    cells, centre, ends = cell_count(chains.grid) - 1, chains.grid.below, entries.ends
+@kernel_function
+def add_up_cells(chains: Chains, counted: CountedCells) -> float:
+    """Turn the cells' weights into running totals, and return the weight of the NaN cell."""
+    cells, centre, cumulative = cell_count(chains.grid) - 1, chains.grid.below, counted.cumulative
     for spare in range(centre + 1, centre + CENTRE_CELLS):
-        ends[centre] += ends[spare]
-        ends[spare] = 0.0
+        cumulative[centre] += cumulative[spare]
+        cumulative[spare] = 0.0
     total = heaviest = 0.0
     for cell in range(cells):
-        total, heaviest = total + ends[cell], max(heaviest, ends[cell])
-        ends[cell] = total
+        total, heaviest = total + cumulative[cell], max(heaviest, cumulative[cell])
+        cumulative[cell] = total
     for at in range(2 * cells):
-        entries.spans[at] = 0
-    entries.inner[0], entries.inner_ends[0] = chains.grid.centre, ends[centre]
-    entries.spans[2 * centre + 1] = entries.filled[0] = 1
+        counted.spans[at] = 0
+    counted.inner[0], counted.inner_cumulative[0] = chains.grid.centre, cumulative[centre]
+    counted.spans[2 * centre + 1] = counted.inner_size[0] = 1
     edges, width = own_cells(chains.grid)
     for piece in range(1, len(edges)):
-        cell, at = piece * width, entries.filled[0]
-        if cell != centre and ends[cell] > ends[cell - 1]:
-            entries.inner[at], entries.inner_ends[at] = edges[piece], ends[cell]
-            entries.spans[2 * cell], entries.spans[2 * cell + 1] = at, at + 1
-            entries.filled[0] = at + 1
-    if len(entries.low):
-        entries.low[centre] = entries.high[centre] = chains.grid.centre
-    entries.heaviest[0] = heaviest
-    return ends[cells]
+        cell, at = piece * width, counted.inner_size[0]
+        if cell != centre and cumulative[cell] > cumulative[cell - 1]:
+            counted.inner[at], counted.inner_cumulative[at] = edges[piece], cumulative[cell]
+            counted.spans[2 * cell], counted.spans[2 * cell + 1] = at, at + 1
+            counted.inner_size[0] = at + 1
+    if len(counted.low):
+        counted.low[centre] = counted.high[centre] = chains.grid.centre
+    counted.heaviest[0] = heaviest
+    return cumulative[cells]
 
 
-@routine
-def has_adjacent_values(entries: Entries, count: int) -> bool:
+@kernel_function
+def has_adjacent_values(counted: CountedCells, count: int) -> bool:
     """Whether LightGBM would join two values that the walk has seen, or two cells."""
     found, total, highest = False, 0.0, math.nan
     for cell in range(count):
-        if entries.ends[cell] > total:
-            found |= adjacent(highest, entries.low[cell])
-            total, highest = entries.ends[cell], entries.high[cell]
-    inner = entries.inner
-    for i in range(1, entries.filled[0]):
+        if counted.cumulative[cell] > total:
+            found |= adjacent(highest, counted.low[cell])
+            total, highest = counted.cumulative[cell], counted.high[cell]
+    inner = counted.inner
+    for i in range(1, counted.inner_size[0]):
         found |= inner[i - 1] < inner[i] and adjacent(inner[i - 1], inner[i])
     return found
 
 
-@routine
+@kernel_function
 def number_cells(
-    entries: Entries, chains: Chains, bounds: Floats, table: IndicesOut, cut_cells: IndicesOut
+    counted: CountedCells, chains: Chains, bounds: Floats, table: IndicesOut, cut_cells: IndicesOut
 ) -> int:
     """Give each cell the range of its lowest value. List the cells that a bound runs through."""
     done = count = 0
@@ -185,11 +184,11 @@ def number_cells(
             continue
         _fill(table[done:cell], first)
         lowest, highest = -math.inf, math.inf
-        if entries.spans[2 * cell + 1]:
-            lowest = entries.inner[entries.spans[2 * cell]]
-            highest = entries.inner[entries.spans[2 * cell + 1] - 1]
-        elif len(entries.low):
-            lowest, highest = entries.low[cell], entries.high[cell]
+        if counted.spans[2 * cell + 1]:
+            lowest = counted.inner[counted.spans[2 * cell]]
+            highest = counted.inner[counted.spans[2 * cell + 1] - 1]
+        elif len(counted.low):
+            lowest, highest = counted.low[cell], counted.high[cell]
         place = first
         while bounds[place] < lowest:
             place += 1
@@ -202,19 +201,19 @@ def number_cells(
     return count
 
 
-@helper
+@kernel_inline
 def _fill(table: IndicesOut, place: int) -> None:
     for cell in range(len(table)):
         table[cell] = place
 
 
-@helper
+@kernel_inline
 def look_up_cells(table: Indices, cells: IndicesOut) -> None:
     for row in range(len(cells)):
         cells[row] = table[cells[row]]
 
 
-@routine
+@kernel_function
 def settle_cut_cells(
     chains: Chains, bounds: Floats, table: Indices, cut_cells: Indices, ranges: IndicesOut
 ) -> None:
@@ -258,14 +257,14 @@ def tally_values(values: Floats, weights: Floats | None, grid: Grid, table: Floa
     _tally_on_grid(values, weights, grid, np.empty(STRIDE, np.uint32), table.ravel())
 
 
-@helper
+@kernel_inline
 def clear_cells(table: FloatsOut, cells: int) -> None:
     for cell in range(cells):
         table[4 * cell + LOW], table[4 * cell + HIGH] = np.inf, -np.inf
         table[4 * cell + ROWS] = table[4 * cell + WEIGHT] = 0.0
 
 
-@helper
+@kernel_inline
 def _add_row(values: Floats, weights: Floats, cells: Indices, table: FloatsOut, place: int) -> None:
     row = np.uint64(place)
     at, value = 4 * np.int64(cells[row]), values[row]
@@ -279,7 +278,7 @@ def _add_row(values: Floats, weights: Floats, cells: Indices, table: FloatsOut, 
     table[at + ROWS] += 1
 
 
-@routine
+@kernel_function
 def add_rows(values: Floats, weights: Floats, cells: Indices, table: FloatsOut) -> None:
     length = stream_length(cells[: len(values)])
     for i in range(length):

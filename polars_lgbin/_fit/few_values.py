@@ -25,7 +25,7 @@ from polars_lgbin._core.arrays import (
 )
 from polars_lgbin._core.floats import float_reader, to_floats, viewed_as_floats
 from polars_lgbin._core.grid import sample_places
-from polars_lgbin._core.kernels import Kernel, routine, signed
+from polars_lgbin._core.kernels import Kernel, kernel_function, signed
 from polars_lgbin._core.series import is_present, physical
 from polars_lgbin._core.threads import parallel_map, rows_per_thread
 from polars_lgbin._greedy.counts import Block, Counts, count_rows
@@ -50,7 +50,7 @@ _NO_VALUE = -(2**63)
 _SPREADS_BITS = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Part(NamedTuple):
+class _Share(NamedTuple):
     """Some rows that one thread has counted."""
 
     rows: slice
@@ -63,7 +63,7 @@ class Part(NamedTuple):
 
 class FewValues(NamedTuple):
     counts: Counts
-    parts: list[Part]
+    parts: list[_Share]
 
     def tables(self, bounds: Floats) -> list[Indices]:
         """For each part, the range of each slot."""
@@ -106,7 +106,7 @@ def count_integers(column: pl.Series, slots: Indices | None, compiled: bool) -> 
     if column.dtype == pl.Date:
         values = to_floats(pl.Series(filled + span.start).cast(pl.Date))
     rows, missing = counts[filled].astype(np.float64), counts[-1:].astype(np.float64)
-    whole = Part(
+    whole = _Share(
         slice(0, len(column)), size, np.append(filled, size - 1), np.append(values, np.nan)
     )
     return FewValues(
@@ -134,7 +134,7 @@ def count_hashed(column: pl.Series, slots: Indices | None) -> FewValues | None:
     """None if there are too many values after all. Also fills `slots`."""
     most, floats = _most_hashed(len(column)), float_reader(column)
 
-    def count(part: slice) -> tuple[Part, Floats] | None:
+    def count(part: slice) -> tuple[_Share, Floats] | None:
         (table, keys), found = _empty_table(most), 0
         counts = np.zeros(_LANES * len(keys), np.uint32)
         for rows in blocks(part.stop, BLOCK_ROWS, part.start):
@@ -143,7 +143,7 @@ def count_hashed(column: pl.Series, slots: Indices | None) -> FewValues | None:
                 return None
             count_slots(own, 0, _LANES, own, counts)
         rows_of = counts.reshape(-1, _LANES)[1 : found + 1].sum(axis=1, dtype=float)
-        return Part(
+        return _Share(
             part, found + 1, np.arange(1, found + 1), keys[1 : found + 1].view(float)
         ), rows_of
 
@@ -184,7 +184,7 @@ def count_slots(
         counts[slot * width + (row & turns)] += 1
 
 
-@routine
+@kernel_function
 def hash_values(
     values: Floats, table: IndicesOut, keys: IntsOut, found: int, slots: IndicesOut
 ) -> int:

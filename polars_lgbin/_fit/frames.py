@@ -21,7 +21,7 @@ from polars_lgbin._core.threads import parallel_map
 from polars_lgbin._fit.categories import fit_categories
 from polars_lgbin._fit.numbers import NumberFit, fit_numbers
 from polars_lgbin._fit.on_grid import fit_groups
-from polars_lgbin._fit.plan import CategoryRecipe, Chosen, ColumnPlan, NumberRecipe, Plan
+from polars_lgbin._fit.plan import CategoryRecipe, ColumnPlan, FitPlan, KeptCategories, NumberRecipe
 from polars_lgbin._fit.rows import RowGrouper
 from polars_lgbin._greedy.cuts import Cuts
 from polars_lgbin._transform.appliers import ColumnApplier, check_new_names, check_suffix
@@ -33,7 +33,7 @@ _ROWS_FOR_A_THREAD = 20_000
 _MOST_ROWS_TO_STACK = 100_000
 _ROWS_IN_A_STACK = 1 << 19
 
-Result: TypeAlias = Cuts | Chosen
+Result: TypeAlias = Cuts | KeptCategories
 
 
 class Grouping(NamedTuple):
@@ -44,7 +44,7 @@ class Grouping(NamedTuple):
     grouper: RowGrouper
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, plan: Plan) -> "Grouping":
+    def of(cls, frame: pl.DataFrame, plan: FitPlan) -> "Grouping":
         segments, group_ids = Segments.with_rows(frame[plan.by], plan.unseen)
         return cls(segments, group_ids, RowGrouper(group_ids, len(segments)))
 
@@ -57,12 +57,12 @@ class Job(NamedTuple):
     offsets: Ints | None
 
 
-def fit_in_memory(frame: pl.DataFrame, plan: Plan) -> FrameModel:
+def fit_in_memory(frame: pl.DataFrame, plan: FitPlan) -> FrameModel:
     grouping = Grouping.of(frame, plan) if plan.by else None
     groupings = [grouping, None] if grouping and plan.unseen == "overall" else [grouping]
 
-    def results_of(job: Job, fit: NumberFit | Chosen) -> Iterable[Result]:
-        if isinstance(fit, Chosen):
+    def results_of(job: Job, fit: NumberFit | KeptCategories) -> Iterable[Result]:
+        if isinstance(fit, KeptCategories):
             return [fit]
         return fit.cuts.split() if len(job.plans) > 1 else [fit.cuts]
 
@@ -73,9 +73,9 @@ def fit_in_memory(frame: pl.DataFrame, plan: Plan) -> FrameModel:
 
 def fit_columns(
     frame: pl.DataFrame,
-    plan: Plan,
+    plan: FitPlan,
     grouping: Grouping | None,
-    use: Callable[[Job, NumberFit | Chosen], Iterable[T]],
+    use: Callable[[Job, NumberFit | KeptCategories], Iterable[T]],
     *,
     with_ranges: bool,
 ) -> dict[str, T]:
@@ -101,7 +101,7 @@ def fit_columns(
     return results
 
 
-def _jobs(plan: Plan, rows: int) -> list[list[ColumnPlan]]:
+def _jobs(plan: FitPlan, rows: int) -> list[list[ColumnPlan]]:
     """Short columns with one recipe are fitted in one go, as the groups of one long column.
 
     That pays only in the kernel, where a call costs about as much as a short fit.
@@ -130,7 +130,7 @@ def _fit_column(
     recipe: NumberRecipe | CategoryRecipe,
     grouping: Grouping | None,
     with_ranges: bool,
-) -> NumberFit | Chosen:
+) -> NumberFit | KeptCategories:
     offsets = one_group(len(column))
     if grouping:
         grouper = grouping.grouper
@@ -182,7 +182,7 @@ def _narrowed(bins: pl.Series, index_type: IndexType, highest_bin: Callable[[], 
 
 
 def bin_in_memory(
-    frame: pl.DataFrame, plan: Plan, suffix: str | None, index_type: IndexType
+    frame: pl.DataFrame, plan: FitPlan, suffix: str | None, index_type: IndexType
 ) -> pl.DataFrame:
     """What `transform` would give for the frame, after a fit on it."""
     check_index_type(index_type)
@@ -196,15 +196,15 @@ def bin_in_memory(
     return frame_of([*frame, *(binned[name].alias(new) for name, (new,) in names.items())])
 
 
-def _bin_columns(frame: pl.DataFrame, plan: Plan, index_type: IndexType) -> dict[str, pl.Series]:
+def _bin_columns(frame: pl.DataFrame, plan: FitPlan, index_type: IndexType) -> dict[str, pl.Series]:
     """The bin of each row, for every column of the plan."""
     grouping = Grouping.of(frame, plan) if plan.by else None
     group_ids = None if grouping is None else grouping.group_ids
-    chosen: dict[str, Chosen] = {}
+    chosen: dict[str, KeptCategories] = {}
 
-    def apply(job: Job, fit: NumberFit | Chosen) -> Iterator[pl.Series]:
+    def apply(job: Job, fit: NumberFit | KeptCategories) -> Iterator[pl.Series]:
         recipe, column, rows = job.plans[0].recipe, job.column, len(frame)
-        if isinstance(fit, Chosen):
+        if isinstance(fit, KeptCategories):
             assert isinstance(recipe, CategoryRecipe)
             chosen[column.name] = fit
             applier = ColumnApplier(
@@ -229,11 +229,11 @@ def _bin_columns(frame: pl.DataFrame, plan: Plan, index_type: IndexType) -> dict
     return binned
 
 
-def assemble(plan: Plan, segments: Segments | None, results: list[list[Any]]) -> FrameModel:
+def assemble(plan: FitPlan, segments: Segments | None, results: list[list[Any]]) -> FrameModel:
     """Each column has a `Result` for its segments, or for all rows, or both in that order."""
     pairs = list(zip(plan.columns, results, strict=True))
     warn_if_mostly_rare(
-        [(column, parts[0]) for column, parts in pairs if isinstance(parts[0], Chosen)]
+        [(column, parts[0]) for column, parts in pairs if isinstance(parts[0], KeptCategories)]
     )
     columns = {}
     for (name, dtype, recipe, weights), parts in pairs:
@@ -242,7 +242,7 @@ def assemble(plan: Plan, segments: Segments | None, results: list[list[Any]]) ->
     return FrameModel(columns, segments)
 
 
-def warn_if_mostly_rare(fits: list[tuple[ColumnPlan, Chosen]]) -> None:
+def warn_if_mostly_rare(fits: list[tuple[ColumnPlan, KeptCategories]]) -> None:
     mostly_rare = [
         (column.name, chosen)
         for column, chosen in fits
@@ -252,7 +252,7 @@ def warn_if_mostly_rare(fits: list[tuple[ColumnPlan, Chosen]]) -> None:
         _warn(_advice(mostly_rare))
 
 
-def _advice(mostly_rare: list[tuple[str, Chosen]]) -> str:
+def _advice(mostly_rare: list[tuple[str, KeptCategories]]) -> str:
     listed = ", ".join(f"{name!r} ({chosen.rare_share:.0%})" for name, chosen in mostly_rare)
     numeric = [repr(name) for name, chosen in mostly_rare if chosen.reads_as_numbers]
     message = f"most rows land in the rare bin, bin 0, in: {listed}."

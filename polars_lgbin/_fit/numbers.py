@@ -40,10 +40,10 @@ from polars_lgbin._fit.on_grid import (
 from polars_lgbin._fit.plan import NumberRecipe
 from polars_lgbin._fit.rows import prepare_rows, take_sample
 from polars_lgbin._greedy.cells import NO_CHAINS
-from polars_lgbin._greedy.counts import Block, count_rows, sorted_entries
+from polars_lgbin._greedy.counts import Block, count_rows, sorted_cells
 from polars_lgbin._greedy.cuts import Cuts, apply_rule, start_walk
 from polars_lgbin._greedy.walk import STEPS_A_CUT, find_cuts
-from polars_lgbin._greedy.weights import Rounding, make_exact
+from polars_lgbin._greedy.weights import WeightRounding, make_exact
 from polars_lgbin.options import NumberRule
 
 
@@ -121,13 +121,13 @@ def _fit_run(
     may_count = weights is None and len(offsets) == 2 and offsets[-1] >= FEWEST_ROWS_TO_COUNT
     if may_count and (few := count_integers(column, ranges, compiled)):
         return _by_counting(few, rule, ranges)
-    layout = EITHER
+    grid_kind = EITHER
     if may_count and compiled:
         if not is_long:  # In the cache, the formula's grid is as fast as hashing wherever it fits.
             values = to_floats(column)
             if cuts := fit_short_groups(values, None, offsets, rule, None, ranges, FORMULA):
                 return NumberFit(cuts, ranges)
-            column, layout = pl.Series(column.name, values), PIECES
+            column, grid_kind = pl.Series(column.name, values), PIECES
         if seems_tied(column) and (few := count_hashed(column, ranges)):
             return _by_counting(few, rule, ranges)
     with nullcontext() if weights is None else errors_about(column.name):
@@ -135,7 +135,7 @@ def _fit_run(
             weights, rounding = make_exact(weights, offsets)
         if compiled and not is_long:
             cuts = fit_short_groups(
-                to_floats(column), weights, offsets, rule, rounding, ranges, layout
+                to_floats(column), weights, offsets, rule, rounding, ranges, grid_kind
             )
         elif compiled and offsets[-1] <= MOST_LINKED_ROWS:
             cuts = fit_long_column(column, weights, rule, rounding, ranges)
@@ -157,7 +157,7 @@ def _by_sorting(
     weights: Floats | None,
     offsets: Ints,
     rule: NumberRule,
-    rounding: Rounding | None,
+    rounding: WeightRounding | None,
 ) -> Cuts:
     groups = len(offsets) - 1
     if groups != 1 or weights is not None or rule.lightgbm:
@@ -165,11 +165,11 @@ def _by_sorting(
         return apply_rule(count_rows(rows, groups).weighed(rounding), rule).cuts
     walk = start_walk(rule, 1, len(values), None)
     find = find_cuts.or_interpreted(STEPS_A_CUT * len(walk.bounds))
-    entries, missing = sorted_entries(values, rule.max_bin, writable=find is find_cuts)
+    counted, missing = sorted_cells(values, rule.max_bin, writable=find is find_cuts)
     find(
-        entries,
+        counted,
         NO_CHAINS,
-        one_group(len(entries.low)),
+        one_group(len(counted.low)),
         np.full(1, float(missing)),
         np.ones(1),
         walk,

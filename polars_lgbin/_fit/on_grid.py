@@ -43,7 +43,7 @@ from polars_lgbin._core.grid import (
     piece_count,
     sample_places,
 )
-from polars_lgbin._core.kernels import Kernel, helper, routine
+from polars_lgbin._core.kernels import Kernel, kernel_function, kernel_inline
 from polars_lgbin._core.threads import parallel_map, rows_per_thread
 from polars_lgbin._fit.cell_steps import (
     add_rows,
@@ -56,15 +56,15 @@ from polars_lgbin._fit.cell_steps import (
     look_up_cells,
     number_cells,
     read_tally,
-    scratch_entries,
+    scratch_cells,
     settle_cut_cells,
     sorting_is_faster,
     tally_cells,
 )
-from polars_lgbin._greedy.cells import Chains, Entries, link_rows, sort_rows
+from polars_lgbin._greedy.cells import Chains, CountedCells, link_rows, sort_rows
 from polars_lgbin._greedy.cuts import Cuts, start_walk
 from polars_lgbin._greedy.walk import Walk, cut_group, find_cuts
-from polars_lgbin._greedy.weights import Rounding
+from polars_lgbin._greedy.weights import WeightRounding
 from polars_lgbin.options import NumberRule
 
 MOST_SHORT_ROWS = 1 << 20
@@ -108,7 +108,7 @@ _sorting_is_faster = Kernel(sorting_is_faster)
 _find_extremes = Kernel(find_extremes)
 
 
-class _Room(NamedTuple):
+class _Scratch(NamedTuple):
     """Scratch space for one group."""
 
     sample: FloatsOut
@@ -122,7 +122,7 @@ class _Room(NamedTuple):
     rows: IndicesOut
 
 
-_spare: deque[tuple[Entries, _Room]] = deque()
+_spare: deque[tuple[CountedCells, _Scratch]] = deque()
 """Scratch space is kept between calls, as setting it up would take longer than a short fit."""
 
 
@@ -131,41 +131,43 @@ def fit_short_groups(
     weights: Floats | None,
     offsets: Ints,
     rule: NumberRule,
-    rounding: Rounding | None,
+    rounding: WeightRounding | None,
     ranges: Indices | None,
-    layout: int,
+    grid_kind: int,
 ) -> Cuts | None:
     """Also fills `ranges`. None where another route is faster, or LightGBM needs sorted rows."""
     rows = len(values)
-    entries, room = scratch = _scratch(rows, rule.max_bin)
+    counted, scratch = reused = _take_scratch(rows, rule.max_bin)
     walk = start_walk(rule, len(offsets) - 1, rows, rounding)
     is_done = fit_groups(
         values,
         NO_FLOATS if weights is None else weights,
         offsets,
-        NO_FLOATS if rounding is None else rounding.units,
-        entries,
-        room,
+        NO_FLOATS if rounding is None else rounding.row_weights,
+        counted,
+        scratch,
         walk,
         NO_INDICES if ranges is None else ranges,
-        layout,
+        grid_kind,
     )
     if len(_spare) < pl.thread_pool_size():  # Asking on import would start Polars' threads.
-        _spare.append(scratch)
+        _spare.append(reused)
     return Cuts.of(walk, rounding) if is_done else None
 
 
-def _scratch(rows: int, max_bin: int) -> tuple[Entries, _Room]:
+def _take_scratch(rows: int, max_bin: int) -> tuple[CountedCells, _Scratch]:
     try:
-        entries, room = _spare.pop()
-        if len(room.links) >= rows and len(room.cut_cells) >= most_cells(cells_for(rows, max_bin)):
-            return entries, room
+        counted, scratch = _spare.pop()
+        if len(scratch.links) >= rows and len(scratch.cut_cells) >= most_cells(
+            cells_for(rows, max_bin)
+        ):
+            return counted, scratch
     except IndexError:
         pass
     rows = 1 << max(12, (rows - 1).bit_length())
     cells = most_cells(cells_for(rows, max(max_bin, 255)))
-    entries = scratch_entries(np.empty(cells), rows, sparse_empty)
-    return entries._replace(low=np.empty(cells), high=np.empty(cells)), _Room(
+    counted = scratch_cells(np.empty(cells), rows, sparse_empty)
+    return counted._replace(low=np.empty(cells), high=np.empty(cells)), _Scratch(
         sample=np.empty(math.isqrt(rows)),
         pieces=np.empty(2 * MOST_PIECES),
         table=np.empty(4 * cells),
@@ -183,70 +185,74 @@ def fit_groups(
     values: Floats,
     weights: Floats,
     offsets: Ints,
-    units: Floats,
-    whole: Entries,
-    room: _Room,
+    row_weights: Floats,
+    full_size: CountedCells,
+    scratch: _Scratch,
     walk: Walk,
     ranges: IndicesOut,
-    layout: int,
+    grid_kind: int,
 ) -> bool:
     for group in range(len(offsets) - 1):
         start, stop = offsets[group], offsets[group + 1]
         own, own_weights = values[start:stop], weights[start:stop]
-        grid, crowded = _formula_for(own, walk.max_bin, room)
-        if crowded and layout == FORMULA:
+        grid, crowded = _formula_for(own, walk.max_bin, scratch)
+        if crowded and grid_kind == FORMULA:
             return False
-        if crowded or layout == PIECES:
-            grid = _pieces_for(own, walk.max_bin, grid, whole, room)
+        if crowded or grid_kind == PIECES:
+            grid = _pieces_for(own, walk.max_bin, grid, full_size, scratch)
         cells = cell_count(grid)
         lanes = FEWEST_LANES if len(own) > _ROWS_IN_CACHE else 1
         for cell in range(lanes * cells):
-            room.heads[cell] = 0
-        row_cells = ranges[start:stop] if len(ranges) else room.row_cells[: stop - start]
+            scratch.heads[cell] = 0
+        row_cells = ranges[start:stop] if len(ranges) else scratch.row_cells[: stop - start]
         for lane in range(lanes):
             first, last = lane * len(own) // lanes, (lane + 1) * len(own) // lanes
-            heads = room.heads[lane * cells :]
-            link_rows(own[first:last], grid, first, heads, row_cells[first:], room.links[first:])
-        chains = Chains(own, own_weights, grid, lanes, room.heads, room.links, room.rows)
+            heads = scratch.heads[lane * cells :]
+            link_rows(own[first:last], grid, first, heads, row_cells[first:], scratch.links[first:])
+        chains = Chains(own, own_weights, grid, lanes, scratch.heads, scratch.links, scratch.rows)
 
-        crowding = count_cells(chains, whole.ends)
+        crowding = count_cells(chains, full_size.cumulative)
         is_tied = (
             crowding > _ROWS_IN_ONE_CELL
             and crowding * walk.max_bin > _SHORT_SHARE_FOR_EXTREMES * len(own)
         )
         known = cells if is_tied or len(weights) or walk.lightgbm else 0
-        entries = Entries(
-            whole.low[:known], whole.high[:known], whole.ends, whole.spans, whole.inner,
-            whole.inner_ends, whole.filled, whole.heaviest, whole.decisive, whole.overshoot,
+        counted = CountedCells(
+            full_size.low[:known], full_size.high[:known], full_size.cumulative, full_size.spans,
+            full_size.inner, full_size.inner_cumulative, full_size.inner_size, full_size.heaviest,
+            full_size.undecided, full_size.overshoot,
         )  # fmt: skip
         if len(weights):
-            clear_cells(room.table, cells)
-            add_rows(own, own_weights, row_cells, room.table)
-            read_tally(room.table[: 4 * cells], entries)
+            clear_cells(scratch.table, cells)
+            add_rows(own, own_weights, row_cells, scratch.table)
+            read_tally(scratch.table[: 4 * cells], counted)
         elif known:
-            find_extremes(own, row_cells, entries.low, entries.high)
+            find_extremes(own, row_cells, counted.low, counted.high)
             may_give_up = is_tied and len(offsets) == 2 and len(own) > _ROWS_FOR_POLARS_SORT
-            if may_give_up and sorting_is_faster(entries, walk.max_bin):
+            if may_give_up and sorting_is_faster(counted, walk.max_bin):
                 return False
-        missing, unit = add_up_cells(chains, entries), units[group] if len(units) else 1.0
-        cut_group(entries, chains, 0, cells - 1, missing, unit, walk, group)
-        if walk.lightgbm and has_adjacent_values(entries, cells - 1):
+        missing, row_weight = (
+            add_up_cells(chains, counted),
+            row_weights[group] if len(row_weights) else 1.0,
+        )
+        cut_group(counted, chains, 0, cells - 1, missing, row_weight, walk, group)
+        if walk.lightgbm and has_adjacent_values(counted, cells - 1):
             return False
         if len(ranges):
             bounds = walk.bounds[walk.offsets[group] : walk.offsets[group + 1]]
-            table = room.cell_ranges[:cells]
-            count = number_cells(entries, chains, bounds, table, room.cut_cells)
+            table = scratch.cell_ranges[:cells]
+            count = number_cells(counted, chains, bounds, table, scratch.cut_cells)
             look_up_cells(table, row_cells)
-            settle_cut_cells(chains, bounds, table, room.cut_cells[:count], row_cells)
+            settle_cut_cells(chains, bounds, table, scratch.cut_cells[:count], row_cells)
     return True
 
 
-@routine
-def _formula_for(values: Floats, max_bin: int, room: _Room) -> tuple[Grid, bool]:
+@kernel_function
+def _formula_for(values: Floats, max_bin: int, scratch: _Scratch) -> tuple[Grid, bool]:
     """A grid from a small sample, and whether the values crowd it."""
     if len(values) <= _ROWS_IN_ONE_CELL:
-        return Grid(0.0, 1.0, 0, 1, 1, room.pieces[:0]), False
-    size, taken, sample = int(math.sqrt(len(values))) // 2 + 3, 0, room.sample
+        return Grid(0.0, 1.0, 0, 1, 1, scratch.pieces[:0]), False
+    size, taken, sample = int(math.sqrt(len(values))) // 2 + 3, 0, scratch.sample
     for i in range(size):
         value = _sampled(values, i, size)
         if not math.isnan(value):
@@ -257,27 +263,29 @@ def _formula_for(values: Floats, max_bin: int, room: _Room) -> tuple[Grid, bool]
             sample[at], taken = value, taken + 1
     cells = cells_for(len(values), max_bin)
     centre, zoom, shift, below, above = choose_formula(sample[:taken], cells, MARGIN)
-    grid = Grid(centre, zoom, shift, below, above, room.pieces[:0])
+    grid = Grid(centre, zoom, shift, below, above, scratch.pieces[:0])
     return grid, is_crowded(sample[:taken], grid, cells, max_bin, False)
 
 
-@routine
-def _pieces_for(values: Floats, max_bin: int, formula: Grid, scratch: Entries, room: _Room) -> Grid:
+@kernel_function
+def _pieces_for(
+    values: Floats, max_bin: int, formula: Grid, reused: CountedCells, scratch: _Scratch
+) -> Grid:
     """A grid from a larger sample; or the `formula`, if there is too little to lay out."""
     cells = cells_for(len(values), max_bin)
     size, taken = min(len(values) // _ROWS_A_SAMPLED_ONE, SAMPLE_ROWS), 0
     for i in range(size):
-        scratch.inner[taken], scratch.inner_ends[taken] = _sampled(values, i, size), 1.0
-        taken += math.isfinite(scratch.inner[taken])
-    taken = sort_rows(scratch.inner, scratch.inner_ends, taken, 0.0, room.rows)
+        reused.inner[taken], reused.inner_cumulative[taken] = _sampled(values, i, size), 1.0
+        taken += math.isfinite(reused.inner[taken])
+    taken = sort_rows(reused.inner, reused.inner_cumulative, taken, 0.0, scratch.rows)
     if taken < 2 or cells < FEWEST_CELLS_FOR_PIECES:
         return formula
-    pieces = room.pieces[: 2 * piece_count(size, cells)]
-    fields = lay_pieces(scratch.inner[:taken], scratch.inner_ends[:taken], cells, pieces)
+    pieces = scratch.pieces[: 2 * piece_count(size, cells)]
+    fields = lay_pieces(reused.inner[:taken], reused.inner_cumulative[:taken], cells, pieces)
     return Grid(fields[0], fields[1], fields[2], fields[3], fields[4], pieces)
 
 
-@helper
+@kernel_inline
 def _sampled(values: Floats, place: int, size: int) -> float:
     """A sample steers only the speed. Its steps are uneven, as data often repeats in a cycle."""
     return values[int((place + (place * 40503 & 0xFFFF) / 0x10000) * (len(values) / size))]
@@ -287,7 +295,7 @@ def fit_long_column(
     column: pl.Series,
     weights: Floats | None,
     rule: NumberRule,
-    rounding: Rounding | None,
+    rounding: WeightRounding | None,
     ranges: Indices | None,
 ) -> Cuts | None:
     """Also fills `ranges`. None where sorting the column is faster, or LightGBM needs it."""
@@ -303,22 +311,22 @@ def fit_long_column(
     # For each bin, the walk opens at most two cells to count values, one to look for heavy ones,
     # and two for its bound.
     opened = 5 * (rule.max_bin + len(rule.forced) + 3) * fullest
-    entries = scratch_entries(counts, min(length, opened), large_empty)
+    counted = scratch_cells(counts, min(length, opened), large_empty)
     if share > _LONG_SHARE_FOR_EXTREMES or weights is not None or rule.lightgbm:
-        entries = (_with_extremes if weights is None else _with_weights)(entries, chains, cells)
-        if _sorting_is_faster(entries, rule.max_bin):
+        counted = (_with_extremes if weights is None else _with_weights)(counted, chains, cells)
+        if _sorting_is_faster(counted, rule.max_bin):
             return None
 
     walk = start_walk(rule, 1, length, rounding)
-    missing = np.array([_add_up_cells(chains, entries)])
-    units = np.ones(1) if rounding is None else rounding.units
-    find_cuts(entries, chains, one_group(size - 1), missing, units, walk)
-    if rule.lightgbm and _has_adjacent_values(entries, size - 1):
+    missing = np.array([_add_up_cells(chains, counted)])
+    row_weights = np.ones(1) if rounding is None else rounding.row_weights
+    find_cuts(counted, chains, one_group(size - 1), missing, row_weights, walk)
+    if rule.lightgbm and _has_adjacent_values(counted, size - 1):
         return None
     cuts = Cuts.of(walk, rounding)
     if ranges is not None:
         table, cut_cells = large_empty(2 * size, np.uint32).reshape(2, -1)
-        count = _number_cells(entries, chains, cuts.uppers, table, cut_cells)
+        count = _number_cells(counted, chains, cuts.uppers, table, cut_cells)
         look_up_in_place(table, ranges)
 
         def settle(part: slice) -> None:
@@ -367,9 +375,9 @@ def _link_column(
     return chains, row_cells
 
 
-def _with_extremes(entries: Entries, chains: Chains, cells: Indices) -> Entries:
+def _with_extremes(counted: CountedCells, chains: Chains, cells: Indices) -> CountedCells:
     def of_part(rows: slice) -> Floats:
-        low, high = both = large_empty(2 * len(entries.ends), np.float64).reshape(2, -1)
+        low, high = both = large_empty(2 * len(counted.cumulative), np.float64).reshape(2, -1)
         _find_extremes(chains.values[rows], cells[rows], low, high)
         return both
 
@@ -377,12 +385,12 @@ def _with_extremes(entries: Entries, chains: Chains, cells: Indices) -> Entries:
     for other_low, other_high in others:
         np.minimum(low, other_low, out=low)
         np.maximum(high, other_high, out=high)
-    return entries._replace(low=low, high=high)
+    return counted._replace(low=low, high=high)
 
 
-def _with_weights(entries: Entries, chains: Chains, cells: Indices) -> Entries:
+def _with_weights(counted: CountedCells, chains: Chains, cells: Indices) -> CountedCells:
     """Also with the extremes, of the rows that weigh anything."""
-    parts, size = blocks(len(cells), rows_per_thread(len(cells))), len(entries.ends)
+    parts, size = blocks(len(cells), rows_per_thread(len(cells))), len(counted.cumulative)
     tables = large_empty(len(parts) * size * 4, np.float64).reshape(len(parts), -1)
 
     def tally_part(part: int) -> None:
@@ -391,6 +399,6 @@ def _with_weights(entries: Entries, chains: Chains, cells: Indices) -> Entries:
             tally_cells(chains.values[rows], chains.weights[rows], cells[rows], tables[part])
 
     parallel_map(tally_part, range(len(parts)))
-    entries = entries._replace(low=large_empty(size, float), high=large_empty(size, float))
-    _read_tally(tables.ravel(), entries)
-    return entries
+    counted = counted._replace(low=large_empty(size, float), high=large_empty(size, float))
+    _read_tally(tables.ravel(), counted)
+    return counted

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from polars_lgbin._bins.categories import CategoryMap
+from polars_lgbin._bins.categories import Categories
 from polars_lgbin._bins.edits import as_categories
 from polars_lgbin._bins.model import ColumnModel
-from polars_lgbin._bins.numbers import Points, read_typed
-from polars_lgbin._bins.ranges import Intervals, in_order, read_specials
+from polars_lgbin._bins.numbers import Numbers, read_numbers
+from polars_lgbin._bins.ranges import Ranges, in_order, read_specials
 from polars_lgbin._core.arrays import Flags, Floats, cached
 from polars_lgbin._core.dtypes import (
     check_category_column,
@@ -60,8 +60,8 @@ _GIVEN_BY_KIND = ("forced_bounds", "special_values")
 @dataclass(frozen=True, eq=False)
 class NumberRecipe:
     rule: NumberRule
-    forced: Points
-    specials: Points
+    forced: Numbers
+    specials: Numbers
     round_bounds: bool
     missing: Missing
 
@@ -77,7 +77,7 @@ class NumberRecipe:
         missing: Missing = "auto",
     ) -> Self:
         check_choice("missing", missing, Missing)
-        lightgbm, forced = parse_method(method), read_typed(forced_bounds, "forced_bounds")
+        lightgbm, forced = parse_method(method), read_numbers(forced_bounds, "forced_bounds")
         forced = forced if lightgbm else in_order(forced)
         return cls(
             NumberRule.parse(max_bin, min_data_in_bin, method, forced.values.tolist()),
@@ -106,7 +106,7 @@ class NumberRecipe:
             self.specials.check(name, dtype, "`special_values`")
         if not self.rule.forced or self.rule.lightgbm:
             return self
-        plain = self._intervals(self.forced, np.zeros(1, np.bool_))
+        plain = self._ranges(self.forced, np.zeros(1, np.bool_))
         forced = tuple(plain.thresholds(dtype).tolist())
         return replace(self, rule=replace(self.rule, forced=forced))
 
@@ -129,20 +129,20 @@ class NumberRecipe:
             plain = forced_floats if plain is None else plain | forced_floats
             if self.forced.exact is not None:
                 exact = null_unless(self.forced.exact.gather(ranks), pl.Series(is_forced))
-        bounds = Points(values, cuts.offsets, as_float64, exact, is_forced, plain)
+        bounds = Numbers(values, cuts.offsets, as_float64, exact, is_forced, plain)
         ends_in_nan = cuts.has_missing & bool(
             self.rule.lightgbm and self.rule.lightgbm.separates_missing
         )
-        return ColumnModel.of(dtype, self._intervals(bounds, ends_in_nan), self.missing)
+        return ColumnModel.of(dtype, self._ranges(bounds, ends_in_nan), self.missing)
 
-    def _intervals(self, bounds: Points, ends_in_nan: Flags) -> Intervals:
-        return Intervals(bounds, ends_in_nan, self.specials)
+    def _ranges(self, bounds: Numbers, ends_in_nan: Flags) -> Ranges:
+        return Ranges(bounds, ends_in_nan, self.specials)
 
 
-class Chosen(NamedTuple):
+class KeptCategories(NamedTuple):
     """The result of a fit of categories."""
 
-    categories: CategoryMap
+    categories: Categories
     rows: Floats
     """Of each kept category."""
     rare_share: float
@@ -174,8 +174,8 @@ class CategoryRecipe:
         specials = as_categories(self.specials, dtype, subject).unique(maintain_order=True)
         return replace(self, specials=specials if len(specials) else None)
 
-    def model(self, dtype: pl.DataType, results: list[Chosen]) -> ColumnModel:
-        categories = CategoryMap.concat([result.categories for result in results])
+    def model(self, dtype: pl.DataType, results: list[KeptCategories]) -> ColumnModel:
+        categories = Categories.concat([result.categories for result in results])
         return ColumnModel.of(dtype, categories, self.missing)
 
 
@@ -187,7 +187,7 @@ class ColumnPlan(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class FitPlan:
     columns: list[ColumnPlan]
     by: list[str]
     unseen: Unseen
@@ -207,7 +207,7 @@ def make_plan(
     unseen: Unseen,
     settings: Mapping[str, Mapping[str, Any]] | None,
     **defaults: Any,
-) -> Plan:
+) -> FitPlan:
     """`defaults` are the options that `settings` may override."""
     check_choice("unseen", unseen, Unseen)
     settings = check_settings(settings)
@@ -276,7 +276,7 @@ def make_plan(
                 for plan in takers
             ):
                 raise ValueError(f"`{option}` are for {kind}, but no column is binned as such")
-    return Plan(plans, keys, unseen)
+    return FitPlan(plans, keys, unseen)
 
 
 def _recipe(

@@ -15,7 +15,7 @@ from polars_lgbin._core.floats import (
     ticks_per_second,
     to_seconds,
 )
-from polars_lgbin._core.kernels import Kernel, helper
+from polars_lgbin._core.kernels import Kernel, kernel_inline
 from polars_lgbin._greedy.cuts import Cuts
 
 _SHORT_DIGITS = 7
@@ -68,7 +68,7 @@ def short_decimals(cuts: Cuts) -> Floats:
     return rounded
 
 
-@helper
+@kernel_inline
 def _to_places(value: float, places: int, powers: Floats) -> float:
     if abs(places) >= len(powers):
         return math.nan

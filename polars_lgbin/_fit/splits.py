@@ -5,7 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
+from polars_lgbin._bins.categories import Categories
+from polars_lgbin._bins.model import ColumnModel
 from polars_lgbin._core.arrays import (
     Floats,
     FloatsOut,
@@ -15,10 +18,14 @@ from polars_lgbin._core.arrays import (
     offsets_after,
     offsets_of,
     ranks_of,
+    reduce_groups,
     sizes_of,
 )
+from polars_lgbin._core.inputs import read_target, read_weights
 from polars_lgbin._core.kernels import Kernel
-from polars_lgbin.options import SplitRule
+from polars_lgbin._greedy.weights import make_exact
+from polars_lgbin._transform.appliers import ColumnApplier
+from polars_lgbin.options import Objective, SplitRule
 
 
 class Splits(NamedTuple):
@@ -30,6 +37,37 @@ class Splits(NamedTuple):
     left_offsets: Ints
     rows: Floats
     gains: Floats
+
+
+def sums_by_category(
+    values: pl.Series,
+    offsets: Ints,
+    categories: Categories,
+    targets: pl.Series,
+    weight_column: pl.Series | None,
+    objective: Objective,
+) -> tuple[Floats, Floats, Ints, Floats, Floats]:
+    """The rows and target sums of each kept category, their offsets, and those of each group."""
+    group_ids = group_ids_of(offsets)
+    target = read_target(targets, binary=objective == "binary")
+    if objective == "regression":  # Gains ignore a shift, and sums keep more digits near zero.
+        target = target - reduce_groups(np.minimum, target, offsets)[group_ids]
+    weights = np.ones(len(values))
+    if weight_column is not None:
+        weights, rounding = make_exact(read_weights(weight_column, values.name), offsets)
+        weights /= rounding.row_weights[group_ids]
+
+    applier = ColumnApplier(ColumnModel.of(values.dtype, categories, "lightgbm"))
+    bins = applier(values, group_ids=group_ids).to_numpy()
+    places = np.where(bins > 0, categories.offsets[group_ids] + bins, 0)
+    (rows, group_rows), (sums, group_sums) = (
+        (
+            np.bincount(places, each, len(categories.values) + 1)[1:].astype(np.float64),
+            reduce_groups(np.add, each, offsets),
+        )
+        for each in (weights, weights * target)
+    )
+    return rows, sums, categories.offsets, group_rows, group_sums
 
 
 def find_splits(

@@ -34,46 +34,46 @@ from polars_lgbin._core.grid import (
     fill_cells,
     stream_length,
 )
-from polars_lgbin._core.kernels import helper, routine, signed
+from polars_lgbin._core.kernels import kernel_function, kernel_inline, signed
 
-SPARE_ROOM = 48
+SPARE_ROWS = 48
 """The most rows that are ranked at once. The arrays need this much room after the rows."""
 
 
-class Entries(NamedTuple):
+class CountedCells(NamedTuple):
     low: FloatsOut
     high: FloatsOut
     """Both are empty where any entry may be a range."""
-    ends: FloatsOut
+    cumulative: FloatsOut
     """The weight of a group's entries up to and including each."""
     spans: IntsOut
     """The start and stop of each entry's values in `inner`. The stop is 0 while it is closed."""
     inner: FloatsOut
-    inner_ends: FloatsOut
-    """As `ends`, for `inner`. Empty where that holds unweighted rows, ties and all."""
-    filled: IntsOut
+    inner_cumulative: FloatsOut
+    """As `cumulative`, for `inner`. Empty where that holds unweighted rows, ties and all."""
+    inner_size: IntsOut
     """One number: how much of `inner` is filled."""
     heaviest: FloatsOut
     """One number: a weight that no entry exceeds."""
-    decisive: FlagsOut
+    undecided: FlagsOut
     """Marks each range that had to be opened, but could not be."""
     overshoot: FloatsOut
     """Of such a range that a cut falls in, the share that probably lies past the cut."""
 
 
-@helper
+@kernel_inline
 def step_up(value: float) -> float:
     return math.nextafter(value, math.inf)
 
 
-@helper
+@kernel_inline
 def adjacent(below: float, above: float) -> bool:
     """Whether `above` is at most one float step up."""
     # The first test only spares most values the second, which is slow.
     return not above > below + abs(below) * 1e-15 + 1e-300 and above <= step_up(below)
 
 
-@helper
+@kernel_inline
 def first_past(ascending: Floats, start: int, stop: int, limit: float, or_at: bool) -> int:
     """The first place in `start:stop` whose value is above `limit`, or at it too; else `stop`."""
     size = stop - start
@@ -88,30 +88,30 @@ def first_past(ascending: Floats, start: int, stop: int, limit: float, or_at: bo
     return start
 
 
-@helper
-def may_be_range(entries: Entries, entry: int) -> bool:
-    return not len(entries.low) or entries.low[entry] < entries.high[entry]
+@kernel_inline
+def may_hold_several(counted: CountedCells, cell: int) -> bool:
+    return not len(counted.low) or counted.low[cell] < counted.high[cell]
 
 
-@helper
+@kernel_inline
 def value_at(
-    entries: Entries, chains: Chains, entry: int, before: float, goal: float
+    counted: CountedCells, chains: Chains, cell: int, before: float, goal: float
 ) -> tuple[float, float, float, float]:
     """The value of a range at which the total reaches `goal`, given the total `before` the range.
 
     Returns the totals before and through that value, the value, and the next if it is in the range
     or else NaN. A range that cannot be opened stands as one value.
     """
-    if not entries.spans[2 * entry + 1]:
+    if not counted.spans[2 * cell + 1]:
         if not chains.lanes:
-            entries.decisive[entry] = True
-            return before, entries.ends[entry], entries.high[entry], math.nan
-        _open(entries, chains, entry, before)
-    start, stop, inner = entries.spans[2 * entry], entries.spans[2 * entry + 1], entries.inner
-    if len(entries.inner_ends):
-        first = first_past(entries.inner_ends, start, stop, goal, True)
-        after, through = first + 1, entries.inner_ends[first]
-        before = entries.inner_ends[first - 1] if first > start else before
+            counted.undecided[cell] = True
+            return before, counted.cumulative[cell], counted.high[cell], math.nan
+        _open(counted, chains, cell, before)
+    start, stop, inner = counted.spans[2 * cell], counted.spans[2 * cell + 1], counted.inner
+    if len(counted.inner_cumulative):
+        first = first_past(counted.inner_cumulative, start, stop, goal, True)
+        after, through = first + 1, counted.inner_cumulative[first]
+        before = counted.inner_cumulative[first - 1] if first > start else before
     else:
         first = start + math.ceil(goal - before) - 1
         after = first + 1
@@ -123,37 +123,43 @@ def value_at(
     return before, through, inner[first], inner[after] if after < stop else math.nan
 
 
-@routine
-def weight_below(entries: Entries, chains: Chains, first: int, stop: int, limit: float) -> float:
+@kernel_function
+def weight_below(
+    counted: CountedCells, chains: Chains, first: int, stop: int, limit: float
+) -> float:
     """The weight of the values under `limit`, in the group of entries `first:stop`."""
     if chains.lanes:
-        entry = cell_of(limit, chains.grid)
+        cell = cell_of(limit, chains.grid)
     else:
-        entry = first_past(entries.high, first, stop, limit, True)
-    before = entries.ends[entry - 1] if entry > first else 0.0
-    if entry == stop or entries.ends[entry] == before:
+        cell = first_past(counted.high, first, stop, limit, True)
+    before = counted.cumulative[cell - 1] if cell > first else 0.0
+    if cell == stop or counted.cumulative[cell] == before:
         return before
-    if len(entries.low) and not entries.low[entry] < limit <= entries.high[entry]:
-        return entries.ends[entry] if entries.low[entry] < limit else before
-    value_at(entries, chains, entry, before, entries.ends[entry])
-    start, end = entries.spans[2 * entry], entries.spans[2 * entry + 1]
+    if len(counted.low) and not counted.low[cell] < limit <= counted.high[cell]:
+        return counted.cumulative[cell] if counted.low[cell] < limit else before
+    value_at(counted, chains, cell, before, counted.cumulative[cell])
+    start, end = counted.spans[2 * cell], counted.spans[2 * cell + 1]
     if not end:
-        return entries.ends[entry]
-    after = first_past(entries.inner, start, end, limit, True)
+        return counted.cumulative[cell]
+    after = first_past(counted.inner, start, end, limit, True)
     if after == start:
         return before
-    return entries.inner_ends[after - 1] if len(entries.inner_ends) else before + (after - start)
+    return (
+        counted.inner_cumulative[after - 1]
+        if len(counted.inner_cumulative)
+        else before + (after - start)
+    )
 
 
-@helper
-def _open(entries: Entries, chains: Chains, entry: int, before: float) -> None:
-    start = entries.filled[0]
+@kernel_inline
+def _open(counted: CountedCells, chains: Chains, cell: int, before: float) -> None:
+    start = counted.inner_size[0]
     count = gather_cell(
-        chains.values, chains.weights, chains.heads[entry:], cell_count(chains.grid), chains.lanes,
-        chains.links, chains.rows, entries.inner[start:], entries.inner_ends[start:], before,
+        chains.values, chains.weights, chains.heads[cell:], cell_count(chains.grid), chains.lanes,
+        chains.links, chains.rows, counted.inner[start:], counted.inner_cumulative[start:], before,
     )  # fmt: skip
-    entries.spans[2 * entry], entries.spans[2 * entry + 1] = start, start + count
-    entries.filled[0] = start + count
+    counted.spans[2 * cell], counted.spans[2 * cell + 1] = start, start + count
+    counted.inner_size[0] = start + count
 
 
 class Chains(NamedTuple):
@@ -183,7 +189,7 @@ NO_CHAINS = Chains(
 )
 
 
-@routine
+@kernel_function
 def link_rows(
     values: Floats, grid: Grid, first_row: int, heads: IntsOut, cells: IndicesOut, links: IndicesOut
 ) -> None:
@@ -199,19 +205,19 @@ def link_rows(
             _link(own_cells, own_links, heads, first_row + start, i)
 
 
-@helper
+@kernel_inline
 def _link(cells: Indices, links: IndicesOut, heads: IntsOut, first_row: int, place: int) -> None:
     cell = cells[np.uint64(place)]
     links[np.uint64(place)] = head = heads[cell]
     heads[cell] = (head | 0xFFFFFFFF) + (first_row + place + 2)
 
 
-@helper
+@kernel_inline
 def rows_in(head: int) -> int:
     return signed(np.uint64(head) >> np.uint64(32))
 
 
-@helper
+@kernel_inline
 def follow_chains(
     heads: IntsOut, cells: int, lanes: int, links: IndicesOut, rows: IndicesOut
 ) -> int:
@@ -240,7 +246,7 @@ def follow_chains(
     return found
 
 
-@routine
+@kernel_function
 def gather_cell(
     values: Floats,
     weights: Floats,
@@ -269,7 +275,7 @@ def gather_cell(
     return sort_rows(distinct, totals, signed(count), total, rows)
 
 
-@helper
+@kernel_inline
 def _rank_rows(
     values: FloatsOut,
     weights: FloatsOut,
@@ -283,25 +289,25 @@ def _rank_rows(
 
     Equal values get one rank, so this sorts and counts without a branch to mispredict.
     """
-    first, size, room = np.uint64(low), np.uint64(high - low), np.uint64(spare)
+    first, size, spare_start = np.uint64(low), np.uint64(high - low), np.uint64(spare)
     for i in range(size):
-        weights[room + i] = 0.0
+        weights[spare_start + i] = 0.0
     for i in range(size):
-        value, rank = values[first + i], room
+        value, rank = values[first + i], spare_start
         for j in range(size):
             rank += np.uint64(values[first + j] < value)
         values[rank] = value
         weights[rank] += weights[first + i]
     at = np.uint64(written)
     for i in range(size):
-        weight = weights[room + i]
+        weight = weights[spare_start + i]
         total += weight
-        values[at], weights[at] = values[room + i], total
+        values[at], weights[at] = values[spare_start + i], total
         at += np.uint64(weight > 0)
     return signed(at)
 
 
-@helper
+@kernel_inline
 def sort_rows(
     values: FloatsOut, weights: FloatsOut, count: int, total: float, stack: IndicesOut
 ) -> int:
@@ -311,7 +317,7 @@ def sort_rows(
     """
     low, high, depth, written = signed(0), count, 0, signed(0)
     while low < count:
-        if high - low > SPARE_ROOM:
+        if high - low > SPARE_ROWS:
             pivot = values[low + ((low + 3 * high) * 40503 & 0xFFFF) * (high - low) // 0x10000]
             middle = _partition(values, weights, low, high, pivot, False)
             if middle > low:
@@ -332,7 +338,7 @@ def sort_rows(
     return written
 
 
-@helper
+@kernel_inline
 def _partition(
     values: FloatsOut, weights: FloatsOut, low: int, high: int, pivot: float, or_equal: bool
 ) -> int:

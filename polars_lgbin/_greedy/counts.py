@@ -17,13 +17,13 @@ from polars_lgbin._core.arrays import (
     offsets_of,
     one_group,
 )
-from polars_lgbin._greedy.cells import Entries
-from polars_lgbin._greedy.weights import Rounding
+from polars_lgbin._greedy.cells import CountedCells
+from polars_lgbin._greedy.weights import WeightRounding
 
 # NumPy has the lower cost for a call. But on some common processors its sorts are six times slower
 # than on others, so longer arrays go to Polars.
 _ROWS_FOR_POLARS = 1 << 13
-_ENTRIES_A_BIN = 8
+_CELLS_A_BIN = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +35,17 @@ class Counts:
     offsets: Ints
     missing: Floats
     """The weight of each group's null and NaN rows."""
-    units: Floats
+    row_weights: Floats
     """The weight that stands for one row, in each group."""
-    rounding: Rounding | None = None
+    rounding: WeightRounding | None = None
 
-    def weighed(self, rounding: Rounding | None) -> Counts:
+    def weighed(self, rounding: WeightRounding | None) -> Counts:
         """These counts, as sums of weights that were rounded so."""
-        return self if rounding is None else replace(self, units=rounding.units, rounding=rounding)
+        return (
+            self
+            if rounding is None
+            else replace(self, row_weights=rounding.row_weights, rounding=rounding)
+        )
 
 
 class Block(NamedTuple):
@@ -52,20 +56,23 @@ class Block(NamedTuple):
     group_ids: Indices | None = None
 
 
-def sorted_entries(values: Floats, max_bin: int, writable: bool) -> tuple[Entries, int]:
+def sorted_cells(values: Floats, max_bin: int, writable: bool) -> tuple[CountedCells, int]:
     """Unweighted rows of one group as ranges that are all open, and how many rows are NaN."""
     rows = _sorted(values, writable)
     rows = rows[: rows.searchsorted(np.inf, side="right")]
-    step = 1 + len(rows) // (_ENTRIES_A_BIN * max_bin)
+    step = 1 + len(rows) // (_CELLS_A_BIN * max_bin)
     stops = rows.searchsorted(rows[::-step][::-1], side="right")
     stops = stops[np.diff(stops, prepend=0) > 0]
     spans = np.column_stack([np.append(0, stops)[:-1], stops])
-    low, high, ends = rows[spans[:, 0]], rows[stops - 1], stops.astype(np.float64)
-    filled, heaviest = np.array([len(rows)]), np.array([np.diff(ends, prepend=0).max(initial=0)])
-    entries = Entries(
-        low, high, ends, spans.ravel(), rows, NO_FLOATS, filled, heaviest, NO_FLAGS, NO_FLOATS
+    low, high, cumulative = rows[spans[:, 0]], rows[stops - 1], stops.astype(np.float64)
+    filled, heaviest = (
+        np.array([len(rows)]),
+        np.array([np.diff(cumulative, prepend=0).max(initial=0)]),
     )
-    return entries, len(values) - len(rows)
+    counted = CountedCells(
+        low, high, cumulative, spans.ravel(), rows, NO_FLOATS, filled, heaviest, NO_FLAGS, NO_FLOATS
+    )
+    return counted, len(values) - len(rows)
 
 
 def count_rows(rows: Block, groups: int) -> Counts:

@@ -18,11 +18,11 @@ from polars_lgbin._core.arrays import (
     reduce_groups,
     sizes_of,
 )
-from polars_lgbin._greedy.cells import NO_CHAINS, Entries
+from polars_lgbin._greedy.cells import NO_CHAINS, CountedCells
 from polars_lgbin._greedy.counts import Counts
 from polars_lgbin._greedy.lightgbm import as_lightgbm_sees
 from polars_lgbin._greedy.walk import STEPS_A_CUT, Walk, find_cuts
-from polars_lgbin._greedy.weights import Rounding, running_totals
+from polars_lgbin._greedy.weights import WeightRounding, running_totals
 from polars_lgbin.options import NumberRule
 
 EVEN_BINS = 10
@@ -47,7 +47,7 @@ class Cuts:
     """How far each greedy cut lies from the nearest value. NaN for a bound that was fixed."""
 
     @classmethod
-    def of(cls, walk: Walk, rounding: Rounding | None) -> Self:
+    def of(cls, walk: Walk, rounding: WeightRounding | None) -> Self:
         if rounding is not None and len(walk.light):
             # A heavy value has its bin whatever it weighs, so the light ones decide.
             rounding.check(walk.light[0::2], proportions_matter=True)
@@ -85,25 +85,25 @@ class Cuts:
 class Outcome(NamedTuple):
     cuts: Cuts
     """Exact, unless a decisive entry is a range of values."""
-    decisive: Flags
+    undecided: Flags
     overshoot: Floats
     """Of a range that a cut falls in, the share that probably lies past the cut."""
 
 
-def start_walk(rule: NumberRule, groups: int, values: int, rounding: Rounding | None) -> Walk:
+def start_walk(rule: NumberRule, groups: int, values: int, rounding: WeightRounding | None) -> Walk:
     """A walk for groups that hold at most this many distinct values in all."""
-    fences, lightgbm = len(rule.forced) + 3, rule.lightgbm
-    room = min(groups * rule.max_bin, values + groups * fences)
-    floats = np.empty(2 * room + fences + 2 * min(rule.max_bin, values))
+    fixed, lightgbm = len(rule.forced) + 3, rule.lightgbm
+    capacity = min(groups * rule.max_bin, values + groups * fixed)
+    floats = np.empty(2 * capacity + fixed + 2 * min(rule.max_bin, values))
     return Walk(
         rule.max_bin,
         rule.min_data_in_bin,
         lightgbm is not None,
         lightgbm is not None and lightgbm.separates_missing,
         np.array(rule.forced) if rule.forced else NO_FLOATS,
-        floats[2 * room :],
-        floats[:room],
-        floats[room : 2 * room],
+        floats[2 * capacity :],
+        floats[:capacity],
+        floats[capacity : 2 * capacity],
         np.zeros(groups + 1, np.int64),
         np.empty(groups, np.bool_),
         np.zeros(2 * groups) if rounding is not None and rounding.blurred.any() else NO_FLOATS,
@@ -115,30 +115,30 @@ def apply_rule(counts: Counts, rule: NumberRule) -> Outcome:
     if rule.lightgbm is None:
         return _cut_counts(counts, rule)
     joined, destinations, straddles_zero = as_lightgbm_sees(counts, rule.lightgbm)
-    cuts, decisive, overshoot = _cut_counts(joined, rule)
-    return Outcome(cuts, decisive[destinations] | straddles_zero, overshoot[destinations])
+    cuts, undecided, overshoot = _cut_counts(joined, rule)
+    return Outcome(cuts, undecided[destinations] | straddles_zero, overshoot[destinations])
 
 
 def _cut_counts(counts: Counts, rule: NumberRule) -> Outcome:
     size = len(counts.low)
-    entries = Entries(
+    counted = CountedCells(
         counts.low,
         counts.high,
         running_totals(counts.weights, counts.offsets, counts.rounding),
         spans=np.zeros(2 * size, np.int64),
         inner=NO_FLOATS,
-        inner_ends=NO_FLOATS,
-        filled=NO_INTS,
+        inner_cumulative=NO_FLOATS,
+        inner_size=NO_INTS,
         heaviest=np.array([counts.weights.max(initial=0)]),
-        decisive=np.zeros(size, np.bool_),
+        undecided=np.zeros(size, np.bool_),
         overshoot=np.zeros(size),
     )
     # The walk may guess one cut inside a range, and make another at its end.
-    walk = start_walk(rule, len(counts.units), 2 * size, counts.rounding)
+    walk = start_walk(rule, len(counts.row_weights), 2 * size, counts.rounding)
     find = find_cuts.or_interpreted(STEPS_A_CUT * min(len(walk.bounds), size))
-    find(entries, NO_CHAINS, counts.offsets, counts.missing, counts.units, walk)
-    cuts = Cuts.of(walk, None if entries.decisive.any() else counts.rounding)
-    return Outcome(cuts, entries.decisive, entries.overshoot)
+    find(counted, NO_CHAINS, counts.offsets, counts.missing, counts.row_weights, walk)
+    cuts = Cuts.of(walk, None if counted.undecided.any() else counts.rounding)
+    return Outcome(cuts, counted.undecided, counted.overshoot)
 
 
 def even_pools(weights: Floats, offsets: Ints, pools: int, among: Flags | bool = True) -> Flags:

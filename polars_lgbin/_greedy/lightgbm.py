@@ -17,7 +17,7 @@ from polars_lgbin._core.arrays import (
     one_group,
     sizes_of,
 )
-from polars_lgbin._core.kernels import Kernel, helper
+from polars_lgbin._core.kernels import Kernel, kernel_inline
 from polars_lgbin._greedy.counts import Counts
 from polars_lgbin._greedy.walk import ZERO
 from polars_lgbin.options import LightGBM
@@ -54,7 +54,7 @@ def as_lightgbm_sees(counts: Counts, method: LightGBM) -> tuple[Counts, Ints, Fl
     return joined, (opens[:-1].cumsum() - 1)[given], straddles_zero
 
 
-@helper
+@kernel_inline
 def _advance(state: int) -> int:
     return (214013 * state + 2531011) & 0xFFFFFFFF
 

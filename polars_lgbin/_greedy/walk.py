@@ -11,13 +11,13 @@ import math
 from typing import NamedTuple
 
 from polars_lgbin._core.arrays import FlagsOut, Floats, FloatsOut, Ints, IntsOut
-from polars_lgbin._core.kernels import Kernel, helper, routine
+from polars_lgbin._core.kernels import Kernel, kernel_function, kernel_inline
 from polars_lgbin._greedy.cells import (
     Chains,
-    Entries,
+    CountedCells,
     adjacent,
     first_past,
-    may_be_range,
+    may_hold_several,
     step_up,
     value_at,
     weight_below,
@@ -28,7 +28,7 @@ ZERO = 1.0000000180025095e-35
 
 STEPS_A_CUT = 16
 """How long the interpreter takes for a cut, in the steps of `Kernel.chosen_for`."""
-# Scaled weights make `total / unit` fall a rounding error short of the rows that it stands for.
+# With scaled weights, a total can fall a rounding error short of the rows that it stands for.
 _ROUND_UP = 1 + 2.0**-50
 
 
@@ -52,62 +52,71 @@ class Walk(NamedTuple):
 
 @Kernel
 def find_cuts(
-    entries: Entries, chains: Chains, offsets: Ints, missing: Floats, units: Floats, walk: Walk
+    counted: CountedCells,
+    chains: Chains,
+    offsets: Ints,
+    missing: Floats,
+    row_weights: Floats,
+    walk: Walk,
 ) -> None:
     for group in range(len(offsets) - 1):
         first, stop = offsets[group], offsets[group + 1]
-        cut_group(entries, chains, first, stop, missing[group], units[group], walk, group)
+        cut_group(counted, chains, first, stop, missing[group], row_weights[group], walk, group)
 
 
-@routine
+@kernel_function
 def cut_group(
-    entries: Entries,
+    counted: CountedCells,
     chains: Chains,
     first: int,
     stop: int,
     missing: float,
-    unit: float,
+    row_weight: float,
     walk: Walk,
     group: int,
 ) -> None:
-    """Append the bounds of the group of entries `first:stop`, in which one row weighs `unit`.
+    """Append the bounds of the group of entries `first:stop`, in which one row weighs `row_weight`.
 
     Fixed bounds, the *fences*, part its values into stretches, and each gets one greedy walk.
     """
     walk.has_missing[group] = missing > 0
     has_missing_bin = walk.separates_missing and missing > 0
     bins, lightgbm = walk.max_bin - int(has_missing_bin), walk.lightgbm
-    bounds, fences = walk.bounds, walk.scratch
-    opening = written = walk.offsets[group]
-    start, total = 0.0, entries.ends[stop - 1] if stop > first else 0.0
+    bounds, fixed = walk.bounds, walk.scratch
+    first_bound = written = walk.offsets[group]
+    start, total = 0.0, counted.cumulative[stop - 1] if stop > first else 0.0
     negative, not_positive = 0.0, total
     if lightgbm:
-        negative = weight_below(entries, chains, first, stop, -ZERO)
-        not_positive = weight_below(entries, chains, first, stop, step_up(ZERO))
+        negative = weight_below(counted, chains, first, stop, -ZERO)
+        not_positive = weight_below(counted, chains, first, stop, step_up(ZERO))
     zero_bin = lightgbm and len(walk.forced) == 0
     stretches = 2
     if not zero_bin:
-        stretches = _fences(walk.forced, negative > 0, not_positive < total, bins, lightgbm, fences)
+        stretches = _list_fixed_bounds(
+            walk.forced, negative > 0, not_positive < total, bins, lightgbm, fixed
+        )
     free = bins - stretches
 
     for stretch in range(stretches):
         last = stretch == stretches - 1
-        end, fence = total, math.inf
+        end, fixed_bound = total, math.inf
         if zero_bin and not last:
             if negative == 0 or bins == 1:
                 continue
-            end, fence = negative, -ZERO
+            end, fixed_bound = negative, -ZERO
         elif zero_bin:
             start = total
-            if not_positive < total and written - opening < bins - 1:
+            if not_positive < total and written - first_bound < bins - 1:
                 start = not_positive
-                written = _insert(bounds, opening, written, ZERO)
+                written = _insert(bounds, first_bound, written, ZERO)
         elif lightgbm or not last:
-            fence = fences[stretch]
+            fixed_bound = fixed[stretch]
             # LightGBM counts a value that equals a fence above it, and the greedy rule below.
-            end = weight_below(entries, chains, first, stop, fence if lightgbm else step_up(fence))
+            end = weight_below(
+                counted, chains, first, stop, fixed_bound if lightgbm else step_up(fixed_bound)
+            )
 
-        share = bins - (written - opening) - (stretches - 1 - stretch)
+        share = bins - (written - first_bound) - (stretches - 1 - stretch)
         if zero_bin and not last:
             share = max(1, int(negative / (total - (not_positive - negative)) * (bins - 1)))
         elif not last:
@@ -116,53 +125,53 @@ def cut_group(
 
         cuts = written
         if share > 1 and end > start:
-            written = _walk(
-                entries, chains, first, stop, start, end, unit, share, walk, group, written
+            written = _greedy_cuts(
+                counted, chains, first, stop, start, end, row_weight, share, walk, group, written
             )
         if lightgbm:  # Its bounds can overflow, and so pass a fence.
             for at in range(cuts, written):
-                _insert(bounds, opening, at, bounds[at])
+                _insert(bounds, first_bound, at, bounds[at])
         walk.clearances[written] = math.nan
-        written = _insert(bounds, opening, written, fence)
+        written = _insert(bounds, first_bound, written, fixed_bound)
         start = end
     walk.offsets[group + 1] = written
 
 
-@routine
-def _walk(
-    entries: Entries,
+@kernel_function
+def _greedy_cuts(
+    counted: CountedCells,
     chains: Chains,
     first: int,
     stop: int,
     start: float,
     end: float,
-    unit: float,
+    row_weight: float,
     max_bin: int,
     walk: Walk,
     group: int,
     written: int,
 ) -> int:
     """Append the cuts among the values from place `start` to `end`; return the new `written`."""
-    low, ends, bounds, lightgbm = entries.low, entries.ends, walk.bounds, walk.lightgbm
-    entry = first_past(ends, first, stop, start, False)
+    low, cumulative, bounds, lightgbm = counted.low, counted.cumulative, walk.bounds, walk.lightgbm
+    cell = first_past(cumulative, first, stop, start, False)
     filled = 1
-    for at in range(entry + 1, first_past(ends, entry, stop, end, True) + 1):
-        filled += ends[at] > ends[at - 1]
+    for at in range(cell + 1, first_past(cumulative, cell, stop, end, True) + 1):
+        filled += cumulative[at] > cumulative[at - 1]
         if filled > max_bin:
             break
-    few, place, distinct = filled <= max_bin, start, 0
-    while few and place < end:  # A range may hold any number of values.
-        entry, _, place, _, _ = _value_after(entries, chains, first, stop, entry, place)
+    few, rank, distinct = filled <= max_bin, start, 0
+    while few and rank < end:  # A range may hold any number of values.
+        cell, _, rank, _, _ = _value_after(counted, chains, first, stop, cell, rank)
         distinct += 1
         few = distinct <= max_bin
 
     heavies = walk.scratch[len(walk.forced) + 3 :]
     heavy_count, light_bins, light_rows = 0, 0, end - start
-    target = walk.min_data * unit
+    target = walk.min_data * row_weight
     if not few and walk.min_data > 0:
-        max_bin = int(max(1.0, min(max_bin, light_rows / unit * _ROUND_UP // walk.min_data)))
+        max_bin = int(max(1.0, min(max_bin, light_rows / row_weight * _ROUND_UP // walk.min_data)))
     if not few or len(walk.light):
-        heavy_count = _find_heavy(entries, chains, first, stop, start, end, max_bin, heavies)
+        heavy_count = _find_heavy(counted, chains, first, stop, start, end, max_bin, heavies)
         for at in range(heavy_count):
             light_rows -= heavies[2 * at + 1] - heavies[2 * at]
     if len(walk.light):
@@ -173,85 +182,91 @@ def _walk(
         light_bins = max_bin - heavy_count
         target = _divide(light_rows, light_bins)
 
-    opening, cuts_left, next_heavy, entry = written, max_bin - 1, 0, first
-    opened = place = start  # The open bin starts at `opened`, and no cut falls before `place`.
+    first_bound, cuts_left, next_heavy, cell = written, max_bin - 1, 0, first
+    bin_start = rank = start  # The open bin starts at `bin_start`, and no cut falls before `rank`.
     while cuts_left:
         heavy_start = heavies[2 * next_heavy] if next_heavy < heavy_count else end
-        goal, light = _reaching(opened, target), True
-        if not goal <= heavy_start or place == heavy_start:
+        goal, light = _reaching(bin_start, target), True
+        if not goal <= heavy_start or rank == heavy_start:
             if next_heavy == heavy_count:
                 break
-            goal, held = heavy_start, heavy_start - opened
-            if held < unit or held < target / 2:
+            goal, held = heavy_start, heavy_start - bin_start
+            if held < row_weight or held < target / 2:
                 goal, light = heavies[2 * next_heavy + 1], False
                 next_heavy += 1
-        entry, before, place, below, above = _next_value(
-            entries, chains, first, stop, entry, place, goal
+        cell, before, rank, below, above = _next_value(
+            counted, chains, first, stop, cell, rank, goal
         )
-        if light and before >= opened and place > goal > before and _stays_closed(entries, entry):
+        if light and before >= bin_start and rank > goal > before and _stays_closed(counted, cell):
             # The cut lies inside this range. Guess where, so that later guesses are close too.
-            guess = min(place, opened - (-(goal - opened) // unit) * unit)
-            entries.overshoot[entry] = (place - guess) / (place - before)
-            place = guess
-        if place >= end:
+            guess = min(rank, bin_start - (-(goal - bin_start) // row_weight) * row_weight)
+            counted.overshoot[cell] = (rank - guess) / (rank - before)
+            rank = guess
+        if rank >= end:
             break
         if math.isnan(above):
             # LightGBM counts values one float step apart as the larger, so it must look inside.
             if lightgbm or chains.lanes:
-                above = _value_after(entries, chains, first, stop, entry, place)[3]
+                above = _value_after(counted, chains, first, stop, cell, rank)[3]
             else:
-                above = low[entry + 1] if place == ends[entry] else below
+                above = low[cell + 1] if rank == cumulative[cell] else below
 
         bound = _bound_between(below, above, lightgbm)
-        if not (lightgbm and written > opening and adjacent(bounds[written - 1], bound)):
+        if not (lightgbm and written > first_bound and adjacent(bounds[written - 1], bound)):
             bounds[written] = bound
             walk.clearances[written] = 0.0 if bound == below else min(bound - below, above - bound)
             written += 1
         elif few:
             continue
         cuts_left -= 1
-        light_rows -= (place if light else heavy_start) - opened
-        opened = place
+        light_rows -= (rank if light else heavy_start) - bin_start
+        bin_start = rank
         if light and not few:
             light_bins -= 1
             target = _divide(light_rows, light_bins)
     return written
 
 
-@helper
+@kernel_inline
 def _next_value(
-    entries: Entries, chains: Chains, first: int, stop: int, entry: int, place: float, goal: float
-) -> tuple[int, float, float, float, float]:
-    """The first value past `place` whose total reaches `goal`: its entry, then as `value_at`."""
-    if goal <= place:
-        goal = step_up(place)
-    entry = first_past(entries.ends, entry, stop, goal, True)
-    before = entries.ends[entry - 1] if entry > first else 0.0
-    if may_be_range(entries, entry):
-        before, through, value, following = value_at(entries, chains, entry, before, goal)
-        return entry, before, through, value, following
-    return entry, before, entries.ends[entry], entries.high[entry], math.nan
-
-
-@routine
-def _value_after(
-    entries: Entries, chains: Chains, first: int, stop: int, entry: int, place: float
-) -> tuple[int, float, float, float, float]:
-    return _next_value(entries, chains, first, stop, entry, place, place)
-
-
-@helper
-def _stays_closed(entries: Entries, entry: int) -> bool:
-    return not entries.spans[2 * entry + 1] and may_be_range(entries, entry)
-
-
-@routine
-def _find_heavy(
-    entries: Entries,
+    counted: CountedCells,
     chains: Chains,
     first: int,
     stop: int,
-    place: float,
+    cell: int,
+    rank: float,
+    goal: float,
+) -> tuple[int, float, float, float, float]:
+    """The first value past `rank` whose total reaches `goal`: its entry, then as `value_at`."""
+    if goal <= rank:
+        goal = step_up(rank)
+    cell = first_past(counted.cumulative, cell, stop, goal, True)
+    before = counted.cumulative[cell - 1] if cell > first else 0.0
+    if may_hold_several(counted, cell):
+        before, through, value, following = value_at(counted, chains, cell, before, goal)
+        return cell, before, through, value, following
+    return cell, before, counted.cumulative[cell], counted.high[cell], math.nan
+
+
+@kernel_function
+def _value_after(
+    counted: CountedCells, chains: Chains, first: int, stop: int, cell: int, rank: float
+) -> tuple[int, float, float, float, float]:
+    return _next_value(counted, chains, first, stop, cell, rank, rank)
+
+
+@kernel_inline
+def _stays_closed(counted: CountedCells, cell: int) -> bool:
+    return not counted.spans[2 * cell + 1] and may_hold_several(counted, cell)
+
+
+@kernel_function
+def _find_heavy(
+    counted: CountedCells,
+    chains: Chains,
+    first: int,
+    stop: int,
+    rank: float,
     end: float,
     max_bin: int,
     heavies: FloatsOut,
@@ -260,14 +275,14 @@ def _find_heavy(
 
     A step of the least heavy weight cannot pass over one, so it looks only where such steps land.
     """
-    least, ends = (end - place) / max_bin, entries.ends
-    entry, count = first, 0
-    goal = _reaching(place, least)
-    while goal <= end and entries.heaviest[0] >= least:
-        entry = first_past(ends, entry, stop, goal, True)
-        before, through = ends[entry - 1] if entry > first else 0.0, ends[entry]
-        if through - before >= least and may_be_range(entries, entry):
-            before, through, _, _ = value_at(entries, chains, entry, before, goal)
+    least, cumulative = (end - rank) / max_bin, counted.cumulative
+    cell, count = first, 0
+    goal = _reaching(rank, least)
+    while goal <= end and counted.heaviest[0] >= least:
+        cell = first_past(cumulative, cell, stop, goal, True)
+        before, through = cumulative[cell - 1] if cell > first else 0.0, cumulative[cell]
+        if through - before >= least and may_hold_several(counted, cell):
+            before, through, _, _ = value_at(counted, chains, cell, before, goal)
         if through - before >= least:
             heavies[2 * count], heavies[2 * count + 1] = before, through
             count += 1
@@ -275,20 +290,20 @@ def _find_heavy(
     return count
 
 
-@helper
-def _reaching(place: float, weight: float) -> float:
-    """The least total that lies `weight` past `place`. Their sum may have been rounded down."""
-    goal = place + weight
-    return step_up(goal) if goal - place < weight else goal
+@kernel_inline
+def _reaching(rank: float, weight: float) -> float:
+    """The least total that lies `weight` past `rank`. Their sum may have been rounded down."""
+    goal = rank + weight
+    return step_up(goal) if goal - rank < weight else goal
 
 
-@helper
+@kernel_inline
 def _divide(rows: float, bins: int) -> float:
     """IEEE 754 division, which Python's own refuses."""
     return rows / bins if bins else rows * math.inf
 
 
-@helper
+@kernel_inline
 def _bound_between(below: float, above: float, lightgbm: bool) -> float:
     middle = (below + above) / 2
     if lightgbm:
@@ -298,7 +313,7 @@ def _bound_between(below: float, above: float, lightgbm: bool) -> float:
     return (middle if below <= middle < above else below) + 0.0
 
 
-@routine
+@kernel_function
 def _insert(bounds: FloatsOut, start: int, stop: int, bound: float) -> int:
     """Add `bound` to the ascending `bounds[start:stop]`; return the new stop."""
     at = stop
@@ -309,18 +324,18 @@ def _insert(bounds: FloatsOut, start: int, stop: int, bound: float) -> int:
     return stop + 1
 
 
-@helper
-def _fences(
-    forced: Floats, negatives: bool, positives: bool, bins: int, lightgbm: bool, fences: FloatsOut
+@kernel_inline
+def _list_fixed_bounds(
+    forced: Floats, negatives: bool, positives: bool, bins: int, lightgbm: bool, fixed: FloatsOut
 ) -> int:
-    """Fill `fences` with the bounds that are fixed before any walk; return how many."""
+    """Fill `fixed` with the bounds that are fixed before any walk; return how many."""
     count = 0
     if lightgbm and bins >= 2:
         if negatives:
-            count = _insert(fences, 0, count, -ZERO)
+            count = _insert(fixed, 0, count, -ZERO)
         if (positives and bins > 2) or (bins == 2 and not negatives):
-            count = _insert(fences, 0, count, ZERO)
+            count = _insert(fixed, 0, count, ZERO)
     for i in range(len(forced)):
         if count < bins - 1 and not (lightgbm and abs(forced[i]) <= ZERO):
-            count = _insert(fences, 0, count, forced[i])
-    return _insert(fences, 0, count, math.inf)
+            count = _insert(fixed, 0, count, forced[i])
+    return _insert(fixed, 0, count, math.inf)

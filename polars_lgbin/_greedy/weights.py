@@ -28,24 +28,24 @@ _FINEST_STEP = 2.0**-900
 _HEADROOM = 1.2345678901234
 
 
-class Rounding(NamedTuple):
+class WeightRounding(NamedTuple):
     """What became of each group's weights."""
 
-    units: Floats
+    row_weights: Floats
     """The weight that stands for one row: 1, or the average where that is less."""
     steps: Floats
     blurred: Floats
     """How many weights rounding changed noticeably."""
 
     @classmethod
-    def of(cls, totals: Floats, rows: Floats, steps: Floats, blurred: Floats) -> "Rounding":
-        units = np.where(totals < rows, totals / np.maximum(rows, 1), 1.0)
-        return cls(units, np.maximum(steps, _FINEST_STEP), blurred)
+    def of(cls, totals: Floats, rows: Floats, steps: Floats, blurred: Floats) -> "WeightRounding":
+        row_weights = np.where(totals < rows, totals / np.maximum(rows, 1), 1.0)
+        return cls(row_weights, np.maximum(steps, _FINEST_STEP), blurred)
 
     def check(self, deciding: Floats, proportions_matter: bool) -> None:
         """Refuse where the errors are large beside the weight that is `deciding` the bins."""
         swamped = (deciding > 0) & (self.blurred * self.steps > _TOLERANCE * deciding)
-        if (swamped & (proportions_matter | (self.steps > _TOLERANCE * self.units))).any():
+        if (swamped & (proportions_matter | (self.steps > _TOLERANCE * self.row_weights))).any():
             raise ValueError(
                 "`weights` are too far apart: beside the largest, Float64 sums lose the small"
                 " ones that decide the bins; clip the largest"
@@ -74,7 +74,7 @@ def rounded(weights: Floats, steps: Floats, out: Floats | None = None) -> tuple[
     return exact, blurred
 
 
-def make_exact(weights: Floats, offsets: Ints) -> tuple[Floats, Rounding]:
+def make_exact(weights: Floats, offsets: Ints) -> tuple[Floats, WeightRounding]:
     """Threads share one long group a block at a time, which also keeps each step in the cache."""
     parts = blocks(len(weights)) if len(offsets) == 2 and len(weights) else [slice(0, len(weights))]
     exact = large_empty(len(weights), np.float64)
@@ -105,10 +105,10 @@ def make_exact(weights: Floats, offsets: Ints) -> tuple[Floats, Rounding]:
         return each(np.add, exact[rows]), count(blurred)
 
     totals, blurred = np.array(parallel_map(round_part, parts)).sum(axis=0)
-    return exact, Rounding.of(totals, sizes.sum(axis=0), steps, blurred)
+    return exact, WeightRounding.of(totals, sizes.sum(axis=0), steps, blurred)
 
 
-def running_totals(weights: Floats, offsets: Ints, rounding: Rounding | None) -> Floats:
+def running_totals(weights: Floats, offsets: Ints, rounding: WeightRounding | None) -> Floats:
     """The sum of each group's weights up to each. Whole numbers of steps add up exactly."""
     if len(offsets) == 2:
         return weights.cumsum()

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_lgbin._bins.categories import CategoryMap
+from polars_lgbin._bins.categories import Categories
 from polars_lgbin._bins.layout import Layout
 from polars_lgbin._bins.model import ColumnModel, FrameModel
-from polars_lgbin._bins.numbers import Points
-from polars_lgbin._bins.ranges import Intervals
+from polars_lgbin._bins.numbers import Numbers
+from polars_lgbin._bins.ranges import Ranges
 from polars_lgbin._bins.text import value_text
 from polars_lgbin._core.arrays import Floats, one_group
 from polars_lgbin._core.dtypes import errors_about
@@ -130,14 +130,14 @@ def _ranges(feature: Feature) -> ColumnModel:
     # A range holds its upper bound, but this one counts as zero.
     edge = np.array([-ZERO] * bool((uppers[parts] == -ZERO).any()))
     bounds, specials = (
-        Points(each, one_group(len(each)), np.ones(1, np.bool_)) for each in (uppers[parts], edge)
+        Numbers(each, one_group(len(each)), np.ones(1, np.bool_)) for each in (uppers[parts], edge)
     )
     is_apart = of_missing not in bins
     extra_bins = np.array([[*[of_zero] * len(specials), of_missing]])
     layout = Layout.of(bounds.offsets, np.array(bins)[parts], extra_bins, np.array([is_apart]))
-    intervals = Intervals(bounds, np.zeros(1, np.bool_), specials)
+    ranges = Ranges(bounds, np.zeros(1, np.bool_), specials)
     return ColumnModel(
-        pl.Float64(), intervals, layout, "auto" if is_apart else "lightgbm", fitted=False
+        pl.Float64(), ranges, layout, "auto" if is_apart else "lightgbm", fitted=False
     )
 
 
@@ -161,7 +161,7 @@ def _groups(feature: Feature, categories: pl.Series | None) -> ColumnModel:
             f"column {feature.name!r} has more codes than categories; check `categorical`"
         )
     values = pl.Series(codes[order]) if categories is None else categories.gather(codes[order])
-    matcher = CategoryMap(values, one_group(len(values)))
+    matcher = Categories(values, one_group(len(values)))
     return ColumnModel(values.dtype, matcher, matcher.layout("lightgbm", bins[order]), "lightgbm")
 
 

@@ -12,7 +12,7 @@ import polars as pl
 
 from polars_lgbin._bins.model import FrameModel
 from polars_lgbin._core.dtypes import is_text
-from polars_lgbin._core.files import write_whole
+from polars_lgbin._core.files import write_safely
 from polars_lgbin._core.inputs import expand, listed
 from polars_lgbin._greedy.lightgbm import data_seed_from
 from polars_lgbin._greedy.walk import ZERO
@@ -156,7 +156,7 @@ def write_forced_bins(model: FrameModel, path: str | Path, features: Sequence[st
             kept = uppers[np.isfinite(uppers) & (np.abs(uppers) > ZERO)]
             entries.append({"feature": feature, "bin_upper_bound": kept.tolist()})
             most = max(most, len(kept))
-    write_whole(path, json.dumps(entries, indent=2) + "\n")
+    write_safely(path, json.dumps(entries, indent=2) + "\n")
     return most + _LIGHTGBMS_OWN_BINS
 
 

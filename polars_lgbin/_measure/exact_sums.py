@@ -63,16 +63,16 @@ class ExactSums:
     width: int
     places: Digits = field(default_factory=dict)
 
-    def add(self, cells: Indices, digits: Digits, rows: int) -> None:
-        """`cells` count on from row to row."""
+    def add(self, slots: Indices, digits: Digits, rows: int) -> None:
+        """`slots` count on from row to row."""
         for place, each in digits.items():
             sums = self._place(place, rows)
             if len(sums) == 1:
-                sums += each.sum() if len(each) else len(cells)
-            elif add_to_cells.chosen_for(len(cells)):
-                add_to_cells(cells, each, sums)
+                sums += each.sum() if len(each) else len(slots)
+            elif add_digits.chosen_for(len(slots)):
+                add_digits(slots, each, sums)
             else:
-                np.add.at(sums, cells, each if len(each) else 1)
+                np.add.at(sums, slots, each if len(each) else 1)
 
     def merge(self, other: ExactSums, destinations: Indices, rows: int) -> None:
         """Add each row of `other` to one of ours."""
@@ -80,10 +80,10 @@ class ExactSums:
             theirs = other._place(place, len(destinations)).reshape(-1, self.width)
             self._place(place, rows).reshape(-1, self.width)[destinations] += theirs
 
-    def regrouped(self, cells: Ints, destinations: Indices, width: int) -> ExactSums:
+    def regrouped(self, slots: Ints, destinations: Indices, width: int) -> ExactSums:
         """Add some cells of a single row up into fewer."""
         sums = ExactSums(width)
-        sums.add(destinations, {at: each[cells] for at, each in self.places.items()}, 1)
+        sums.add(destinations, {at: each[slots] for at, each in self.places.items()}, 1)
         return sums
 
     def floats(self, rows: int) -> Floats:
@@ -111,10 +111,10 @@ class ExactSums:
 
 
 @Kernel
-def add_to_cells(cells: Indices, digits: Ints, sums: IntsOut) -> None:
+def add_digits(slots: Indices, digits: Ints, sums: IntsOut) -> None:
     if len(digits):
-        for i in range(len(cells)):
-            sums[cells[i]] += digits[i]
+        for i in range(len(slots)):
+            sums[slots[i]] += digits[i]
     else:
-        for i in range(len(cells)):
-            sums[cells[i]] += 1
+        for i in range(len(slots)):
+            sums[slots[i]] += 1

@@ -12,11 +12,11 @@ import polars as pl
 from polars_lgbin._bins.layout import Layout
 from polars_lgbin._bins.model import ColumnModel, FrameModel
 from polars_lgbin._core.arrays import Floats, Ints
-from polars_lgbin._core.batches import Batch, LazySource, Rows, schema_of
+from polars_lgbin._core.batches import AnyFrame, Batch, LazySource, schema_of
 from polars_lgbin._core.callbacks import IntoColumn, Weights, as_expr
 from polars_lgbin._core.dtypes import check_category_column
 from polars_lgbin._core.inputs import Columns, expand, listed, unused_prefix
-from polars_lgbin._measure.probe import Input, Measurement, Role, Tally, results_of
+from polars_lgbin._measure.probe import Input, Measurement, PassSums, Role, results_of
 from polars_lgbin._measure.terms import CategoryCounts, all_categories
 
 _BATCH_ROWS = 1 << 20
@@ -134,22 +134,22 @@ class Measured(NamedTuple):
     """For current rows of categories."""
 
     @property
-    def parts(self) -> int:
+    def periods(self) -> int:
         return len(self.keys[0]) if self.keys else 1
 
     @property
     def groups(self) -> int:
         return next(iter(self.model.columns.values())).layout.groups
 
-    def locate(self, wholes: Ints) -> tuple[Ints, Ints, Ints]:
+    def locate(self, sections: Ints) -> tuple[Ints, Ints, Ints]:
         """The column, the part and the group of some wholes, which are numbered in that order."""
-        rest, groups = np.divmod(wholes.astype(np.int64), self.groups)
-        return *np.divmod(rest, max(1, self.parts)), groups
+        rest, groups = np.divmod(sections.astype(np.int64), self.groups)
+        return *np.divmod(rest, max(1, self.periods)), groups
 
 
 def measure(
     model: FrameModel,
-    rows: Rows,
+    rows: AnyFrame,
     target: IntoColumn | None = None,
     weights: Weights = None,
     by: Columns | None = None,
@@ -175,23 +175,21 @@ def measure(
         frame = rows.select(*needed, **request.derived) if request.derived else rows[needed]
         starts = range(0, max(1, len(frame)), _BATCH_ROWS)
         batches = (Batch(frame.slice(start, _BATCH_ROWS), 0) for start in starts)
-        tallies = reduce(probe.add, batches, probe.start())
+        states = reduce(probe.add, batches, probe.start())
     elif isinstance(rows, pl.LazyFrame):
         source = LazySource(rows.select(*needed, **request.derived), None)
-        tallies = source.scan(probe, [*needed, *request.derived])
+        states = source.scan(probe, [*needed, *request.derived])
     else:
         request.check_row_wise(schema)
         read = list(dict.fromkeys([*request.columns_read(schema), *needed]))
-        tallies = rows.scan(replace(probe, derived=request.derived), read)
+        states = rows.scan(replace(probe, derived=request.derived), read)
     if watching:
-        monitors = _gathered(
-            monitored, schema, request, watching, tallies[len(own) :]
-        ).model.columns
+        monitors = _gathered(monitored, schema, request, watching, states[len(own) :]).model.columns
         recounted = {
             name: replace(model.columns[name], monitor=monitors[name]) for name in monitors
         }
         model = replace(model, columns=model.columns | recounted)
-    return _gathered(model, schema, request, own, tallies[: len(own)])
+    return _gathered(model, schema, request, own, states[: len(own)])
 
 
 def remembered(measured: Measured) -> FrameModel:
@@ -268,11 +266,11 @@ def _gathered(
     schema: pl.Schema,
     request: Request,
     measurements: list[Measurement],
-    tallies: list[Tally],
+    states: list[PassSums],
 ) -> Measured:
-    keys, orders = [], [np.zeros(1, np.uint32)] * len(tallies)
+    keys, orders = [], [np.zeros(1, np.uint32)] * len(states)
     if request.by:
-        known = [tally.keys for tally in tallies if tally.keys is not None]
+        known = [state.keys for state in states if state.keys is not None]
         if len(known) > 1:  # Zero weights can hide a part from some of them.
             known = [pl.concat(known).unique()]
         order = (
@@ -280,21 +278,21 @@ def _gathered(
         )
         found, orders = known[0][order], [order]
         keys = [key.alias(request.by[key.name]) for key in found]
-        if len(tallies) > 1:
-            orders = [tally.part_ids(found) for tally in tallies]
+        if len(states) > 1:
+            orders = [state.period_ids(found) for state in states]
     columns, outside, categories = dict(model.columns), {}, {}
-    for measurement, tally, order in zip(measurements, tallies, orders, strict=True):
-        for name, column in results_of(measurement, tally, order).items():
+    for measurement, state, order in zip(measurements, states, orders, strict=True):
+        for name, column in results_of(measurement, state, order).items():
             if model.segments and not measurement.segments:
                 seen = columns[name].take(np.arange(len(model.segments)))
                 column = ColumnModel.concat([seen, column])
             columns[name] = replace(column, monitor=model.columns[name].monitor)
             if measurement.role == "current" and column.has_ranges:
-                outside[name] = tally.floats(name, "outside", len(column.layout.is_entry))[order]
+                outside[name] = state.floats(name, "outside", len(column.layout.is_entry))[order]
             elif measurement.role == "current":
                 weights = column.measured.sums[0]
-                categories[name] = all_categories(column, weights, tally.rare[name], order)
-    model, targets = replace(model, columns=columns), frozenset(tallies[0].targets)
+                categories[name] = all_categories(column, weights, state.rare[name], order)
+    model, targets = replace(model, columns=columns), frozenset(states[0].targets)
     return Measured(model, dict(schema), keys, request.target, targets, outside, categories)
 
 
@@ -304,14 +302,14 @@ class _Pass:
     derived: dict[str, pl.Expr]
     """The columns that each batch still lacks."""
 
-    def start(self) -> list[Tally]:
-        return [Tally() for _ in self.measurements]
+    def start(self) -> list[PassSums]:
+        return [PassSums() for _ in self.measurements]
 
-    def add(self, tallies: list[Tally], batch: Batch) -> list[Tally]:
+    def add(self, states: list[PassSums], batch: Batch) -> list[PassSums]:
         frame = batch.frame.with_columns(**self.derived) if self.derived else batch.frame
         return [
-            each.add(tally, frame) for each, tally in zip(self.measurements, tallies, strict=True)
+            each.add(state, frame) for each, state in zip(self.measurements, states, strict=True)
         ]
 
-    def merge(self, tallies: list[Tally], others: list[Tally]) -> list[Tally]:
-        return list(map(Measurement.merge, self.measurements, tallies, others))
+    def merge(self, states: list[PassSums], others: list[PassSums]) -> list[PassSums]:
+        return list(map(Measurement.merge, self.measurements, states, others))

@@ -36,8 +36,8 @@ class Term(NamedTuple):
 
 
 class Terms(NamedTuple):
-    of_cells: list[Term]
-    of_wholes: list[Term]
+    of_members: list[Term]
+    of_sections: list[Term]
     """Further ones, which are summed only for each group as a whole."""
     of_weights: list[Term]
     """Their powers, unless they count rows. A merge sums them for each cell too."""
@@ -77,10 +77,10 @@ def terms_of(
     """The rows without a target are *lacking*, and the others *known*."""
     terms = Terms([], [], [], [], set())
 
-    def count(name: str, rows: Ints | None, of_cells: str | None) -> None:
+    def count(name: str, rows: Ints | None, of_members: str | None) -> None:
         own = weights if weights is None or rows is None else weights[rows]
-        if of_cells:
-            terms.of_cells.append(Term(of_cells, ONES if own is None else digits_of(own), rows))
+        if of_members:
+            terms.of_members.append(Term(of_members, ONES if own is None else digits_of(own), rows))
         if own is not None and not are_counts:
             terms.of_weights.append(Term(f"{name}_squares", digits_of(own**2), rows))
             if for_a_test:
@@ -98,7 +98,7 @@ def terms_of(
     events = np.flatnonzero(target if target.dtype == bool else target == 1)
     if target.dtype == bool or len(events) + np.count_nonzero(values == 0) == len(values):
         count("event", events, "total")
-        terms.of_wholes.extend(terms.of_cells[-1]._replace(name=name) for name in powers)
+        terms.of_sections.extend(terms.of_members[-1]._replace(name=name) for name in powers)
         if not are_counts:
             count("non_event", np.flatnonzero(target == 0), None)
         terms.targets.update([1.0] * bool(len(events)), [0.0] * (len(events) < len(values)))
@@ -110,13 +110,13 @@ def terms_of(
         weighed, lost = exact_product(weights if known is None else weights[known], values)
         squares.append(-lost * values)
     total = digits_of(weighed)
-    terms.of_cells.append(Term("total", total, known))
+    terms.of_members.append(Term("total", total, known))
     terms.excess.append(Term("excess", {place: -each for place, each in total.items()}, known))
     for part in map(digits_of, (*exact_product(weighed, values), *squares)):
-        terms.of_wholes.append(Term("target_squares", part, known))
+        terms.of_sections.append(Term("target_squares", part, known))
         terms.excess.append(Term("excess", part, known))
     for name, power in zip(powers[1:], (2, 3), strict=False):
-        terms.of_wholes.append(Term(name, digits_of(weighed * values**power), known))
+        terms.of_sections.append(Term(name, digits_of(weighed * values**power), known))
     terms.targets.update(_some_values(values))
     return terms
 
@@ -141,33 +141,33 @@ def _within_limit(values: Floats, subject: str) -> Floats:
     return values
 
 
-class Placed(NamedTuple):
+class MatchedRows(NamedTuple):
     """A batch of one column, with each row's cell and group."""
 
     model: ColumnModel
     column: pl.Series
-    cells: Indices
+    members: Indices
     group_ids: Indices | None
 
 
-def extremes_of(rows: Placed) -> Floats:
+def extremes_of(rows: MatchedRows) -> Floats:
     """The lowest value in each group's ranges, and the highest one negated."""
-    model, column, cells, group_ids = rows
+    model, column, members, group_ids = rows
     found = np.full((2, model.layout.groups), np.inf)
     if group_ids is None and model.layout.extra_bins.shape[1] == 1:
         ends = _ends(column) * [1, -1]
         return np.fmin(found, ends[:, None])
-    values = np.where(model.layout.is_entry.take(cells), to_floats(column), np.nan)
+    values = np.where(model.layout.is_entry.take(members), to_floats(column), np.nan)
     groups = np.zeros(len(values), np.intp) if group_ids is None else group_ids
     np.fmin.at(found[0], groups, values)
     np.fmin.at(found[1], groups, -values)
     return found
 
 
-def beyond_the_reference(rows: Placed) -> Ints:
+def beyond_the_reference(rows: MatchedRows) -> Ints:
     """The rows below or above all the measured ones. Floats meet at the narrower width."""
-    model, column, cells, group_ids = rows
-    reference = model.measured.first_wholes
+    model, column, members, group_ids = rows
+    reference = model.measured.reference_stats
     lowest, highest = (
         narrowed(narrowed(each, column.dtype), model.dtype)
         for each in (reference.lowest, reference.highest)
@@ -179,7 +179,7 @@ def beyond_the_reference(rows: Placed) -> Ints:
         lowest, highest = lowest.take(group_ids), highest.take(group_ids)
     values = narrowed(to_floats(column), model.dtype)
     found = np.flatnonzero((values < lowest) | (values > highest))
-    return found[model.layout.is_entry[cells[found]]]
+    return found[model.layout.is_entry[members[found]]]
 
 
 def _ends(column: pl.Series) -> Floats:
@@ -189,18 +189,18 @@ def _ends(column: pl.Series) -> Floats:
     return to_floats(pl.Series([stored.min(), stored.max()], dtype=stored.dtype).cast(column.dtype))
 
 
-def tally_rare(rows: Placed, whole_ids: Indices, weights: Digits) -> list[pl.DataFrame]:
+def tally_rare(rows: MatchedRows, section_ids: Indices, weights: Digits) -> list[pl.DataFrame]:
     """The digits of each rare category's weight, in each whole."""
-    model, column, cells, group_ids = rows
-    own = model.rare_cells
-    at = np.flatnonzero(cells == (int(own[0]) if group_ids is None else own.take(group_ids)))
+    model, column, members, group_ids = rows
+    own = model.rare_members
+    at = np.flatnonzero(members == (int(own[0]) if group_ids is None else own.take(group_ids)))
     if not len(at):
         return []
     digits: dict[str, Any] = {
         str(place): each if len(each) else np.ones(len(at), np.int64)
         for place, each in some_digits(weights, at).items()
     }
-    found = pl.DataFrame({"whole": whole_ids[at], "category": column.gather(at), **digits})
+    found = pl.DataFrame({"section": section_ids[at], "category": column.gather(at), **digits})
     found = _added_up([found])
     return [found.with_columns(as_plain_text(found["category"]))]
 
@@ -213,7 +213,7 @@ def joined_tallies(tallies: list[pl.DataFrame]) -> list[pl.DataFrame]:
 class CategoryCounts(NamedTuple):
     """Each category of each part and group."""
 
-    wholes: Ints
+    sections: Ints
     """As `part * groups + group`."""
     digests: Ints
     weights: Floats
@@ -223,27 +223,29 @@ class CategoryCounts(NamedTuple):
 
 
 def all_categories(
-    model: ColumnModel, cell_weights: Floats, tallies: list[pl.DataFrame], order: Indices
+    model: ColumnModel, member_weights: Floats, tallies: list[pl.DataFrame], order: Indices
 ) -> CategoryCounts:
-    """`order` lists the parts of the `tallies` as `cell_weights` has them."""
-    layout, parts = model.layout, len(order)
-    wholes = (np.arange(parts)[:, None] * layout.groups + group_ids_of(layout.offsets)).ravel()
-    digests = np.tile(digests_of(model.categories.values, model.dtype), parts)
-    weights = cell_weights[:, layout.is_entry].ravel()
+    """`order` lists the parts of the `tallies` as `member_weights` has them."""
+    layout, periods = model.layout, len(order)
+    sections = (np.arange(periods)[:, None] * layout.groups + group_ids_of(layout.offsets)).ravel()
+    digests = np.tile(digests_of(model.categories.values, model.dtype), periods)
+    weights = member_weights[:, layout.is_entry].ravel()
     if not tallies:
-        return CategoryCounts(wholes, digests, weights, len(wholes), model.categories.values[:0])
+        return CategoryCounts(
+            sections, digests, weights, len(sections), model.categories.values[:0]
+        )
     tally = tallies[0] if len(tallies) == 1 else _added_up(tallies)
-    places = {int(each.name): each.to_numpy() for each in tally.drop("whole", "category")}
-    old_parts, groups = np.divmod(tally["whole"].to_numpy().astype(np.int64), layout.groups)
+    places = {int(each.name): each.to_numpy() for each in tally.drop("section", "category")}
+    old_periods, groups = np.divmod(tally["section"].to_numpy().astype(np.int64), layout.groups)
     rare = tally["category"]
     return CategoryCounts(
-        np.append(wholes, order.argsort()[old_parts] * layout.groups + groups),
+        np.append(sections, order.argsort()[old_periods] * layout.groups + groups),
         np.append(digests, digests_of(rare, model.dtype)),
         np.append(weights, ExactSums(1, places).floats(len(tally))),
-        len(wholes),
+        len(sections),
         rare,
     )
 
 
 def _added_up(tallies: list[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(tallies, how="diagonal_relaxed").group_by("whole", "category").sum()
+    return pl.concat(tallies, how="diagonal_relaxed").group_by("section", "category").sum()

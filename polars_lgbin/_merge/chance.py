@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_lgbin._bins.model import ColumnModel
-from polars_lgbin._bins.totals import Histogram, TargetKind, Wholes, quotient
+from polars_lgbin._bins.totals import Histogram, SectionStats, TargetKind, quotient
 from polars_lgbin._core.arrays import (
     Flags,
     Floats,
@@ -53,23 +53,25 @@ def sample_of(model: ColumnModel) -> ChanceTest:
     powers, are_ranges = totals.dispersion.weights, model.has_ranges
     known, total = totals.sums[1:, 0]
     # A count is that many weights of 1, whose powers add up to the count itself.
-    sums, rows = np.array([known, total, known, known]), None
+    sums, bin_ids = np.array([known, total, known, known]), None
     if powers is not None and totals.target == "number":
         sums[2:] = powers[:, 0]
     elif powers is not None:
         # Weights that differ by class say nothing about a bin, so both classes get one scale.
-        wholes = totals.first_wholes
-        scales = np.nan_to_num([wholes.non_event_weight, wholes.event_weight], nan=1)
-        scales = scales.repeat(sizes_of(layout.cell_offsets), axis=1)
+        stats = totals.reference_stats
+        scales = np.nan_to_num([stats.non_event_weight, stats.event_weight], nan=1)
+        scales = scales.repeat(sizes_of(layout.member_offsets), axis=1)
         others, events = np.array([np.maximum(known - total, 0), total]) / scales
         with np.errstate(all="ignore"):
             sums[:] = others + events, events, *(powers / [scales**2, scales**4]).sum(axis=1)
         if model.weights and not are_ranges:
-            rows = _without_lucky_categories(model, sums[0], scales)
-    sums[:, ~model.ordinary_cells] = 0
+            bin_ids = _without_lucky_categories(model, sums[0], scales)
+    sums[:, ~model.ordinary_members] = 0
     return ChanceTest(
-        layout.by_row(sums) if rows is None else sum_by(sums, rows, layout.row_offsets[-1]),
-        layout.row_offsets,
+        layout.sum_by_bin(sums)
+        if bin_ids is None
+        else sum_by(sums, bin_ids, layout.bin_offsets[-1]),
+        layout.bin_offsets,
         np.full(layout.groups, are_ranges),
         totals.dispersion.target,
     )
@@ -82,29 +84,29 @@ def _without_lucky_categories(model: ColumnModel, rows: Floats, class_weights: F
     differ from the rare ones by construction.
     """
     layout, weights = model.layout, model.measured.sums[1, 0]
-    sizes, (light, heavy) = sizes_of(layout.cell_offsets), np.sort(class_weights, axis=0)
+    sizes, (light, heavy) = sizes_of(layout.member_offsets), np.sort(class_weights, axis=0)
     whole, all_rows = (
-        reduce_groups(np.add, each, layout.cell_offsets).repeat(sizes) for each in (weights, rows)
+        reduce_groups(np.add, each, layout.member_offsets).repeat(sizes) for each in (weights, rows)
     )
     # Its weight, had it been two standard deviations poorer in that class than the average.
     mean = quotient(whole, all_rows)
     unlucky = rows * mean - 2 * np.sqrt(rows * np.abs((heavy - mean) * (mean - light)))
     is_lucky = (
         (heavy >= _UNEVEN_CLASSES * light)
-        & (weights[model.rare_cells] > 0).repeat(sizes)
+        & (weights[model.rare_members] > 0).repeat(sizes)
         & (np.maximum(unlucky, rows * light) < _RARE_SHARE * whole)
     )
-    return np.where(is_lucky, model.rare_rows.repeat(sizes), layout.grouped_cell_rows)
+    return np.where(is_lucky, model.rare_bin_ids.repeat(sizes), layout.member_bin_ids)
 
 
-def information_unit(wholes: Wholes) -> Floats:
-    events, others = wholes.effective_events, wholes.effective_non_events
+def information_unit(stats: SectionStats) -> Floats:
+    events, others = stats.effective_events, stats.effective_non_events
     return quotient(events + others, events * others)
 
 
-def explained_unit(wholes: Wholes) -> Floats:
+def explained_unit(stats: SectionStats) -> Floats:
     """As a share of the target's variation."""
-    return quotient(np.ones(len(wholes.effective_known)), wholes.effective_known - 1)
+    return quotient(np.ones(len(stats.effective_known)), stats.effective_known - 1)
 
 
 def beats_chance(sample: ChanceTest, target: TargetKind, significance: float) -> Flags:
@@ -158,7 +160,7 @@ def search_noise(bins: Histogram, shares: Floats, rule: MergeRule, are_sorted: b
     `shares` are those of the whole, in the search's order, and 0 for a bin that sat out. The
     constants here are fitted to simulations, and a test holds them to that.
     """
-    rarer_class = np.minimum(bins.wholes.effective_events, bins.wholes.effective_non_events)
+    rarer_class = np.minimum(bins.stats.effective_events, bins.stats.effective_non_events)
     events = np.nan_to_num(rarer_class, nan=1e9)
     with np.errstate(all="ignore"):
         if are_sorted:

@@ -16,11 +16,11 @@ import numpy as np
 
 from polars_lgbin._bins.totals import divergence
 from polars_lgbin._core.arrays import FloatsOut, IntsOut
-from polars_lgbin._core.kernels import helper, routine, signed
+from polars_lgbin._core.kernels import kernel_function, kernel_inline, signed
 
 EVENNESS, INFORMATION, SQUARES = range(3)
 RISING, FALLING, PEAK, VALLEY = range(4)
-LANES = 4
+SHAPES = 4
 
 _ONE = np.uint64(1)  # Unsigned positions spare Numba a test for negative ones.
 
@@ -29,7 +29,7 @@ class Goal(NamedTuple):
     objective: int
     slots: int
     """One for each number of bins, from 0."""
-    lanes: int
+    shapes: int
     """A bit for each lane that is searched."""
     has_trend: bool
     """Without one, the only lane is `RISING` with all keys equal, and any bin may follow any."""
@@ -50,20 +50,19 @@ class Limits(NamedTuple):
     """For each cut."""
     clear_turn: float
     """What a turn must add, where it has to be clear. Elsewhere this is -inf."""
-    rounding: float
+    rounding_error: float
     """The most that rounding alone could gain."""
     penalty: float
     """For breaking the trend at a forced cut. It is over twice any gain."""
 
 
-class Room(NamedTuple):
+class Workspace(NamedTuple):
     """Scratch space for one group after another."""
 
-    firsts: FloatsOut
-    """The running sum at each cut: of non-events for `INFORMATION`, and else of weights."""
-    seconds: FloatsOut
-    """The same of events, or of the target."""
-    reaches: IntsOut
+    weights: FloatsOut
+    target_sums: FloatsOut
+    non_events: FloatsOut
+    next_forced: IntsOut
     """For each cut, the next forced cut or else the end."""
     ends: IntsOut
     """Of the bins that begin at one cut, in the order of their `means`."""
@@ -71,7 +70,7 @@ class Room(NamedTuple):
     bin_gains: FloatsOut
     """Of the bins that begin at one cut, by their end."""
     starts: IntsOut
-    """The entries of a frontier are `starts[at]:stops[at]`, where `at` is `LANES * cut + lane`."""
+    """With `stops`, where the tails of each frontier lie. The index is `SHAPES * cut + shape`."""
     stops: IntsOut
     keys: FloatsOut
     """Of each entry. They fall within a frontier."""
@@ -83,135 +82,142 @@ class Room(NamedTuple):
     """For the walk forward: each lane's gain so far, and then with one more bin."""
 
 
-@helper
-def sign_of(goal: Goal, lane: int) -> float:
-    return (-1.0 if lane & 1 else 1.0) if goal.has_trend else 0.0
+@kernel_inline
+def sign_of(goal: Goal, shape: int) -> float:
+    return (-1.0 if shape & 1 else 1.0) if goal.has_trend else 0.0
 
 
-@helper
-def lane_across(lane: int) -> int:
+@kernel_inline
+def shape_after_turn(shape: int) -> int:
     """A peak turns into `FALLING` and a valley into `RISING`. It works backwards too."""
-    return VALLEY - lane
+    return VALLEY - shape
 
 
-@helper
-def is_forced(room: Room, cut: int) -> bool:
-    return cut > 0 and room.reaches[cut - 1] == cut
+@kernel_inline
+def is_forced(work: Workspace, cut: int) -> bool:
+    return cut > 0 and work.next_forced[cut - 1] == cut
 
 
-@helper
-def weight_of(goal: Goal, first: Any, second: Any) -> Any:
-    return first + second if goal.objective == INFORMATION else first
+@kernel_inline
+def sums_between(work: Workspace, start: Any, end: Any) -> tuple[Any, Any, Any]:
+    return (
+        work.weights[end] - work.weights[start],
+        work.target_sums[end] - work.target_sums[start],
+        work.non_events[end] - work.non_events[start],
+    )
 
 
-@helper
-def meets_limits(goal: Goal, limits: Limits, first: Any, second: Any) -> Any:
-    is_heavy = weight_of(goal, first, second) >= limits.least_weight
-    return is_heavy & (first >= limits.least_non_events) & (second >= limits.least_events)
+@kernel_inline
+def meets_limits(limits: Limits, sums: tuple[Any, Any, Any]) -> Any:
+    weight, target_sum, non_events = sums
+    is_heavy = weight >= limits.least_weight
+    return is_heavy & (non_events >= limits.least_non_events) & (target_sum >= limits.least_events)
 
 
-@helper
-def gain_of(goal: Goal, limits: Limits, first: Any, second: Any) -> Any:
+@kernel_inline
+def mean_of(sums: tuple[Any, Any, Any]) -> Any:
+    return sums[1] / sums[0]
+
+
+@kernel_inline
+def gain_of(goal: Goal, limits: Limits, sums: tuple[Any, Any, Any]) -> Any:
+    weight, target_sum, non_events = sums
     if goal.objective == INFORMATION:
         return divergence(
-            first,
-            second,
+            non_events,
+            target_sum,
             limits.non_events,
             limits.events,
             limits.non_event_weight,
             limits.event_weight,
         )[1]
-    return second * second / first if goal.objective == SQUARES else -first * first
+    return target_sum * target_sum / weight if goal.objective == SQUARES else -weight * weight
 
 
-@helper
-def entry_after(room: Room, cut: int, lane: int, key: float) -> int:
+@kernel_inline
+def tail_after(work: Workspace, cut: int, shape: int, key: float) -> int:
     """The best entry that may follow a bin with this key. Entry 0 stands for none."""
-    low, high = room.starts[LANES * cut + lane], room.stops[LANES * cut + lane]
-    if low == high or not room.keys[low] > key:
+    low, high = work.starts[SHAPES * cut + shape], work.stops[SHAPES * cut + shape]
+    if low == high or not work.keys[low] > key:
         return 0
     size = high - low
     while size > 1:
         half = size >> 1
-        low += half * (room.keys[low + half] > key)
+        low += half * (work.keys[low + half] > key)
         size -= half
     return low
 
 
-@helper
-def _follows_one_run(goal: Goal, room: Room, lane: int, size: int) -> bool:
+@kernel_inline
+def _follows_one_run(goal: Goal, work: Workspace, shape: int, size: int) -> bool:
     """Whether the bins before one in this lane must all have lower keys.
 
     Then so has their union, which rules out half of all bins at a glance.
     """
-    after_a_turn = lane < PEAK and goal.lanes >> lane_across(lane) & 1 == 1
-    return goal.has_trend and not after_a_turn and room.reaches[0] == size
+    after_a_turn = shape < PEAK and goal.shapes >> shape_after_turn(shape) & 1 == 1
+    return goal.has_trend and not after_a_turn and work.next_forced[0] == size
 
 
-@helper
-def _begin(goal: Goal, room: Room, size: int) -> None:
+@kernel_inline
+def _begin(goal: Goal, work: Workspace, size: int) -> None:
     """Entry 1 is the frontier at the end, which a peak or a valley reaches only by its turn."""
     for slot in range(goal.slots):
-        room.gains[slot], room.gains[goal.slots + slot] = -np.inf, 0.0
-    room.keys[1] = np.inf
-    for lane in range(LANES):
-        room.starts[LANES * size + lane] = 1
-        room.stops[LANES * size + lane] = 2 if lane < PEAK else 1
+        work.gains[slot], work.gains[goal.slots + slot] = -np.inf, 0.0
+    work.keys[1] = np.inf
+    for shape in range(SHAPES):
+        work.starts[SHAPES * size + shape] = 1
+        work.stops[SHAPES * size + shape] = 2 if shape < PEAK else 1
 
 
-@routine
-def _allow_a_break(goal: Goal, limits: Limits, room: Room, start: int, stop: int) -> int:
+@kernel_function
+def _allow_a_break(goal: Goal, limits: Limits, work: Workspace, start: int, stop: int) -> int:
     """Put an entry before a forced cut's frontier, by which any bin may come first at a penalty."""
-    slots, gains = goal.slots, room.gains
+    slots, gains = goal.slots, work.gains
     for slot in range(slots):
         broken = gains[(stop - 1) * slots + slot] - limits.penalty
-        for entry in range(stop, start, -1):
-            gains[entry * slots + slot] = max(gains[(entry - 1) * slots + slot], broken)
+        for tail in range(stop, start, -1):
+            gains[tail * slots + slot] = max(gains[(tail - 1) * slots + slot], broken)
         gains[start * slots + slot] = broken
-    for entry in range(stop, start, -1):
-        room.keys[entry] = room.keys[entry - 1]
-    room.keys[start] = np.inf
+    for tail in range(stop, start, -1):
+        work.keys[tail] = work.keys[tail - 1]
+    work.keys[start] = np.inf
     return stop + 1
 
 
-@routine
-def build_frontiers(goal: Goal, limits: Limits, room: Room, size: int) -> None:
-    _begin(goal, room, size)
-    firsts, seconds, free, listed = room.firsts, room.seconds, 2, 0
+@kernel_function
+def build_frontiers(goal: Goal, limits: Limits, work: Workspace, size: int) -> None:
+    _begin(goal, work, size)
+    free, listed = 2, 0
     for cut in range(size - 1, -1, -1):
-        reach, forced = room.reaches[cut], is_forced(room, cut)
+        reach, forced = work.next_forced[cut], is_forced(work, cut)
         listed = 0 if reach == cut + 1 else listed
         # A bin that meets the limits still does when it begins earlier.
         while listed < reach - cut and meets_limits(
-            goal,
-            limits,
-            firsts[reach - listed] - firsts[cut],
-            seconds[reach - listed] - seconds[cut],
+            limits, sums_between(work, cut, reach - listed)
         ):
-            room.ends[listed] = reach - listed
+            work.ends[listed] = reach - listed
             listed += 1
-        count = listed if meets_limits(goal, limits, firsts[cut], seconds[cut]) else 0
+        count = listed if meets_limits(limits, sums_between(work, 0, cut)) else 0
         if cut == 0 or forced:  # One bin from here to the next forced cut is always allowed.
-            room.ends[0], count = room.ends[0] if listed else reach, max(listed, 1)
-        _rate_bins(goal, limits, room, cut, count)
-        for lane in range(LANES):
+            work.ends[0], count = work.ends[0] if listed else reach, max(listed, 1)
+        _rate_bins(goal, limits, work, cut, count)
+        for shape in range(SHAPES):
             start = free
-            if goal.lanes >> lane & 1:
-                free = _sweep(goal, room, size, cut, lane, count, start)
+            if goal.shapes >> shape & 1:
+                free = _sweep(goal, work, size, cut, shape, count, start)
             if forced and goal.has_trend and free > start:
-                free = _allow_a_break(goal, limits, room, start, free)
-            room.starts[LANES * cut + lane], room.stops[LANES * cut + lane] = start, free
+                free = _allow_a_break(goal, limits, work, start, free)
+            work.starts[SHAPES * cut + shape], work.stops[SHAPES * cut + shape] = start, free
 
 
-@helper
-def _rate_bins(goal: Goal, limits: Limits, room: Room, cut: int, count: int) -> None:
+@kernel_inline
+def _rate_bins(goal: Goal, limits: Limits, work: Workspace, cut: int, count: int) -> None:
     """Find their gains, and sort them by mean: by insertion, as the last cut's order is near."""
-    ends, means = room.ends, room.means
+    ends, means = work.ends, work.means
     for i in range(count):
         end = np.uint64(ends[i])
-        first, second = room.firsts[end] - room.firsts[cut], room.seconds[end] - room.seconds[cut]
-        means[i] = second / weight_of(goal, first, second)
-        room.bin_gains[end] = gain_of(goal, limits, first, second)
+        sums = sums_between(work, cut, end)
+        means[i], work.bin_gains[end] = mean_of(sums), gain_of(goal, limits, sums)
     for i in range(1, count if goal.has_trend else 0):
         own, mean, at = ends[i], means[i], np.uint64(i)
         while at and means[at - _ONE] > mean:
@@ -220,34 +226,36 @@ def _rate_bins(goal: Goal, limits: Limits, room: Room, cut: int, count: int) -> 
         ends[at], means[at] = own, mean
 
 
-@helper
-def _sweep(goal: Goal, room: Room, size: int, cut: int, lane: int, count: int, start: int) -> int:
+@kernel_inline
+def _sweep(
+    goal: Goal, work: Workspace, size: int, cut: int, shape: int, count: int, start: int
+) -> int:
     """Try the bins from `cut` by falling key, and keep each that betters those before it."""
-    sign, floor, slots = sign_of(goal, lane), -np.inf, np.uint64(goal.slots)
-    if cut and _follows_one_run(goal, room, lane, size):
-        floor = sign * room.seconds[cut] / weight_of(goal, room.firsts[cut], room.seconds[cut])
-    gains, free = room.gains, start
+    sign, floor, slots = sign_of(goal, shape), -np.inf, np.uint64(goal.slots)
+    if cut and _follows_one_run(goal, work, shape, size):
+        floor = sign * mean_of(sums_between(work, 0, cut))
+    gains, free = work.gains, start
     for step in range(count):
         i = np.uint64(count - 1 - step if sign > 0 else step)
-        end, key = room.ends[i], sign * room.means[i]
+        end, key = work.ends[i], sign * work.means[i]
         if not key > floor:
             break
-        onward, turned = _entry_near(room, LANES * end + lane, key), 0
-        if lane >= PEAK and end < size:
-            turned = _entry_near(room, LANES * end + lane_across(lane), -key)
+        onward, turned = _tail_near(work, SHAPES * end + shape, key), 0
+        if shape >= PEAK and end < size:
+            turned = _tail_near(work, SHAPES * end + shape_after_turn(shape), -key)
         if onward == 0 and turned == 0:
             continue
-        gain, above = room.bin_gains[np.uint64(end)], free - 1 if free > start else 0
+        gain, above = work.bin_gains[np.uint64(end)], free - 1 if free > start else 0
         own = free if sign else start
         is_better = _offer(gains, slots, gain, onward or turned, above, own)
         if onward and turned:
             is_better |= _offer(gains, slots, gain, turned, own, own)
-        room.keys[free if sign else start] = key if sign else np.inf
+        work.keys[free if sign else start] = key if sign else np.inf
         free = free + is_better if sign else start + 1
     return free
 
 
-@helper
+@kernel_inline
 def _offer(gains: FloatsOut, slots: Any, gain: float, rest: int, rival: int, into: int) -> bool:
     """Write the better of entry `rival` and a bin before entry `rest`. Say if the bin won."""
     after, old, new = np.uint64(rest) * slots, np.uint64(rival) * slots, np.uint64(into) * slots
@@ -259,48 +267,47 @@ def _offer(gains: FloatsOut, slots: Any, gain: float, rest: int, rival: int, int
     return wins > 0
 
 
-@helper
-def _entry_near(room: Room, at: int, key: float) -> int:
-    """As `entry_after`, by a walk from the answer for the cut before, which is seldom far."""
+@kernel_inline
+def _tail_near(work: Workspace, at: int, key: float) -> int:
+    """As `tail_after`, by a walk from the answer for the cut before, which is seldom far."""
     frontier = np.uint64(at)
-    low, high = np.uint64(room.starts[frontier]), np.uint64(room.stops[frontier])
-    if low == high or not room.keys[low] > key:
+    low, high = np.uint64(work.starts[frontier]), np.uint64(work.stops[frontier])
+    if low == high or not work.keys[low] > key:
         return 0
-    entry = min(max(np.uint64(room.answers[frontier]), low), high - _ONE)
-    while entry + _ONE < high and room.keys[entry + _ONE] > key:
-        entry += _ONE
-    while not room.keys[entry] > key:
-        entry -= _ONE
-    room.answers[frontier] = entry
-    return signed(entry)
+    tail = min(max(np.uint64(work.answers[frontier]), low), high - _ONE)
+    while tail + _ONE < high and work.keys[tail + _ONE] > key:
+        tail += _ONE
+    while not work.keys[tail] > key:
+        tail -= _ONE
+    work.answers[frontier] = tail
+    return signed(tail)
 
 
-def build_frontiers_in_numpy(goal: Goal, limits: Limits, room: Room, size: int) -> None:
+def build_frontiers_in_numpy(goal: Goal, limits: Limits, work: Workspace, size: int) -> None:
     """As `build_frontiers`, with a matrix of all bins from one cut to another."""
-    _begin(goal, room, size)
-    firsts, seconds = room.firsts[: size + 1], room.seconds[: size + 1]
-    first, second = firsts - firsts[:, None], seconds - seconds[:, None]
-    means, gains = second / weight_of(goal, first, second), gain_of(goal, limits, first, second)
-    allowed, reaches = meets_limits(goal, limits, first, second), room.reaches[:size]
-    forced = np.unique(reaches[reaches < size]).tolist()
+    _begin(goal, work, size)
+    sums = sums_between(work, np.arange(size + 1)[:, None], slice(size + 1))
+    means, gains = mean_of(sums), gain_of(goal, limits, sums)
+    allowed, next_forced = meets_limits(limits, sums), work.next_forced[:size]
+    forced = np.unique(next_forced[next_forced < size]).tolist()
     may_begin = allowed[0].copy()
     may_begin[[0, *forced]] = True
-    allowed[:size] &= may_begin[:size, None] & (np.arange(size + 1) <= reaches[:, None])
+    allowed[:size] &= may_begin[:size, None] & (np.arange(size + 1) <= next_forced[:, None])
     allowed[[0, *forced], [*forced, size]] = True
-    table, free = room.gains.reshape(-1, goal.slots), 2
-    room.starts[: LANES * size] = room.stops[: LANES * size] = 0
+    table, free = work.gains.reshape(-1, goal.slots), 2
+    work.starts[: SHAPES * size] = work.stops[: SHAPES * size] = 0
     # For each lane and each bin, the best entry that may follow it.
-    following = np.zeros((LANES, size + 1, size + 1), np.int32)
-    for lane in range(LANES):
-        if not goal.lanes >> lane & 1:
+    following = np.zeros((SHAPES, size + 1, size + 1), np.int32)
+    for shape in range(SHAPES):
+        if not goal.shapes >> shape & 1:
             continue
-        keys, onward, open_to = sign_of(goal, lane) * means, following[lane], allowed.copy()
-        turned = following[lane_across(lane)] if lane >= PEAK else None
+        keys, onward, open_to = sign_of(goal, shape) * means, following[shape], allowed.copy()
+        turned = following[shape_after_turn(shape)] if shape >= PEAK else None
         if turned is None:
             onward[:, size] = 1
         else:
             open_to[:, size] = False
-        if _follows_one_run(goal, room, lane, size):
+        if _follows_one_run(goal, work, shape, size):
             open_to[1:] &= keys[1:] > keys[0, 1:, None]
         for cut in range(size - 1, -1, -1):
             leads_on = onward[cut] if turned is None else onward[cut] | turned[cut]
@@ -319,9 +326,9 @@ def build_frontiers_in_numpy(goal: Goal, limits: Limits, room: Room, size: int) 
                 offers, own = offers.max(axis=0, keepdims=True), np.full(1, np.inf)
             start, free = free, free + len(own)
             table[start:free, 0], table[start:free, 1:] = -np.inf, offers[:, :-1]
-            room.keys[start:free] = own
+            work.keys[start:free] = own
             if goal.has_trend and cut in forced:
-                free = _allow_a_break(goal, limits, room, start, free)
-            lower = room.keys[start:free][::-1].searchsorted(keys[:cut, cut], side="right")
+                free = _allow_a_break(goal, limits, work, start, free)
+            lower = work.keys[start:free][::-1].searchsorted(keys[:cut, cut], side="right")
             onward[:cut, cut] = (free - 1 - lower) * (lower < free - start)
-            room.starts[LANES * cut + lane], room.stops[LANES * cut + lane] = start, free
+            work.starts[SHAPES * cut + shape], work.stops[SHAPES * cut + shape] = start, free

@@ -12,9 +12,9 @@ import polars as pl
 from polars_lgbin._bins.edits import join_bins
 from polars_lgbin._bins.layout import Layout
 from polars_lgbin._bins.model import ColumnModel, FrameModel
-from polars_lgbin._bins.numbers import Points, read_typed
-from polars_lgbin._bins.outputs import neutral_rows, side_rows, under_share
-from polars_lgbin._bins.ranges import Intervals, in_order
+from polars_lgbin._bins.numbers import Numbers, read_numbers
+from polars_lgbin._bins.outputs import neutral_bins, side_bins, under_share
+from polars_lgbin._bins.ranges import Ranges, in_order
 from polars_lgbin._core.arrays import (
     Ints,
     group_ids_of,
@@ -24,7 +24,7 @@ from polars_lgbin._core.arrays import (
     ranks_of,
     sizes_of,
 )
-from polars_lgbin._core.batches import Rows
+from polars_lgbin._core.batches import AnyFrame
 from polars_lgbin._core.callbacks import IntoColumn, Weights
 from polars_lgbin._core.dtypes import describe, errors_about
 from polars_lgbin._core.inputs import check_options, hint
@@ -38,7 +38,7 @@ from polars_lgbin.options import MergeRule, check_settings
 
 def merge_bins(
     model: FrameModel,
-    rows: Rows,
+    rows: AnyFrame,
     target: IntoColumn | None,
     weights: Weights,
     rule: MergeRule,
@@ -78,7 +78,7 @@ def merge_bins(
         return {name: _merged(columns[name], tasks[name], solutions[name]) for name in names}
 
     # Long columns are a batch each, so that threads share all their steps and not just the search.
-    sizes = np.array([each.layout.row_offsets[-1] for each in columns.values()])
+    sizes = np.array([each.layout.bin_offsets[-1] for each in columns.values()])
     batches = groupby(zip(sizes.cumsum() // BINS_IN_A_BATCH, columns, strict=True), itemgetter(0))
     merged = parallel_map(merge_some, [[name for _, name in batch] for _, batch in batches])
     return replace(model, columns={name: each for part in merged for name, each in part.items()})
@@ -115,19 +115,19 @@ def _check_classes(measured: Measured) -> None:
 
 def _task(model: ColumnModel, rule: MergeRule, in_order: bool) -> Task:
     layout, totals, matcher = model.layout, model.measured, model.matcher
-    bins, free, places = totals.by_bin(layout), model.ordinary_rows(), model.places()
+    bins, free, places = totals.by_bin(layout), model.ordinary_bins(), model.places()
     forced, are_sorted = np.zeros_like(free), False
-    if isinstance(matcher, Intervals):
+    if isinstance(matcher, Ranges):
         if matcher.bounds.forced is not None:
-            forced[layout.entry_rows[1 + np.flatnonzero(matcher.bounds.forced)]] = True
+            forced[layout.entry_bin_ids[1 + np.flatnonzero(matcher.bounds.forced)]] = True
     elif totals.target != "none" and in_order:
         free &= places < np.inf
     elif totals.target != "none":
-        free &= (bins.known > 0) & ~neutral_rows(model)
+        free &= (bins.known > 0) & ~neutral_bins(model)
         places, are_sorted = np.where(free, bins.means(), places), True
         rule = replace(rule, trend="ascending")
     # Of the bins that stay apart, the rare one comes before the special values.
-    ranked = np.lexsort((places, ~model.ordinary_rows(), ~free, group_ids_of(layout.row_offsets)))
+    ranked = np.lexsort((places, ~model.ordinary_bins(), ~free, group_ids_of(layout.bin_offsets)))
     sample = None if totals.target == "none" or rule.significance is None else sample_of(model)
     return Task(bins, ranked, free[ranked], forced[ranked], sample, totals.target, rule, are_sorted)
 
@@ -135,8 +135,8 @@ def _task(model: ColumnModel, rule: MergeRule, in_order: bool) -> Task:
 def _merged(model: ColumnModel, task: Task, solution: Solution) -> ColumnModel:
     numbers, layout = solution.numbers, model.layout
     if task.are_sorted:  # A category without rows is as good as unseen.
-        unseen = model.ordinary_rows() & (task.bins.known == 0)
-        numbers = np.where(unseen, numbers[model.rare_rows].repeat(layout.row_counts), numbers)
+        unseen = model.ordinary_bins() & (task.bins.known == 0)
+        numbers = np.where(unseen, numbers[model.rare_bin_ids].repeat(layout.bin_counts), numbers)
     totals = replace(model.measured, dispersion=None).with_search_noise(solution.search_noise)
     merged = join_bins(replace(model, totals=totals).with_monitor(), numbers)
     return _with_small_bins_joined(merged, task.rule.min_share) if task.rule.join_small else merged
@@ -144,18 +144,18 @@ def _merged(model: ColumnModel, task: Task, solution: Solution) -> ColumnModel:
 
 def _with_small_bins_joined(model: ColumnModel, min_share: float) -> ColumnModel:
     """Each small side bin that has rows joins the range or the categories of the nearest mean."""
-    layout, is_side = model.layout, side_rows(model)
+    layout, is_side = model.layout, side_bins(model)
     bins = model.measured.by_bin(layout)
     small = np.flatnonzero(is_side & (bins.known > 0) & under_share(bins, min_share))
-    rivals, offsets = items_of(layout.locate(small)[0].astype(np.int64), layout.row_offsets)
+    rivals, offsets = items_of(layout.locate(small)[0].astype(np.int64), layout.bin_offsets)
     means = bins.means()
     distances = np.abs(means[rivals] - means[small].repeat(sizes_of(offsets)))
     distances[is_side[rivals]] = np.nan
     nearest = np.lexsort((distances, group_ids_of(offsets)))[offsets[:-1]]
     found = ~np.isnan(distances[nearest])
-    numbers = ranks_of(layout.row_offsets)
+    numbers = ranks_of(layout.bin_offsets)
     numbers[small[found]] = numbers[rivals[nearest[found]]]
-    still_null = layout.null_missing & ~np.isin(layout.missing_rows, small[found])
+    still_null = layout.null_missing & ~np.isin(layout.missing_bin_ids, small[found])
     return join_bins(model, numbers, still_null)
 
 
@@ -169,7 +169,7 @@ def with_every_category(model: ColumnModel) -> ColumnModel:
     bins[group_ids_of(old.offsets), matcher.values.to_physical().to_numpy()] = old.entry_bins
     if (bins >= 0).all():
         return model
-    bins = np.where(bins < 0, old.row_counts[:, None] + (bins < 0).cumsum(axis=1) - 1, bins)
+    bins = np.where(bins < 0, old.bin_counts[:, None] + (bins < 0).cumsum(axis=1) - 1, bins)
     offsets = np.arange(old.groups + 1) * len(declared)
     return replace(
         model,
@@ -187,7 +187,7 @@ def with_candidate_cuts(
     """With its cuts moved to round numbers, and more forced ones among them."""
     old = model.ranges
     given = () if forced_bounds is None else forced_bounds
-    forced = in_order(read_typed(given, "forced_bounds"))
+    forced = in_order(read_numbers(given, "forced_bounds"))
     if not np.isfinite(forced.values).all():
         raise ValueError("`forced_bounds` must be finite, without null or NaN")
     forced.check(name, model.dtype, "`forced_bounds`")
@@ -208,7 +208,7 @@ def with_candidate_cuts(
     return _with_old_joins(recut, model.layout, bounds.pairs().searchsorted(moved.pairs()))
 
 
-def _rounded(bounds: Points, digits: int, left_closed: bool) -> Points:
+def _rounded(bounds: Numbers, digits: int, left_closed: bool) -> Numbers:
     """A tie goes to the closed side, so that 39.5 becomes a bound that parts 39 from 40 too."""
     moves = np.isfinite(bounds.values) & (bounds.values != 0) & ~bounds.forced_flags()
     distinct, places = np.unique(bounds.values[moves], return_inverse=True)
@@ -224,11 +224,11 @@ def _rounded(bounds: Points, digits: int, left_closed: bool) -> Points:
     )
 
 
-def _united(bounds: Points, forced: Points) -> Points:
+def _united(bounds: Numbers, forced: Numbers) -> Numbers:
     """Each group's bounds and the forced ones, in order. Of two alike, a forced one stays."""
     groups = len(bounds.offsets) - 1
     forced = replace(forced, forced=np.ones(len(forced), np.bool_)).take(np.zeros(groups, np.int64))
-    both = Points.concat([bounds, forced])
+    both = Numbers.concat([bounds, forced])
     owners = group_ids_of(both.offsets) % groups
     keys = {"group": owners, "value": both.values, "exact": both.exact}
     found = pl.DataFrame(keys | {"forced": both.forced_flags()}).with_row_index()
@@ -246,12 +246,12 @@ def _united(bounds: Points, forced: Points) -> Points:
 def _with_old_joins(model: ColumnModel, old: Layout, successors: Ints) -> ColumnModel:
     """Special and missing rows that shared a bin still do, given each old range's new one."""
     offsets = model.layout.offsets
-    holds_range = np.zeros(old.row_offsets[-1], np.bool_)
-    holds_range[old.entry_rows] = True
+    holds_range = np.zeros(old.bin_offsets[-1], np.bool_)
+    holds_range[old.entry_bin_ids] = True
     # The bins that hold no range follow the ranges, in the order that they had.
-    others = offsets_after(~holds_range, old.row_offsets)
+    others = offsets_after(~holds_range, old.bin_offsets)
     bins = np.empty(len(holds_range), np.int64)
     bins[~holds_range] = sizes_of(offsets).repeat(sizes_of(others)) + ranks_of(others)
-    bins[old.entry_rows] = ranks_of(offsets)[successors]
-    extra_bins = bins[old.extra_rows]
+    bins[old.entry_bin_ids] = ranks_of(offsets)[successors]
+    extra_bins = bins[old.extra_bin_ids]
     return replace(model, layout=Layout(offsets, None, extra_bins, old.null_missing))

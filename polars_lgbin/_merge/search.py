@@ -10,11 +10,12 @@ import numpy as np
 
 from polars_lgbin._bins.model import ColumnModel
 from polars_lgbin._bins.outputs import JUST_UNDER
-from polars_lgbin._bins.totals import Histogram, TargetKind, Wholes, quotient
+from polars_lgbin._bins.totals import Histogram, SectionStats, TargetKind, quotient
 from polars_lgbin._core.arrays import (
     Flags,
     FlagsOut,
     Floats,
+    FloatsOut,
     Ints,
     blocks,
     group_ids_of,
@@ -24,7 +25,7 @@ from polars_lgbin._core.arrays import (
     sizes_of,
     sparse_empty,
 )
-from polars_lgbin._core.kernels import Kernel, helper, routine
+from polars_lgbin._core.kernels import Kernel, kernel_function, kernel_inline
 from polars_lgbin._core.threads import run_workers
 from polars_lgbin._greedy.cuts import EVEN_BINS, MOST_UNPOOLED, even_pools
 from polars_lgbin._merge.chance import (
@@ -38,23 +39,24 @@ from polars_lgbin._merge.frontiers import (
     EVENNESS,
     FALLING,
     INFORMATION,
-    LANES,
     PEAK,
     RISING,
+    SHAPES,
     SQUARES,
     VALLEY,
     Goal,
     Limits,
-    Room,
+    Workspace,
     build_frontiers,
     build_frontiers_in_numpy,
-    entry_after,
     gain_of,
     is_forced,
-    lane_across,
+    mean_of,
     meets_limits,
+    shape_after_turn,
     sign_of,
-    weight_of,
+    sums_between,
+    tail_after,
 )
 from polars_lgbin.options import MergeRule, Trend
 
@@ -77,7 +79,7 @@ _STEPS_A_PREBIN = 120
 _BINS_AT_ONCE = 256
 _LIMITS = len(Limits._fields)
 _MONOTONIC = 1 << RISING | 1 << FALLING
-_LANES_OF: dict[Trend, int] = {
+_SHAPES_OF: dict[Trend, int] = {
     "ascending": 1 << RISING,
     "descending": 1 << FALLING,
     "monotonic": _MONOTONIC,
@@ -142,14 +144,14 @@ def pooling(model: ColumnModel) -> Task | None:
     """The task of making the most even few ranges out of many, if any group has many."""
     if not model.has_ranges:
         return None
-    layout, free = model.layout, model.ordinary_rows()
-    is_fine = reduce_groups(np.add, free.astype(np.int64), layout.row_offsets) > MOST_UNPOOLED
+    layout, free = model.layout, model.ordinary_bins()
+    is_fine = reduce_groups(np.add, free.astype(np.int64), layout.bin_offsets) > MOST_UNPOOLED
     if not is_fine.any():
         return None
-    weights = layout.by_row(model.measured.sums[0].sum(axis=0))
-    wholes = Wholes(*np.ones((len(Wholes._fields), layout.groups)))
-    bins = Histogram.without_target(weights, layout.row_offsets, wholes)
-    ranked = np.lexsort((model.places(), group_ids_of(layout.row_offsets)))
+    weights = layout.sum_by_bin(model.measured.sums[0].sum(axis=0))
+    stats = SectionStats(*np.ones((len(SectionStats._fields), layout.groups)))
+    bins = Histogram.without_target(weights, layout.bin_offsets, stats)
+    ranked = np.lexsort((model.places(), group_ids_of(layout.bin_offsets)))
     free = free[ranked] & bins.spread(is_fine)
     return Task(bins, ranked, free, np.zeros_like(free), None, "none", _POOLING, False)
 
@@ -183,7 +185,7 @@ def _has_signal(task: Task) -> Flags:
     bins, significance = task.bins, task.rule.significance
     if task.target == "none":
         return np.ones(len(bins.offsets) - 1, np.bool_)
-    varies = information_unit(bins.wholes) > 0 if task.target == "binary" else _varies(bins)
+    varies = information_unit(bins.stats) > 0 if task.target == "binary" else _varies(bins)
     if task.sample is None or significance is None or significance == 1:
         return varies
     return varies & beats_chance(task.sample, task.target, significance)
@@ -191,10 +193,10 @@ def _has_signal(task: Task) -> Flags:
 
 def _varies(bins: Histogram) -> Flags:
     """Whether each group's target differs by more than its last bit."""
-    variation, known = bins.wholes.variation, bins.sum(bins.known)
-    size = known * bins.whole_means() ** 2
+    variation, known = bins.stats.variation, bins.sum(bins.known)
+    size = known * bins.overall_means() ** 2
     varies = variation > np.finfo(float).eps ** 2 * size
-    if (varies & (_MEAN_TOLERANCE**2 * size > variation * explained_unit(bins.wholes))).any():
+    if (varies & (_MEAN_TOLERANCE**2 * size > variation * explained_unit(bins.stats))).any():
         raise ValueError(
             "`target` varies so little beside its size that rounding would hide how the bins"
             " differ; subtract its mean first"
@@ -204,34 +206,34 @@ def _varies(bins: Histogram) -> Flags:
 
 def _search(task: Task, at: Ints, opens_stretch: Flags, offsets: Ints, groups: Flags) -> Flags:
     """Whether a joined bin begins with each of the bins `at`, which are those of some `groups`."""
-    bins, rule, rows = task.bins, task.rule, task.ranked[at]
-    pools = even_pools(bins.known[rows], offsets, _MOST_TO_SEARCH) | opens_stretch
+    bins, rule, bin_ids = task.bins, task.rule, task.ranked[at]
+    pools = even_pools(bins.known[bin_ids], offsets, _MOST_TO_SEARCH) | opens_stretch
     known, total = np.add.reduceat(
-        [bins.known[rows], bins.total[rows]], np.flatnonzero(pools), axis=1
+        [bins.known[bin_ids], bins.target_sum[bin_ids]], np.flatnonzero(pools), axis=1
     )
     forced, offsets = opens_stretch[pools], offsets_after(pools, offsets)
-    if task.target == "binary":
-        known = np.maximum(known - total, 0)
-    elif task.target == "number":
+    non_events = np.maximum(known - total, 0) * (task.target == "binary")
+    if task.target == "number":
         mean = quotient(*(reduce_groups(np.add, each, offsets) for each in (total, known)))
         total = total - known * mean.repeat(sizes_of(offsets))
 
     # A stretch is always a bin, even past `max_bin`. One that is empty counts toward it too.
     stretches = sizes_of(offsets_after(forced, offsets))
     empty = 1 + sizes_of(offsets_after(task.forced, bins.offsets))[groups] - stretches
-    room = stretches - 1 + int(1 / max(rule.min_share, 1 / _MOST_TO_SEARCH) + 1e-6)
-    most_bins = np.minimum(np.minimum(rule.max_bin - empty, room), sizes_of(offsets))
+    fitting = stretches - 1 + int(1 / max(rule.min_share, 1 / _MOST_TO_SEARCH) + 1e-6)
+    most_bins = np.minimum(np.minimum(rule.max_bin - empty, fitting), sizes_of(offsets))
     limits = _limits(task)[groups]
     limits[:, Limits._fields.index("most_bins")] = np.maximum(most_bins, stretches)
-    problem = Problem(_OBJECTIVES[task.target], known, total, forced, offsets, limits)
-    pools[pools] = best_joins(problem, "any" if task.target == "none" else rule.trend)
+    prebins = Prebins(known, total, non_events, forced)
+    trend = "any" if task.target == "none" else rule.trend
+    pools[pools] = best_joins(prebins, offsets, limits, _OBJECTIVES[task.target], trend)
     return pools
 
 
 def _limits(task: Task) -> Floats:
     """The fields of `Limits` for each group, but for `most_bins`."""
-    bins, wholes, rule = task.bins, task.bins.wholes, task.rule
-    known, total = bins.sum(bins.known), bins.sum(bins.total)
+    bins, stats, rule = task.bins, task.bins.stats, task.rule
+    known, total = bins.sum(bins.known), bins.sum(bins.target_sum)
     fields: dict[str, Any] = {
         "least_weight": np.maximum(JUST_UNDER * rule.min_share, _WEIGHT_TOLERANCE / 2) * known,
         "least_events": -np.inf,
@@ -239,20 +241,20 @@ def _limits(task: Task) -> Floats:
     }
     unit: Any = 0
     if task.target == "binary":
-        unit, least = information_unit(wholes), (1 - 1e-9) * rule.min_events
+        unit, least = information_unit(stats), (1 - 1e-9) * rule.min_events
         fields |= {
-            "least_non_events": least * wholes.non_event_weight,
-            "least_events": least * wholes.event_weight,
+            "least_non_events": least * stats.non_event_weight,
+            "least_events": least * stats.event_weight,
             "non_events": known - total,
             "events": total,
-            "non_event_weight": wholes.non_event_weight,
-            "event_weight": wholes.event_weight,
+            "non_event_weight": stats.non_event_weight,
+            "event_weight": stats.event_weight,
             "penalty": _BEYOND_ANY_INFORMATION,
         }
     elif task.target == "number":
-        unit = wholes.variation * explained_unit(wholes)
-        rounding = _MEAN_TOLERANCE**2 * total * bins.whole_means()
-        fields |= {"rounding": rounding, "penalty": 4 * wholes.variation}
+        unit = stats.variation * explained_unit(stats)
+        rounding = _MEAN_TOLERANCE**2 * total * bins.overall_means()
+        fields |= {"rounding_error": rounding, "penalty": 4 * stats.variation}
     if task.target != "none" and rule.trend == "auto":
         fields["clear_turn"] = _CLEAR_TURN_UNITS * unit
     fields["charge"] = rule.min_z**2 * unit
@@ -260,184 +262,165 @@ def _limits(task: Task) -> Floats:
     return np.column_stack(columns)
 
 
-class Problem(NamedTuple):
-    """The bins of many groups, with the two sums that `Room` describes. None is empty."""
-
-    objective: int
-    firsts: Floats
-    seconds: Floats
-    forced: Flags
-    """Whether a joined bin must begin with each."""
-    offsets: Ints
-    limits: Floats
-    """For each group, the fields of `Limits`."""
+class Prebins(NamedTuple):
+    weights: FloatsOut
+    target_sums: FloatsOut
+    non_events: FloatsOut
+    forced: FlagsOut
 
 
-def best_joins(problem: Problem, trend: Trend) -> Flags:
+def best_joins(
+    prebins: Prebins, offsets: Ints, limits: Floats, objective: int, trend: Trend
+) -> Flags:
     """For each bin, whether a joined bin begins with it.
 
     Among equal gains, the fewest bins win, and then the lowest cuts.
     """
-    objective, firsts, seconds, forced, offsets, limits = problem
-    begins, widest = np.zeros(len(firsts), np.bool_), int(sizes_of(offsets).max())
+    begins, widest = np.zeros(offsets[-1], np.bool_), int(sizes_of(offsets).max())
     most_bins = int(Limits(*limits.T).most_bins.max())  # type: ignore[attr-defined]
-    goal = Goal(objective, most_bins + 1, _LANES_OF[trend], trend != "any")
-    compiled = join_groups.chosen_for(steps=_STEPS_A_PREBIN * len(firsts))
+    goal = Goal(objective, most_bins + 1, _SHAPES_OF[trend], trend != "any")
+    compiled = join_groups.chosen_for(steps=_STEPS_A_PREBIN * len(begins))
 
-    def work(runs: Iterator[slice]) -> None:
-        room = _room(goal, widest)
+    def search_some(runs: Iterator[slice]) -> None:
+        work = _workspace(goal, widest)
         for run in runs:
             if compiled:
                 own = offsets[run.start : run.stop + 1]
-                join_groups(goal, firsts, seconds, forced, own, limits[run].ravel(), room, begins)
+                join_groups(goal, prebins, own, limits[run].ravel(), work, begins)
                 continue
             for group in range(run.start, run.stop):
-                bins, own_limits = slice(*offsets[group : group + 2]), Limits(*limits[group])
-                size = _add_up(firsts[bins], seconds[bins], forced[bins], room)
+                (start, stop), own_limits = offsets[group : group + 2], Limits(*limits[group])
+                size = _add_up(prebins, start, stop, work)
                 with np.errstate(all="ignore"):
-                    build_frontiers_in_numpy(goal, own_limits, room, size)
-                    _trace(goal, own_limits, room, begins[bins])
+                    build_frontiers_in_numpy(goal, own_limits, work, size)
+                    _trace(goal, own_limits, work, begins[start:stop])
 
     size = max(1, _BINS_AT_ONCE // widest) if compiled else len(limits)
-    run_workers(work, blocks(len(limits), size))
+    run_workers(search_some, blocks(len(limits), size))
     return begins
 
 
-def _room(goal: Goal, size: int) -> Room:
+def _workspace(goal: Goal, size: int) -> Workspace:
     """Frontiers are seldom long, so most of this memory is never touched."""
-    entries = 3 + (goal.lanes.bit_count() * size * (size + 3) // 2 if goal.has_trend else size)
-    firsts, seconds, means, bin_gains = np.empty((4, size + 1))
-    reaches, ends, starts, stops, answers = np.zeros((5, LANES * (size + 1)), np.int64)
-    keys, gains = sparse_empty(entries, float), sparse_empty(entries * goal.slots, float)
-    earned = np.empty(2 * LANES)
-    return Room(
-        firsts,
-        seconds,
-        reaches,
-        ends,
-        means,
-        bin_gains,
-        starts,
-        stops,
-        keys,
-        gains,
-        answers,
-        earned,
-    )
+    tails = 3 + (goal.shapes.bit_count() * size * (size + 3) // 2 if goal.has_trend else size)
+    weights, target_sums, non_events, means, bin_gains = np.empty((5, size + 1))
+    next_forced, ends, starts, stops, answers = np.zeros((5, SHAPES * (size + 1)), np.int64)
+    keys, gains = sparse_empty(tails, float), sparse_empty(tails * goal.slots, float)
+    earned = np.empty(2 * SHAPES)
+    return Workspace(
+        weights, target_sums, non_events, next_forced, ends, means, bin_gains, starts, stops, keys,
+        gains, answers, earned,
+    )  # fmt: skip
 
 
 @Kernel
 def join_groups(
-    goal: Goal,
-    firsts: Floats,
-    seconds: Floats,
-    forced: Flags,
-    offsets: Ints,
-    limits: Floats,
-    room: Room,
-    begins: FlagsOut,
+    goal: Goal, prebins: Prebins, offsets: Ints, limits: Floats, work: Workspace, begins: FlagsOut
 ) -> None:
     for group in range(len(offsets) - 1):
         start, stop, x = offsets[group], offsets[group + 1], limits[_LIMITS * group :]
         own = Limits(x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8], x[9], x[10], x[11])
-        size = _add_up(firsts[start:stop], seconds[start:stop], forced[start:stop], room)
-        build_frontiers(goal, own, room, size)
-        _trace(goal, own, room, begins[start:stop])
+        size = _add_up(prebins, start, stop, work)
+        build_frontiers(goal, own, work, size)
+        _trace(goal, own, work, begins[start:stop])
 
 
-@helper
-def _add_up(firsts: Floats, seconds: Floats, forced: Flags, room: Room) -> int:
-    room.firsts[0] = room.seconds[0] = 0.0
-    size = reach = len(firsts)
+@kernel_inline
+def _add_up(prebins: Prebins, start: int, stop: int, work: Workspace) -> int:
+    work.weights[0] = work.target_sums[0] = work.non_events[0] = 0.0
+    size = reach = stop - start
     for i in range(size):
-        room.firsts[i + 1] = room.firsts[i] + firsts[i]
-        room.seconds[i + 1] = room.seconds[i] + seconds[i]
+        work.weights[i + 1] = work.weights[i] + prebins.weights[start + i]
+        work.target_sums[i + 1] = work.target_sums[i] + prebins.target_sums[start + i]
+        work.non_events[i + 1] = work.non_events[i] + prebins.non_events[start + i]
     for cut in range(size - 1, -1, -1):
-        room.reaches[cut] = reach
-        reach = cut if forced[cut] else reach
+        work.next_forced[cut] = reach
+        reach = cut if prebins.forced[start + cut] else reach
     return size
 
 
-@routine
-def _best_of_all(goal: Goal, room: Room, lanes: int, bins: int) -> float:
+@kernel_function
+def _best_of_all(goal: Goal, work: Workspace, shapes: int, bins: int) -> float:
     best = -np.inf
-    for lane in range(LANES):
-        if lanes >> lane & 1:
-            best = max(best, room.gains[entry_after(room, 0, lane, -np.inf) * goal.slots + bins])
+    for shape in range(SHAPES):
+        if shapes >> shape & 1:
+            best = max(best, work.gains[tail_after(work, 0, shape, -np.inf) * goal.slots + bins])
     return best
 
 
-@routine
-def _best_after_charges(goal: Goal, limits: Limits, room: Room, lanes: int) -> tuple[int, float]:
+@kernel_function
+def _best_after_charges(
+    goal: Goal, limits: Limits, work: Workspace, shapes: int
+) -> tuple[int, float]:
     """The number of bins that gains most once each cut is paid for, and their gain before that."""
-    chosen, best = 1, _best_of_all(goal, room, lanes, 1)
+    chosen, best = 1, _best_of_all(goal, work, shapes, 1)
     for bins in range(2, int(limits.most_bins) + 1):
-        gain = _best_of_all(goal, room, lanes, bins)
+        gain = _best_of_all(goal, work, shapes, bins)
         if gain - limits.charge * (bins - chosen) - _slack(limits, gain) > best:
             chosen, best = bins, gain
     return chosen, best
 
 
-@helper
+@kernel_inline
 def _slack(limits: Limits, gain: float) -> float:
-    return _TIE * abs(gain) + limits.rounding
+    return _TIE * abs(gain) + limits.rounding_error
 
 
-@helper
-def _turn_is_clear(goal: Goal, limits: Limits, room: Room, size: int) -> bool:
-    one_bin = gain_of(goal, limits, room.firsts[size], room.seconds[size])
-    straight = _without_penalties(limits, _best_after_charges(goal, limits, room, _MONOTONIC)[1])
-    turned = _without_penalties(limits, _best_after_charges(goal, limits, room, goal.lanes)[1])
+@kernel_inline
+def _turn_is_clear(goal: Goal, limits: Limits, work: Workspace, size: int) -> bool:
+    one_bin = gain_of(goal, limits, sums_between(work, 0, size))
+    straight = _without_penalties(limits, _best_after_charges(goal, limits, work, _MONOTONIC)[1])
+    turned = _without_penalties(limits, _best_after_charges(goal, limits, work, goal.shapes)[1])
     return turned - straight > max(limits.clear_turn, _CLEAR_TURN_SHARE * (straight - one_bin))
 
 
-@helper
+@kernel_inline
 def _without_penalties(limits: Limits, gain: float) -> float:
     return gain - limits.penalty * np.rint(gain / limits.penalty)
 
 
-@routine
-def _trace(goal: Goal, limits: Limits, room: Room, begins: FlagsOut) -> None:
+@kernel_function
+def _trace(goal: Goal, limits: Limits, work: Workspace, begins: FlagsOut) -> None:
     """Walk from the first bin on, and take each cut that still leads to the best gain."""
-    size, lanes, earned = len(begins), goal.lanes, room.earned
-    if limits.clear_turn > -np.inf and not _turn_is_clear(goal, limits, room, size):
-        lanes = _MONOTONIC
-    bins, best = _best_after_charges(goal, limits, room, lanes)
+    size, shapes, earned = len(begins), goal.shapes, work.earned
+    if limits.clear_turn > -np.inf and not _turn_is_clear(goal, limits, work, size):
+        shapes = _MONOTONIC
+    bins, best = _best_after_charges(goal, limits, work, shapes)
     needed, cut, before = best - _slack(limits, best), 0, 0.0
     begins[0] = True
-    for lane in range(LANES):
-        earned[lane] = 0.0 if lanes >> lane & 1 else -np.inf
+    for shape in range(SHAPES):
+        earned[shape] = 0.0 if shapes >> shape & 1 else -np.inf
     for end in range(1, size):
         if bins == 1:
             break
-        first, second = room.firsts[end] - room.firsts[cut], room.seconds[end] - room.seconds[cut]
-        is_whole_stretch = end == room.reaches[cut] and (cut == 0 or is_forced(room, cut))
-        if not (is_whole_stretch or meets_limits(goal, limits, first, second)):
+        sums = sums_between(work, cut, end)
+        is_whole_stretch = end == work.next_forced[cut] and (cut == 0 or is_forced(work, cut))
+        if not (is_whole_stretch or meets_limits(limits, sums)):
             continue
-        mean, gain = second / weight_of(goal, first, second), gain_of(goal, limits, first, second)
+        mean, gain = mean_of(sums), gain_of(goal, limits, sums)
         reached = -np.inf
-        for lane in range(LANES):
-            so_far, sign = earned[lane], sign_of(goal, lane)
-            if cut and lane < PEAK:
-                so_far = max(so_far, earned[lane_across(lane)])
+        for shape in range(SHAPES):
+            so_far, sign = earned[shape], sign_of(goal, shape)
+            if cut and shape < PEAK:
+                so_far = max(so_far, earned[shape_after_turn(shape)])
             if cut and sign and not sign * mean > sign * before:
-                so_far = so_far - limits.penalty if is_forced(room, cut) else -np.inf
-            earned[LANES + lane] = so_far + gain
+                so_far = so_far - limits.penalty if is_forced(work, cut) else -np.inf
+            earned[SHAPES + shape] = so_far + gain
             if so_far > -np.inf:
-                rest = _best_after(goal, room, end, lane, sign * mean, bins - 1)
+                rest = _best_after(goal, work, end, shape, sign * mean, bins - 1)
                 reached = max(reached, so_far + gain + rest)
         if reached >= needed:
             begins[end] = True
-            for lane in range(LANES):
-                earned[lane] = earned[LANES + lane]
+            for shape in range(SHAPES):
+                earned[shape] = earned[SHAPES + shape]
             # This keeps the rounding of one step from shutting out the next.
             needed -= 1e-3 * _TIE * abs(best)
             cut, before, bins = end, mean, bins - 1
 
 
-@helper
-def _best_after(goal: Goal, room: Room, cut: int, lane: int, key: float, bins: int) -> float:
+@kernel_inline
+def _best_after(goal: Goal, work: Workspace, cut: int, shape: int, key: float, bins: int) -> float:
     """The most that `bins` bins from `cut` on can gain, after a bin with this key."""
-    onward = entry_after(room, cut, lane, key)
-    turned = entry_after(room, cut, lane_across(lane), -key) if lane >= PEAK else 0
-    return max(room.gains[onward * goal.slots + bins], room.gains[turned * goal.slots + bins])
+    onward = tail_after(work, cut, shape, key)
+    turned = tail_after(work, cut, shape_after_turn(shape), -key) if shape >= PEAK else 0
+    return max(work.gains[onward * goal.slots + bins], work.gains[turned * goal.slots + bins])

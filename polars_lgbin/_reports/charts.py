@@ -10,14 +10,14 @@ import polars as pl
 
 from polars_lgbin._bins.model import ColumnModel, FrameModel
 from polars_lgbin._bins.text import bound_text, make_distinct, value_text
-from polars_lgbin._core.batches import Rows
+from polars_lgbin._core.batches import AnyFrame
 from polars_lgbin._core.callbacks import IntoColumn, Weights
 from polars_lgbin._measure.measure import Measured, measure, with_unseen_group
 from polars_lgbin._reports.drift import Drift, compare_frames, drift_figures
 from polars_lgbin._reports.shared import (
     IS_ORDINARY,
     IS_RANGE,
-    WHOLE,
+    SECTION,
     for_each_bin,
     measured_or_saved,
     pooled,
@@ -57,9 +57,9 @@ class _Look(NamedTuple):
 
 def bin_chart(
     model: FrameModel,
-    frame: Rows | None,
+    frame: AnyFrame | None,
     target: IntoColumn | None,
-    compare: Rows | None,
+    compare: AnyFrame | None,
     weights: Weights,
     pool: bool,
 ) -> Chart:
@@ -80,9 +80,9 @@ def bin_chart(
     is_weighted = first.model.columns[name].measured.weighted
     look = _Look(name, has_ranges, mean_title, kind == "binary", compare is not None, is_weighted)
     if frame is None and compare is None and model.segments:  # The overall bins repeat every row.
-        table = table.filter(pl.col(WHOLE) < len(model.segments))
+        table = table.filter(pl.col(SECTION) < len(model.segments))
     bars = int(
-        table.group_by(WHOLE).agg(pl.col("label").n_unique())["label"].to_numpy().max(initial=1)
+        table.group_by(SECTION).agg(pl.col("label").n_unique())["label"].to_numpy().max(initial=1)
     )
     width = min(max(260, 40 * bars), 420 if model.segments else 900)
     base = alt.Chart().encode(x=_x_axis(table, look, math.ceil(bars * _PIXELS_FOR_A_LABEL / width)))
@@ -91,13 +91,13 @@ def bin_chart(
     layers = [_bars(base, table, look)]
     if look.mean_title:
         layers.append(_means(base, table, look, is_crowded=bars * _PIXELS_FOR_A_LABEL > width))
-    data: Any = {"values": table.drop("place").rename({WHOLE: "whole"}).to_dicts()}
+    data: Any = {"values": table.drop("place").rename({SECTION: "section"}).to_dicts()}
     chart = alt.layer(*layers, data=data).resolve_scale(y="independent", color="independent")
     chart = chart.properties(width=width, height=220)
     if not model.segments:
         title = table["segment"][0][len(MARK) :] if len(table) else ""
         return chart.properties(title=title) if title else chart
-    panels = alt.EncodingSortField("whole", op="min")
+    panels = alt.EncodingSortField("section", op="min")
     facet = alt.Facet("segment:N", sort=panels, title=title_of(*model.by)).header(
         labelExpr=UNMARKED
     )
@@ -106,9 +106,9 @@ def bin_chart(
 
 def _measured(
     model: FrameModel,
-    frame: Rows | None,
+    frame: AnyFrame | None,
     target: IntoColumn | None,
-    compare: Rows | None,
+    compare: AnyFrame | None,
     weights: Weights,
     pool: bool,
 ) -> list[Measured]:
@@ -130,7 +130,7 @@ def _x_axis(table: pl.DataFrame, look: _Look, every: int) -> alt.X:
     if every > 1:
         place = pl.col("place")
         stands_apart = ~pl.col("is_ordinary")
-        has_room = place.filter(stands_apart).min().over(WHOLE).fill_null(np.inf) - place >= every
+        has_room = place.filter(stands_apart).min().over(SECTION).fill_null(np.inf) - place >= every
         shown = table.filter(stands_apart | ((place % every == 0) & has_room))
         axis["values"] = shown["bar"].unique(maintain_order=True).to_list()
     return alt.X("bar:N", sort=None, title=title_of(look.column)).axis(**axis)
@@ -189,7 +189,7 @@ def _bin_bars(found: list[Measured]) -> pl.DataFrame:
         .with_row_index("place")
         .with_columns(
             frame=pl.lit(name),
-            is_ordinary=pl.Series(for_each_bin(measured, ColumnModel.ordinary_rows)),
+            is_ordinary=pl.Series(for_each_bin(measured, ColumnModel.ordinary_bins)),
         )
         for name, measured in zip(_FRAMES, found, strict=False)
     ]
@@ -198,7 +198,7 @@ def _bin_bars(found: list[Measured]) -> pl.DataFrame:
 
 def _drift_bars(drift: Drift) -> pl.DataFrame:
     table = drift_figures(drift, detail=True).with_row_index("place")
-    shared = "place", WHOLE, "bin", "label", pl.lit(False).alias(IS_RANGE)
+    shared = "place", SECTION, "bin", "label", pl.lit(False).alias(IS_RANGE)
     tables = [
         table.select(
             *shared,
@@ -216,19 +216,19 @@ def _aggregates(table: pl.DataFrame, measured: Measured, by_mean: bool) -> pl.Da
     """The bins to draw: all that have a number, and any others that have rows."""
     count = pl.col("count")
     table = table.filter(
-        count.sum().over(WHOLE) > 0, pl.col("bin").is_not_null() | (count.sum().over("place") > 0)
+        count.sum().over(SECTION) > 0, pl.col("bin").is_not_null() | (count.sum().over("place") > 0)
     )
-    if table[WHOLE].n_unique() > _MOST_SEGMENTS or len(table) > MOST_MARKS:
+    if table[SECTION].n_unique() > _MOST_SEGMENTS or len(table) > MOST_MARKS:
         raise ValueError(
             f"a chart shows at most {_MOST_SEGMENTS} segments and {MOST_MARKS:,} bars, not"
-            f" {table[WHOLE].n_unique():,} and {len(table):,}; filter the frame or use fewer bins"
+            f" {table[SECTION].n_unique():,} and {len(table):,}; filter the frame or use fewer bins"
         )
-    order: list[Any] = [WHOLE, "place"]
+    order: list[Any] = [SECTION, "place"]
     if by_mean and "mean" in table:
         order[1:1] = [~pl.col("is_ordinary"), pl.col("mean").first().over("place")]
     table = table.sort(order, nulls_last=True, maintain_order=True)
 
-    panel, figures = pl.lit(segment_titles(measured).gather(table[WHOLE])), {}
+    panel, figures = pl.lit(segment_titles(measured).gather(table[SECTION])), {}
     if "mean" in table:
         figures["mean"] = pl.col("mean")
     if "iv" in table:
@@ -245,7 +245,7 @@ def _aggregates(table: pl.DataFrame, measured: Measured, by_mean: bool) -> pl.Da
             text = ("IV " if len(frames) == 1 else f"{name} IV ") + iv.sum().round(3).cast(
                 pl.String
             )
-            parts.append(pl.when(iv.count() > 0).then(text).over(WHOLE))
+            parts.append(pl.when(iv.count() > 0).then(text).over(SECTION))
         shown = pl.concat_str(parts or [pl.lit("")], separator=", ", ignore_nulls=True).replace(
             "", None
         )
@@ -253,14 +253,14 @@ def _aggregates(table: pl.DataFrame, measured: Measured, by_mean: bool) -> pl.Da
             pl.when(panel != "").then(panel), shown, separator=": ", ignore_nulls=True
         )
     return table.select(
-        WHOLE,
+        SECTION,
         "frame",
         "label",
         "count",
         "share",
         "is_ordinary",
         **figures,
-        place=(pl.col("place").is_first_distinct().cum_sum() - 1).over(WHOLE).cast(pl.Int64),
+        place=(pl.col("place").is_first_distinct().cum_sum() - 1).over(SECTION).cast(pl.Int64),
         is_range=IS_RANGE,
         bar=MARK + pl.col("label"),
         segment=MARK + panel,
@@ -280,18 +280,22 @@ def drift_chart(drift: Drift) -> Chart:
             f"a chart shows at most {MOST_MARKS:,} cells, not {len(table):,};"
             " pass fewer `columns`, or a coarser `by`"
         )
-    columns, parts, groups = after.locate(table[WHOLE].to_numpy())
+    columns, periods, groups = after.locate(table[SECTION].to_numpy())
     rows = pl.Series(list(after.model.columns)).gather(columns)
     if after.model.segments:
         rows += ": " + segment_titles(after).gather(groups)
-    periods = key_titles(after.keys)
-    table = table.drop(WHOLE).with_columns(column=rows, period=periods.gather(parts))
+    period_titles = key_titles(after.keys)
+    table = table.drop(SECTION).with_columns(column=rows, period=period_titles.gather(periods))
     table = table.with_columns(x=MARK + pl.col("period"), y=MARK + pl.col("column"))
-    width = min(max(240, 30 * len(periods)), 900)
-    labelled = (MARK + periods).gather_every(math.ceil(16 * max(1, len(periods)) / width)).to_list()
+    width = min(max(240, 30 * len(period_titles)), 900)
+    labelled = (
+        (MARK + period_titles)
+        .gather_every(math.ceil(16 * max(1, len(period_titles)) / width))
+        .to_list()
+    )
     base = alt.Chart().encode(
         x=alt.X("x:N", title=title_of(*(key.name for key in after.keys)))
-        .scale(domain=(MARK + periods).to_list())
+        .scale(domain=(MARK + period_titles).to_list())
         .axis(labelExpr=UNMARKED, labelAngle=-60, values=labelled, labelLimit=300),
         y=alt.Y("y:N", title=None)
         .scale(

@@ -13,7 +13,13 @@ import polars as pl
 from polars_lgbin._bins.edits import join_bins
 from polars_lgbin._bins.model import ColumnModel, FrameModel
 from polars_lgbin._bins.text import make_distinct, value_text
-from polars_lgbin._bins.totals import Histogram, Wholes, digests_of, divergence_by_group, quotient
+from polars_lgbin._bins.totals import (
+    Histogram,
+    SectionStats,
+    digests_of,
+    divergence_by_group,
+    quotient,
+)
 from polars_lgbin._core.arrays import (
     Floats,
     Ints,
@@ -25,7 +31,7 @@ from polars_lgbin._core.arrays import (
     sizes_of,
     sum_by,
 )
-from polars_lgbin._core.batches import Rows
+from polars_lgbin._core.batches import AnyFrame
 from polars_lgbin._core.callbacks import Weights
 from polars_lgbin._core.inputs import Columns
 from polars_lgbin._core.series import nulls
@@ -35,7 +41,7 @@ from polars_lgbin._measure.terms import CategoryCounts
 from polars_lgbin._reports.shared import (
     IS_ORDINARY,
     OUTSIDE,
-    WHOLE,
+    SECTION,
     bins_and_labels,
     count_column,
     figure,
@@ -77,8 +83,8 @@ class Drift(NamedTuple):
 
 def compare_frames(
     model: FrameModel,
-    reference: Rows | None,
-    current: Rows,
+    reference: AnyFrame | None,
+    current: AnyFrame,
     by: Columns | None,
     weights: Weights,
     pool: bool,
@@ -104,34 +110,35 @@ def compare_frames(
 
 
 def drift_figures(drift: Drift, detail: bool) -> pl.DataFrame:
-    """The report, with a `WHOLE` number in place of the column's name and the keys."""
+    """The report, with a `SECTION` number in place of the column's name and the keys."""
     before, after, comparisons = drift
-    parts = after.parts
+    periods = after.periods
     offsets = offsets_of(
-        np.concatenate([np.tile(sizes_of(each.offsets), parts) for each in comparisons])
+        np.concatenate([np.tile(sizes_of(each.offsets), periods) for each in comparisons])
     )
     old = _histogram(
-        [np.tile(each.reference, parts) for each in comparisons], offsets, before, parts
+        [np.tile(each.reference, periods) for each in comparisons], offsets, before, periods
     )
     new = _histogram([each.current.ravel() for each in comparisons], offsets, after, 1)
     psi = divergence_by_group(
-        new.count, old.count, new.wholes.row_weight, old.wholes.row_weight, offsets
+        new.count, old.count, new.stats.row_weight, old.stats.row_weight, offsets
     )[1]
     if not detail:
         total, freedom = new.sum(psi), new.sum((old.count + new.count > 0).astype(float)) - 1
-        noise = np.add(*(quotient(freedom, each.wholes.effective_rows) for each in (old, new)))
+        noise = np.add(*(quotient(freedom, each.stats.effective_rows) for each in (old, new)))
         outside = np.concatenate([each.outside for each in comparisons], axis=None)
         # All rows of a segment that the reference lacks are outside it.
         outside = np.where(old.sum(old.count) > 0, outside, new.sum(new.count))
         figures = {"psi": total, "noise": noise, "outside": quotient(outside, new.sum(new.count))}
         return pl.DataFrame(
-            {WHOLE: np.arange(len(total))} | {name: figure(each) for name, each in figures.items()}
+            {SECTION: np.arange(len(total))}
+            | {name: figure(each) for name, each in figures.items()}
         )
 
     tables = [each.describe() for each in comparisons]
-    bins = pl.concat(table[np.tile(np.arange(len(table)), parts)] for table in tables)
+    bins = pl.concat(table[np.tile(np.arange(len(table)), periods)] for table in tables)
     found = {
-        WHOLE: pl.Series(group_ids_of(offsets)),
+        SECTION: pl.Series(group_ids_of(offsets)),
         "reference_count": count_column(before, old.count),
         "current_count": count_column(after, new.count),
         "reference_share": figure(old.shares()),
@@ -151,57 +158,57 @@ def _even(column: ColumnModel) -> ColumnModel:
     """With many ranges pooled into a few even ones. That is kept for as long as it lives."""
     if not column.has_ranges:
         return column
-    layout, is_range = column.layout, column.ordinary_rows()
-    offsets = offsets_after(is_range, layout.row_offsets)
+    layout, is_range = column.layout, column.ordinary_bins()
+    offsets = offsets_after(is_range, layout.bin_offsets)
     is_fine = sizes_of(offsets) > MOST_UNPOOLED
     if not is_fine.any():
         return column
     if column not in _even_columns:
         weights, begins = (
-            layout.by_row(column.measured.sums[0, 0]),
+            layout.sum_by_bin(column.measured.sums[0, 0]),
             np.ones(len(is_range), np.bool_),
         )
         begins[is_range] = even_pools(weights[is_range], offsets, EVEN_BINS, is_fine)
         numbers = begins.cumsum()
-        firsts = numbers[layout.row_offsets[:-1]].repeat(layout.row_counts)
+        firsts = numbers[layout.bin_offsets[:-1]].repeat(layout.bin_counts)
         _even_columns[column] = join_bins(column, numbers - firsts)
     return _even_columns[column]
 
 
 def _histogram(counts: list[Floats], offsets: Ints, measured: Measured, repeats: int) -> Histogram:
-    wholes = [
-        each.measured.wholes.repeat(repeats, axis=1).reshape(len(Wholes._fields), -1)
+    stats = [
+        each.measured.stats.repeat(repeats, axis=1).reshape(len(SectionStats._fields), -1)
         for each in measured.model.columns.values()
     ]
     weights = np.concatenate(counts)
-    return Histogram.without_target(weights, offsets, Wholes(*np.concatenate(wholes, axis=1)))
+    return Histogram.without_target(weights, offsets, SectionStats(*np.concatenate(stats, axis=1)))
 
 
 def _compared(
     name: str, reference: ColumnModel, dtype: pl.DataType, after: Measured, pool: bool
 ) -> Comparison:
-    layout, cells = reference.layout, after.model.columns[name].measured.sums[0]
-    hidden = np.zeros_like(cells)
+    layout, members = reference.layout, after.model.columns[name].measured.sums[0]
+    hidden = np.zeros_like(members)
     if name in after.outside:
-        outside = sum_by(after.outside[name], group_ids_of(layout.cell_offsets), layout.groups)
+        outside = sum_by(after.outside[name], group_ids_of(layout.member_offsets), layout.groups)
         if pool:
             hidden = after.outside[name] * _is_alone(reference)
     elif reference.measured.categories is None:  # Format version 2 did not list them all.
-        outside = np.full((after.parts, layout.groups), np.nan)
+        outside = np.full((after.periods, layout.groups), np.nan)
     else:
         groups = CategoryGroups(reference, after.model.columns[name], after.categories[name])
         outside = groups.outside()
         if pool:
             return Comparison(*groups.weights(), outside, groups.describe)
 
-    order, ends = reference.shown_order, layout.row_offsets[1:]
+    order, ends = reference.shown_order, layout.bin_offsets[1:]
     old, new = (
-        layout.by_row(each)[..., order]
-        for each in (reference.measured.sums[0, 0], np.maximum(cells - hidden, 0))
+        layout.sum_by_bin(each)[..., order]
+        for each in (reference.measured.sums[0, 0], np.maximum(members - hidden, 0))
     )
-    hidden = sum_by(hidden, group_ids_of(layout.cell_offsets), layout.groups)
+    hidden = sum_by(hidden, group_ids_of(layout.member_offsets), layout.groups)
     old, new = np.insert(old, ends, 0), np.insert(new, ends, hidden, axis=1)
-    offsets = offsets_of(layout.row_counts + 1)
+    offsets = offsets_of(layout.bin_counts + 1)
     return Comparison(old, new, offsets, outside, partial(_describe_bins, reference, dtype))
 
 
@@ -211,15 +218,15 @@ def _is_alone(reference: ColumnModel) -> Floats:
     Rows could move any distance without leaving that bin.
     """
     layout = reference.layout
-    filled = layout.rows_with(layout.is_entry & (reference.measured.sums[0, 0] > 0))
-    is_only = reduce_groups(np.add, filled.astype(float), layout.row_offsets) == 1
-    return (filled * is_only.repeat(layout.row_counts))[layout.grouped_cell_rows].astype(float)
+    filled = layout.bins_with(layout.is_entry & (reference.measured.sums[0, 0] > 0))
+    is_only = reduce_groups(np.add, filled.astype(float), layout.bin_offsets) == 1
+    return (filled * is_only.repeat(layout.bin_counts))[layout.member_bin_ids].astype(float)
 
 
 def _describe_bins(model: ColumnModel, dtype: pl.DataType) -> pl.DataFrame:
-    is_ordinary = pl.Series(IS_ORDINARY, model.ordinary_rows()[model.shown_order])
+    is_ordinary = pl.Series(IS_ORDINARY, model.ordinary_bins()[model.shown_order])
     table = bins_and_labels(model, dtype).hstack([is_ordinary])
-    places = np.insert(np.arange(len(table)), model.layout.row_offsets[1:], len(table))
+    places = np.insert(np.arange(len(table)), model.layout.bin_offsets[1:], len(table))
     return pl.concat(
         [table, pl.DataFrame({"label": [OUTSIDE], IS_ORDINARY: False})], how="diagonal"
     )[places]
@@ -232,10 +239,13 @@ class CategoryGroups:
         assert reference.measured.categories is not None
         self._reference, self._current, self._found = reference, current.measured, found
         self._known, self._matcher = reference.measured.categories, reference.categories
-        self._shape = self._current.parts, reference.layout.groups
-        self._parts, self._segments = np.divmod(found.wholes, reference.layout.groups)
+        self._shape = self._current.periods, reference.layout.groups
+        self._periods, self._segments = np.divmod(found.sections, reference.layout.groups)
         self._entries, self._is_seen = self._known.find(self._segments, found.digests)
-        sizes, rows = sizes_of(self._known.offsets), reference.measured.first_wholes.effective_rows
+        sizes, rows = (
+            sizes_of(self._known.offsets),
+            reference.measured.reference_stats.effective_rows,
+        )
         most = np.clip(np.nan_to_num(rows) / _ROWS_FOR_A_BIN, EVEN_BINS, MOST_UNPOOLED)
         self._is_many = (sizes > most) | self._known.bucketed
 
@@ -246,9 +256,9 @@ class CategoryGroups:
     def weights(self) -> tuple[Floats, Floats, Ints]:
         """Those of the reference and of each part in each bin, and the offsets of the bins."""
         bins, offsets = self._bins_of_known
-        size, missing = int(offsets[-1]), self._reference.layout.missing_cells
+        size, missing = int(offsets[-1]), self._reference.layout.missing_members
         old = sum_by(self._known.weights, bins, size)
-        places = self._parts * size + self._bins_of_found
+        places = self._periods * size + self._bins_of_found
         new = sum_by(self._found.weights, places, self._shape[0] * size).reshape(-1, size)
         old[offsets[1:] - 2] = self._reference.measured.sums[0, 0, missing]
         new[:, offsets[1:] - 2] = self._current.sums[0][:, missing]
@@ -289,7 +299,7 @@ class CategoryGroups:
     @cached
     def _unseen(self) -> Floats:
         weights = self._found.weights * ~self._is_seen
-        return sum_by(weights, self._found.wholes, math.prod(self._shape)).reshape(self._shape)
+        return sum_by(weights, self._found.sections, math.prod(self._shape)).reshape(self._shape)
 
     @cached
     def _bins_of_known(self) -> tuple[Ints, Ints]:
@@ -312,13 +322,15 @@ class CategoryGroups:
         By Good and Turing, that is the share of the reference's rows that were one of a kind.
         """
         known, (bins, offsets) = self._known, self._bins_of_known
-        before, now = self._reference.measured.first_wholes, Wholes(*self._current.wholes)
+        before, now = self._reference.measured.reference_stats, SectionStats(*self._current.stats)
         rows = known.weights / before.row_weight.repeat(sizes_of(known.offsets))
         alone = reduce_groups(np.add, rows * (rows < 1.5), known.offsets)
         # Both counts are small and uncertain, so each gets a few rows to spare before the factor.
         by_chance = 3 * quotient(alone + 5, before.effective_rows) * now.effective_rows + 2
         is_beyond = quotient(self._unseen, now.row_weight) > by_chance
-        stands_apart = (~self._is_many | (is_beyond & ~known.bucketed)).ravel()[self._found.wholes]
+        stands_apart = (~self._is_many | (is_beyond & ~known.bucketed)).ravel()[
+            self._found.sections
+        ]
         is_outside = stands_apart & ~self._is_seen
         return np.where(
             is_outside, offsets[1:][self._segments] - 1, np.append(bins, 0)[self._entries]
@@ -327,9 +339,9 @@ class CategoryGroups:
     def _movers(self) -> pl.DataFrame:
         """Each `name` that may be shown, and the bin that it is `at`. The largest move is first."""
         found, known = self._found, self._known
-        before, now = self._reference.measured.first_wholes, Wholes(*self._current.wholes)
-        rows = quotient(found.weights, now.row_weight.ravel()[found.wholes])
-        shares = np.nan_to_num(quotient(rows, now.effective_rows.ravel()[found.wholes]))
+        before, now = self._reference.measured.reference_stats, SectionStats(*self._current.stats)
+        rows = quotient(found.weights, now.row_weight.ravel()[found.sections])
+        shares = np.nan_to_num(quotient(rows, now.effective_rows.ravel()[found.sections]))
         were = np.append(known.weights, 0)[self._entries] * self._is_seen
         were = quotient(were, (before.row_weight * before.effective_rows)[self._segments])
         moves = np.abs(shares - np.nan_to_num(were))

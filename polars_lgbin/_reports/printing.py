@@ -56,7 +56,7 @@ def _lines(model: FrameModel, most_labels: int) -> list[_Line]:
     has_labels = not model.segments and not polars_would_hang()
     lines = []
     for name, column in islice(model.columns.items(), _MOST_COLUMNS):
-        counts = column.layout.bin_counts
+        counts = column.layout.shown_bin_counts
         size = _counted(counts.max(), "bin")
         if counts.min() < counts.max():
             size = f"{counts.min()} to {size}"

@@ -12,11 +12,17 @@ from numpy.typing import NDArray
 from polars_lgbin._bins.edits import join_bins
 from polars_lgbin._bins.layout import Layout
 from polars_lgbin._bins.model import ColumnModel, FrameModel
-from polars_lgbin._bins.outputs import Stack, descriptions, measured_totals, neutral_rows, stacks_of
+from polars_lgbin._bins.outputs import (
+    LabelBatch,
+    descriptions,
+    label_batches,
+    measured_totals,
+    neutral_bins,
+)
 from polars_lgbin._bins.text import bound_text
 from polars_lgbin._bins.totals import Histogram
 from polars_lgbin._core.arrays import Flags, Floats, cached
-from polars_lgbin._core.batches import Rows, schema_of
+from polars_lgbin._core.batches import AnyFrame, schema_of
 from polars_lgbin._core.callbacks import IntoColumn, Weights
 from polars_lgbin._core.dtypes import errors_about
 from polars_lgbin._core.inputs import Columns
@@ -24,7 +30,7 @@ from polars_lgbin._core.series import frame_of, null_unless, nulls
 from polars_lgbin._measure.measure import Measured, measure
 from polars_lgbin._merge.search import best_bins, pooling
 
-WHOLE = "lgbin:whole"
+SECTION = "lgbin:section"
 
 _pooled: WeakKeyDictionary[ColumnModel, ColumnModel] = WeakKeyDictionary()
 
@@ -35,7 +41,7 @@ _SIDES = ("left", "right")
 
 def measured_or_saved(
     model: FrameModel,
-    frame: Rows | None,
+    frame: AnyFrame | None,
     target: IntoColumn | None,
     weights: Weights,
     by: Columns | None,
@@ -58,7 +64,7 @@ def saved(model: FrameModel, purpose: str) -> Measured:
     return Measured(model, {name: column.dtype for name, column in model.columns.items()})
 
 
-def weighted_as_measured(model: FrameModel, rows: Rows) -> FrameModel:
+def weighted_as_measured(model: FrameModel, rows: AnyFrame) -> FrameModel:
     """Rows that are set beside measured totals take the same weights, if they have that column."""
     schema, columns = schema_of(rows), {}
     for name, column in model.columns.items():
@@ -90,26 +96,26 @@ def histogram(measured: Measured) -> Histogram:
 
 
 def for_each_bin(
-    measured: Measured, of_rows: Callable[[ColumnModel], NDArray[Any]]
+    measured: Measured, of_bins: Callable[[ColumnModel], NDArray[Any]]
 ) -> NDArray[Any]:
     """Something that each column has for the rows of its layout, in the order of `histogram`."""
     columns = measured.model.columns.values()
     return np.concatenate(
-        [np.tile(of_rows(each)[each.shown_order], measured.parts) for each in columns]
+        [np.tile(of_bins(each)[each.shown_order], measured.periods) for each in columns]
     )
 
 
-def neutral_bins(measured: Measured) -> Flags:
+def all_neutral_bins(measured: Measured) -> Flags:
     """In the order of `histogram`. Only saved totals have any."""
     if all(each.min_share is None for each in measured.model.columns.values()):
         return np.zeros(1, np.bool_)
-    return for_each_bin(measured, neutral_rows)
+    return for_each_bin(measured, neutral_bins)
 
 
 def has_target(measured: Measured, *kinds: str) -> Flags:
     """For each whole, whether its target is of one of these kinds. `|` can mix them."""
     found = [column.measured.target in kinds for column in measured.model.columns.values()]
-    return np.repeat(found, measured.parts * measured.groups)
+    return np.repeat(found, measured.periods * measured.groups)
 
 
 def figure(values: Floats, applies: Flags | bool = True) -> pl.Series:
@@ -123,10 +129,10 @@ def count_column(measured: Measured, values: Floats, applies: Flags | bool = Tru
 
 
 def with_keys(table: pl.DataFrame, measured: Measured) -> pl.DataFrame:
-    """Put the column's name and all keys in place of `WHOLE`. Unseen segments share their rows."""
+    """Put the column's name and all keys in place of `SECTION`."""
     segments = measured.model.segments
-    columns, parts, groups = measured.locate(table[WHOLE].to_numpy())
-    keys, flags = [key.gather(parts) for key in measured.keys], []
+    columns, periods, groups = measured.locate(table[SECTION].to_numpy())
+    keys, flags = [key.gather(periods) for key in measured.keys], []
     if segments:
         seen = pl.Series(groups < len(segments))
         keys += [key.gather(null_unless(pl.Series(groups), seen)) for key in segments.keys]
@@ -139,7 +145,7 @@ def with_keys(table: pl.DataFrame, measured: Measured) -> pl.DataFrame:
         taken.add(name)
         keys[at] = key.alias(name)
     names = pl.Series("column", list(measured.model.columns)).gather(columns)
-    return frame_of([names, *keys, *flags, *table.drop(WHOLE)])
+    return frame_of([names, *keys, *flags, *table.drop(SECTION)])
 
 
 @dataclass(frozen=True)
@@ -156,12 +162,12 @@ class _Table:
 class _Described(NamedTuple):
     names: pl.Series | None
     table: _Table
-    rows: slice
+    bin_ids: slice
 
     def as_type(self, dtype: pl.DataType | None) -> pl.DataFrame:
         """None asks for text."""
         table = self.table.as_text if dtype is None else self.table.typed
-        table = table.slice(self.rows.start, self.rows.stop - self.rows.start)
+        table = table.slice(self.bin_ids.start, self.bin_ids.stop - self.bin_ids.start)
         if dtype is None or self.dtype == dtype:
             return table
         return table.cast(dict.fromkeys(_SIDES, dtype))
@@ -181,8 +187,8 @@ def bin_rows(measured: Measured) -> pl.DataFrame:
     found = _described([(each, each.shown_type(measured.schema[name])) for name, each in columns])
     dtype, *others = {each.dtype for each in found} - {pl.Null()} or {pl.Float64()}
     tables = [each.as_type(None if others else dtype) for each in found]
-    if measured.parts != 1:
-        tables = [table[np.tile(np.arange(len(table)), measured.parts)] for table in tables]
+    if measured.periods != 1:
+        tables = [table[np.tile(np.arange(len(table)), measured.periods)] for table in tables]
     return pl.concat(tables)
 
 
@@ -198,26 +204,26 @@ def _described(models: list[tuple[ColumnModel, pl.DataType]]) -> list[_Described
         known = _known.setdefault(model.layout, {}).get(dtype)
         if known is not None and known.names is model.names:
             found[model, dtype] = known
-    for stack in stacks_of(each for each in models if each not in found):
-        table = _Table(_describe(stack))
-        for model, rows in zip(stack.members, stack.parts, strict=True):
-            found[model, stack.dtype] = _Described(model.names, table, rows)
-            _known[model.layout][stack.dtype] = found[model, stack.dtype]
+    for batch in label_batches(each for each in models if each not in found):
+        table = _Table(_describe(batch))
+        for model, bin_ids in zip(batch.models, batch.slices, strict=True):
+            found[model, batch.dtype] = _Described(model.names, table, bin_ids)
+            _known[model.layout][batch.dtype] = found[model, batch.dtype]
     return [found[each] for each in models]
 
 
-def _describe(stack: Stack) -> pl.DataFrame:
-    _, model, dtype = stack
-    layout, rows = model.layout, model.shown_order
-    is_numbered = pl.Series(~layout.null_rows[rows])
-    is_range = np.zeros(len(rows), np.bool_)
-    sides = [nulls(pl.Null(), len(rows))] * 2
+def _describe(batch: LabelBatch) -> pl.DataFrame:
+    _, model, dtype = batch
+    layout, bin_ids = model.layout, model.shown_order
+    is_numbered = pl.Series(~layout.shows_null[bin_ids])
+    is_range = np.zeros(len(bin_ids), np.bool_)
+    sides = [nulls(pl.Null(), len(bin_ids))] * 2
     if model.has_ranges:
-        is_range = model.ordinary_rows() & ~layout.null_rows
-        sides = [null_unless(side, is_numbered) for side in descriptions(model, rows, dtype)]
+        is_range = model.ordinary_bins() & ~layout.shows_null
+        sides = [null_unless(side, is_numbered) for side in descriptions(model, bin_ids, dtype)]
     described = {
-        "bin": null_unless(pl.Series(layout.locate(rows)[1], dtype=pl.UInt32), is_numbered),
-        "label": stack.labels(rows),
+        "bin": null_unless(pl.Series(layout.locate(bin_ids)[1], dtype=pl.UInt32), is_numbered),
+        "label": batch.labels(bin_ids),
         **dict(zip(_SIDES, sides, strict=True)),
         IS_RANGE: is_range,
     }

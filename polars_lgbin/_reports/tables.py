@@ -10,7 +10,7 @@ from polars_lgbin._bins.model import ColumnModel, FrameModel
 from polars_lgbin._bins.outputs import figures
 from polars_lgbin._bins.totals import Histogram, quotient
 from polars_lgbin._core.arrays import Flags, Floats, group_ids_of, offsets_after, reduce_groups
-from polars_lgbin._core.batches import Rows
+from polars_lgbin._core.batches import AnyFrame
 from polars_lgbin._core.callbacks import IntoColumn, Weights
 from polars_lgbin._core.inputs import Columns
 from polars_lgbin._core.series import null_unless
@@ -18,7 +18,8 @@ from polars_lgbin._measure.measure import Measured, with_unseen_group
 from polars_lgbin._merge.chance import explained_unit, information_unit
 from polars_lgbin._reports.shared import (
     IS_RANGE,
-    WHOLE,
+    SECTION,
+    all_neutral_bins,
     bin_rows,
     count_column,
     figure,
@@ -26,7 +27,6 @@ from polars_lgbin._reports.shared import (
     has_target,
     histogram,
     measured_or_saved,
-    neutral_bins,
     pooled,
     pooled_columns,
     with_keys,
@@ -49,10 +49,10 @@ def bin_table(measured: Measured) -> pl.DataFrame:
 
 
 def bin_figures(measured: Measured) -> pl.DataFrame:
-    """The table, with a `WHOLE` number in place of the column's name and the keys."""
-    bins, neutral = histogram(measured), neutral_bins(measured)
+    """The table, with a `SECTION` number in place of the column's name and the keys."""
+    bins, neutral = histogram(measured), all_neutral_bins(measured)
     found = {
-        WHOLE: pl.Series(group_ids_of(bins.offsets)),
+        SECTION: pl.Series(group_ids_of(bins.offsets)),
         "count": count_column(measured, bins.count),
         "share": figure(bins.shares()),
     }
@@ -61,7 +61,7 @@ def bin_figures(measured: Measured) -> pl.DataFrame:
     if (applies := has_target(measured, "binary")).any():
         (woe, iv), applies = np.multiply(bins.evidence(), ~neutral) + 0.0, bins.spread(applies)
         found |= {
-            "events": count_column(measured, bins.total, applies),
+            "events": count_column(measured, bins.target_sum, applies),
             "non_events": count_column(measured, bins.non_events, applies),
             "woe": figure(woe, applies),
             "iv": figure(iv, applies),
@@ -71,7 +71,7 @@ def bin_figures(measured: Measured) -> pl.DataFrame:
 
 def summary_table(
     model: FrameModel,
-    frame: Rows | None,
+    frame: AnyFrame | None,
     target: IntoColumn | None,
     weights: Weights,
     by: Columns | None,
@@ -93,24 +93,26 @@ def summary_table(
 
 def _summarised(measured: Measured, scorers: dict[str, ColumnModel]) -> pl.DataFrame:
     bins, columns = histogram(measured), measured.model.columns.values()
-    weight, ordinary = bins.sum(bins.count), for_each_bin(measured, ColumnModel.ordinary_rows)
+    weight, ordinary = bins.sum(bins.count), for_each_bin(measured, ColumnModel.ordinary_bins)
     # An empty rare bin is only a place for new categories, so its share says nothing.
     counted = ordinary & (
         (bins.count > 0) | np.isfinite(for_each_bin(measured, ColumnModel.places))
     )
     smallest = reduce_groups(np.minimum, np.where(counted, bins.shares(), np.inf), bins.offsets)
-    missing = [each.measured.sums[0][:, each.layout.missing_cells] for each in columns]
+    missing = [each.measured.sums[0][:, each.layout.missing_members] for each in columns]
     found = {
-        WHOLE: pl.Series(np.arange(len(weight))),
+        SECTION: pl.Series(np.arange(len(weight))),
         "bins": pl.Series(
-            np.concatenate([np.tile(each.layout.bin_counts, measured.parts) for each in columns])
+            np.concatenate(
+                [np.tile(each.layout.shown_bin_counts, measured.periods) for each in columns]
+            )
         ),
         "smallest_share": figure(smallest, smallest < np.inf),
         "missing_share": figure(quotient(np.concatenate(missing, axis=None), weight)),
     }
     is_binary, is_number = has_target(measured, "binary"), has_target(measured, "number")
     kinds = {each.measured.target for each in columns}
-    wholes, neutral = bins.wholes, neutral_bins(measured)
+    stats, neutral = bins.stats, all_neutral_bins(measured)
     means = bins.scored_means(neutral)
     if "binary" in kinds:
         found["iv"] = figure(bins.sum(bins.evidence()[1] * ~neutral), is_binary)
@@ -123,8 +125,8 @@ def _summarised(measured: Measured, scorers: dict[str, ColumnModel]) -> pl.DataF
             bins.sum(speaks.astype(float)) - 1,
             bins.sum((speaks & ~ordinary).astype(float)),
         )
-        units = np.where(np.isnan(wholes.search_noise), plain, wholes.search_noise + apart)
-        unit = np.where(is_number, explained_unit(wholes), information_unit(wholes))
+        units = np.where(np.isnan(stats.search_noise), plain, stats.search_noise + apart)
+        unit = np.where(is_number, explained_unit(stats), information_unit(stats))
         found["noise"] = figure(np.maximum(units, 0) * unit)
     if "binary" in kinds:
         gini, ks = _separation(bins, _scores(measured, scorers, means))
@@ -136,8 +138,8 @@ def _summarised(measured: Measured, scorers: dict[str, ColumnModel]) -> pl.DataF
 
 
 def _explained(bins: Histogram, means: Floats) -> Floats:
-    distances = np.nan_to_num(means - bins.spread(bins.whole_means()))
-    return np.minimum(quotient(bins.sum(bins.known * distances**2), bins.wholes.variation), 1)
+    distances = np.nan_to_num(means - bins.spread(bins.overall_means()))
+    return np.minimum(quotient(bins.sum(bins.known * distances**2), bins.stats.variation), 1)
 
 
 def _scores(measured: Measured, scorers: dict[str, ColumnModel], means: Floats) -> Floats:
@@ -146,7 +148,7 @@ def _scores(measured: Measured, scorers: dict[str, ColumnModel], means: Floats) 
         own = np.full(len(column.shown_order), np.nan)
         if name in scorers:
             own = figures(scorers[name], "mean")[column.shown_order]
-        scores.append(np.tile(own, measured.parts))
+        scores.append(np.tile(own, measured.periods))
     given = np.concatenate(scores)
     return np.where(np.isnan(given), means, given)
 
@@ -162,7 +164,7 @@ def _separation(bins: Histogram, scores: Floats) -> tuple[Floats, Floats]:
             np.nan_to_num(quotient(each, bins.spread(bins.sum(each))))[order],
             np.flatnonzero(begins),
         )
-        for each in (bins.total, bins.non_events)
+        for each in (bins.target_sum, bins.non_events)
     )
     bins = bins._replace(offsets=offsets_after(begins, bins.offsets))
     gaps = (others - events).cumsum()
@@ -175,7 +177,7 @@ def _separation(bins: Histogram, scores: Floats) -> tuple[Floats, Floats]:
 
 
 def _has_an_order(model: ColumnModel) -> Flags:
-    return np.isfinite(model.places()) & model.in_order().repeat(model.layout.row_counts)
+    return np.isfinite(model.places()) & model.in_order().repeat(model.layout.bin_counts)
 
 
 def _trends(bins: Histogram, counted: Flags) -> pl.Series:

@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from polars_lgbin._bins.categories import CategoryMap
+from polars_lgbin._bins.categories import Categories
 from polars_lgbin._bins.edits import check_labels_differ, read_bins
 from polars_lgbin._bins.layout import Layout
 from polars_lgbin._bins.model import ColumnModel
-from polars_lgbin._bins.numbers import Points
-from polars_lgbin._bins.ranges import Intervals, distinct_specials, read_bounds
+from polars_lgbin._bins.numbers import Numbers
+from polars_lgbin._bins.ranges import Ranges, distinct_specials, read_bounds
 from polars_lgbin._bins.totals import (
     DIGEST_BITS,
     CategoryWeights,
     Histogram,
+    SectionStats,
     TargetKind,
     Totals,
-    Wholes,
 )
 from polars_lgbin._core.arrays import (
     Flags,
@@ -79,16 +79,14 @@ def dump_column(name: str, model: ColumnModel) -> dict[str, Any]:
     matcher, layout = model.matcher, model.layout
     if not model.fitted:
         fields["fitted"] = False
-    fields |= (
-        _dump_numbers(matcher) if isinstance(matcher, Intervals) else _dump_categories(matcher)
-    )
+    fields |= _dump_numbers(matcher) if isinstance(matcher, Ranges) else _dump_categories(matcher)
     if not layout.equals(matcher.layout(model.missing)):
         extras = layout.extra_bins.astype(object)
         extras[layout.null_missing, -1] = None
         entries = nest_lists(layout.entry_bins.tolist(), layout.offsets)
         fields["bins"] = [own + rest for own, rest in zip(entries, extras.tolist(), strict=True)]
     if model.names is not None:
-        fields["labels"] = nest_lists(model.names.to_list(), layout.row_offsets)
+        fields["labels"] = nest_lists(model.names.to_list(), layout.bin_offsets)
     if model.weights is not None:
         fields["weights"] = model.weights
     if model.min_share is not None:
@@ -112,7 +110,7 @@ def load_column(data: dict[str, Any], groups: int) -> ColumnModel:
         model = replace(model, layout=_load_layout(data, model.layout))
     if "labels" in data:
         names, offsets = flatten_lists(data, "labels", groups)
-        if not np.array_equal(offsets, model.layout.row_offsets):
+        if not np.array_equal(offsets, model.layout.bin_offsets):
             raise ValueError("`labels` must have a text or null for each bin, the missing one too")
         model = replace(model, names=load_values(names, pl.String()))
         check_labels_differ(model)
@@ -135,13 +133,13 @@ def load_column(data: dict[str, Any], groups: int) -> ColumnModel:
     )
 
 
-def _dump_numbers(intervals: Intervals) -> dict[str, Any]:
-    bounds, specials = intervals.bounds, intervals.specials
+def _dump_numbers(ranges: Ranges) -> dict[str, Any]:
+    bounds, specials = ranges.bounds, ranges.specials
     listed = nest_lists(dump_floats(bounds.values), bounds.offsets)
-    for group in np.flatnonzero(intervals.ends_in_nan):
+    for group in np.flatnonzero(ranges.ends_in_nan):
         listed[group].append("nan")
     fields: dict[str, Any] = {"bounds": listed}
-    if intervals.left_closed:
+    if ranges.left_closed:
         fields["left_closed"] = True
     if bounds.as_float64.any():
         fields["bounds_as_float64"] = bounds.as_float64.tolist()
@@ -159,10 +157,10 @@ def _dump_numbers(intervals: Intervals) -> dict[str, Any]:
     return fields
 
 
-def _load_numbers(data: dict[str, Any], dtype: pl.DataType, groups: int) -> Intervals:
+def _load_numbers(data: dict[str, Any], dtype: pl.DataType, groups: int) -> Ranges:
     check_fields(data, *_HEAD, "bounds", optional=(*_OF_ANY, *_OF_NUMBERS))
     values = load_floats(data.get("special_values", []))
-    specials = Points.of(values, _load_exact(data, "exact_special_values", values))
+    specials = Numbers.of(values, _load_exact(data, "exact_special_values", values))
     if len(distinct_specials(specials)) < len(specials):
         raise ValueError("`special_values` must be distinct numbers")
     if check_flag("special_values_as_float64", data.get("special_values_as_float64", False)):
@@ -175,20 +173,20 @@ def _load_numbers(data: dict[str, Any], dtype: pl.DataType, groups: int) -> Inte
     if exact is not None:
         exact = exact.gather(null_unless(pl.Series(is_bound.cumsum() - 1), pl.Series(is_bound)))
     left_closed = data.get("left_closed", False)
-    given = Points(values, offsets, np.zeros(groups, np.bool_), exact)
-    intervals = read_bounds(given, "`bounds`", specials, left_closed)
-    if len(intervals.bounds) != is_bound.sum():
+    given = Numbers(values, offsets, np.zeros(groups, np.bool_), exact)
+    ranges = read_bounds(given, "`bounds`", specials, left_closed)
+    if len(ranges.bounds) != is_bound.sum():
         raise ValueError('`bounds` must end in "inf"')
     as_float64 = data.get("bounds_as_float64", [False] * groups)
     check_items(as_float64, bool)
     if len(as_float64) != groups:
         raise ValueError(f"`bounds_as_float64` must hold {groups} value(s), one for each segment")
-    forced, plain = (_load_flags(data, field, intervals.bounds) for field in ("forced", "plain"))
-    bounds = replace(intervals.bounds, as_float64=np.array(as_float64), forced=forced, plain=plain)
-    return replace(intervals, bounds=bounds)
+    forced, plain = (_load_flags(data, field, ranges.bounds) for field in ("forced", "plain"))
+    bounds = replace(ranges.bounds, as_float64=np.array(as_float64), forced=forced, plain=plain)
+    return replace(ranges, bounds=bounds)
 
 
-def _load_flags(data: dict[str, Any], field: str, bounds: Points) -> Flags | None:
+def _load_flags(data: dict[str, Any], field: str, bounds: Numbers) -> Flags | None:
     """A flag for each bound, from a field that lists the positions of those that are set."""
     if field not in data:
         return None
@@ -214,7 +212,7 @@ def _load_exact(data: dict[str, Any], field: str, floats: Floats) -> pl.Series |
     return exact
 
 
-def _dump_categories(categories: CategoryMap) -> dict[str, Any]:
+def _dump_categories(categories: Categories) -> dict[str, Any]:
     fields = {
         "max_cat_to_onehot": categories.max_cat_to_onehot,
         "categories": nest_lists(dump_values(categories.values), categories.offsets),
@@ -224,7 +222,7 @@ def _dump_categories(categories: CategoryMap) -> dict[str, Any]:
     return fields
 
 
-def _load_categories(data: dict[str, Any], dtype: pl.DataType, groups: int) -> CategoryMap:
+def _load_categories(data: dict[str, Any], dtype: pl.DataType, groups: int) -> Categories:
     check_fields(data, *_HEAD, "max_cat_to_onehot", "categories", optional=_OF_ANY)
     listed, offsets = flatten_lists(data, "categories", groups)
     values = load_values(listed, dtype)
@@ -233,7 +231,7 @@ def _load_categories(data: dict[str, Any], dtype: pl.DataType, groups: int) -> C
     if specials is not None and (values.is_in(specials.implode()).sum() != groups * len(specials)):
         raise ValueError("`special_values` must be among every segment's `categories`")
     few = check_integer("max_cat_to_onehot", data["max_cat_to_onehot"], 0)
-    return CategoryMap(values, offsets, specials, few)
+    return Categories(values, offsets, specials, few)
 
 
 def _load_layout(data: dict[str, Any], plain: Layout) -> Layout:
@@ -243,12 +241,12 @@ def _load_layout(data: dict[str, Any], plain: Layout) -> Layout:
     extras = plain.extra_bins.shape[1]
     if not np.array_equal(sizes_of(offsets), sizes_of(plain.offsets) + extras):
         raise ValueError("`bins` must have a number for each range, category, special and missing")
-    cells = pl.Series(listed, dtype=pl.Int64)
-    null_missing = cells.is_null().to_numpy()[offsets[1:] - 1]
-    bins, group_ids = cells.fill_null(0).to_numpy(), group_ids_of(offsets)
-    numbered = cells.is_not_null().to_numpy()
+    members = pl.Series(listed, dtype=pl.Int64)
+    null_missing = members.is_null().to_numpy()[offsets[1:] - 1]
+    bins, group_ids = members.fill_null(0).to_numpy(), group_ids_of(offsets)
+    numbered = members.is_not_null().to_numpy()
     in_range = (bins >= 0) & (bins < sizes_of(offsets)[group_ids])
-    if cells.null_count() > null_missing.sum() or not in_range.all():
+    if members.null_count() > null_missing.sum() or not in_range.all():
         raise ValueError("`bins` must be numbered from 0, and only the missing bin may be null")
     used = np.zeros(len(bins), np.bool_)
     used[(offsets[group_ids] + bins)[numbered]] = True
@@ -258,7 +256,7 @@ def _load_layout(data: dict[str, Any], plain: Layout) -> Layout:
     layout = Layout.of(
         plain.offsets, bins[is_entry], bins[~is_entry].reshape(-1, extras), null_missing
     )
-    if not np.bincount(layout.grouped_cell_rows).all():
+    if not np.bincount(layout.member_bin_ids).all():
         raise ValueError("`bins` must be numbered from 0, with no gaps")
     return layout
 
@@ -266,8 +264,8 @@ def _load_layout(data: dict[str, Any], plain: Layout) -> Layout:
 def dump_totals(totals: Totals, layout: Layout) -> dict[str, Any]:
     fields: dict[str, Any] = {"target": totals.target, "weighted": totals.weighted}
     for name, sums in zip(_sums_for(totals.target), totals.sums[:, 0], strict=False):
-        fields[name] = _dump_sums(sums, layout.cell_offsets)
-    for name, figures in zip(Wholes._fields, totals.wholes[:, 0], strict=True):
+        fields[name] = _dump_sums(sums, layout.member_offsets)
+    for name, figures in zip(SectionStats._fields, totals.stats[:, 0], strict=True):
         if not np.isnan(figures).all():
             fields[name] = dump_floats(figures)
     if totals.weights is not None:
@@ -295,23 +293,28 @@ def load_totals(data: dict[str, Any], layout: Layout, of_categories: bool) -> To
     check_choice("target", target, TargetKind)
     names = _sums_for(target)
     needed = *_FIGURES["none"], *_FIGURES[target], *_EXTREMES * (not of_categories)
-    optional = "weights", *Wholes._fields, *["categories"] * of_categories
+    optional = "weights", *SectionStats._fields, *["categories"] * of_categories
     check_fields(data, "target", "weighted", *names, optional=optional)
-    sums = [_load_lists(data, name, layout.cell_offsets, "cell") for name in names]
+    sums = [
+        _load_lists(
+            data, name, layout.member_offsets, "range, category, special value and the missing rows"
+        )
+        for name in names
+    ]
     if len(sums) == 1:
         sums += [sums[0], np.zeros(len(sums[0]))]
     if not np.isfinite(sums).all() or (sums[1] < 0).any() or (sums[1] > sums[0]).any():
         raise ValueError("`totals` must be finite, and `known` must lie from 0 to `count`")
     if target == "binary" and ((sums[2] < 0) | (sums[2] > sums[1] * (1 + 1e-12))).any():
         raise ValueError("the `sum` of a 0/1 target must lie from 0 to `known`")
-    wholes = [load_floats(data.get(name, ["nan"] * layout.groups)) for name in Wholes._fields]
-    if {len(figures) for figures in wholes} != {layout.groups}:
+    stats = [load_floats(data.get(name, ["nan"] * layout.groups)) for name in SectionStats._fields]
+    if {len(figures) for figures in stats} != {layout.groups}:
         raise ValueError(f"the figures in `totals` must hold {layout.groups} number(s) each")
     if "weights" in data:
         check_name(data["weights"])
     totals = Totals(
         np.array(sums)[:, None],
-        np.array(wholes)[:, None],
+        np.array(stats)[:, None],
         target,
         check_flag("weighted", data["weighted"]),
         data.get("weights"),
@@ -326,12 +329,12 @@ def _check_figures(bins: Histogram, needed: tuple[str, ...]) -> None:
     has_rows = {
         "row_weight": bins.count,
         "effective_rows": bins.count,
-        "event_weight": bins.total,
-        "effective_events": bins.total,
+        "event_weight": bins.target_sum,
+        "effective_events": bins.target_sum,
         "non_event_weight": bins.non_events,
         "effective_non_events": bins.non_events,
     }
-    for name, figures in bins.wholes._asdict().items():
+    for name, figures in bins.stats._asdict().items():
         is_due = (name in needed) & (bins.sum(has_rows.get(name, bins.known)) > 0)
         is_valid = np.isfinite(figures) & (figures > 0 if name.endswith("weight") else figures >= 0)
         if name in _EXTREMES:
@@ -355,7 +358,7 @@ def _load_category_weights(data: dict[str, Any], groups: int) -> CategoryWeights
 
 def dump_named_values(values: dict[str, Floats], layout: Layout) -> dict[str, Any]:
     return {
-        name: nest_lists(dump_floats(values[name]), layout.row_offsets) for name in sorted(values)
+        name: nest_lists(dump_floats(values[name]), layout.bin_offsets) for name in sorted(values)
     }
 
 
@@ -363,7 +366,7 @@ def load_named_values(data: dict[str, Any], layout: Layout) -> dict[str, Floats]
     if not isinstance(data, dict):
         raise TypeError("`values` must map names to lists")
     values = {
-        check_values_name(name): _load_lists(data, name, layout.row_offsets, "bin") for name in data
+        check_values_name(name): _load_lists(data, name, layout.bin_offsets, "bin") for name in data
     }
     if any(np.isinf(each).any() for each in values.values()):
         raise ValueError("`values` must not be infinite")

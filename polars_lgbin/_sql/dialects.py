@@ -12,7 +12,7 @@ import polars as pl
 import sqlglot
 from sqlglot import exp
 
-from polars_lgbin._bins.numbers import Points
+from polars_lgbin._bins.numbers import Numbers
 from polars_lgbin._bins.text import value_text
 from polars_lgbin._core.arrays import Flags, Floats
 from polars_lgbin._core.dtypes import is_text
@@ -52,7 +52,7 @@ class Dialect:
     most_bytes: ClassVar[float] = math.inf
     ignores_case: ClassVar[bool] = True
     is_nan: ClassVar[str] = "isnan({})"
-    readings: ClassVar[dict[str, str]]
+    comparables: ClassVar[dict[str, str]]
     """For each kind of column that cannot be compared as it is. Text must shed its collation."""
     times: ClassVar[dict[str, str]]
     """A literal for each temporal kind that the engine has, and for any that it has in ns."""
@@ -92,9 +92,9 @@ class Dialect:
         """The type in which the engine holds a column of `dtype`."""
         return dtype
 
-    def reading(self, name: str, dtype: pl.DataType, is_padded: bool = False) -> str:
+    def comparable(self, name: str, dtype: pl.DataType, is_padded: bool = False) -> str:
         """A column, ready to be compared. `is_padded` says that some category ends in a space."""
-        return self.readings.get(_kind(dtype), "{}").format(self.column(name))
+        return self.comparables.get(_kind(dtype), "{}").format(self.column(name))
 
     def guard(self, name: str, dtype: pl.DataType) -> Branches:
         """A branch that fails on the values that the engine would put in a wrong bin."""
@@ -125,17 +125,17 @@ class Dialect:
             return self.float32.format(str(near))
         return self.double(value)
 
-    def points(
-        self, points: Points, floats: Floats, needed: Flags, dtype: pl.DataType, last: bool
+    def number_literals(
+        self, numbers: Numbers, floats: Floats, needed: Flags, dtype: pl.DataType, last: bool
     ) -> list[str]:
         """The `needed` bounds or special values: as `floats`, unless those blur stored values.
 
         Then each is the first or the `last` stored value that equals it, as labels show.
         """
-        literals, at = [""] * len(points), np.flatnonzero(needed)
+        literals, at = [""] * len(numbers), np.flatnonzero(needed)
         if dtype.is_temporal():
             has_ns = units_per_one(dtype) == _BILLION and f"{_kind(dtype)} in ns" in self.times
-            counts = points.spans(at, pl.Duration("ns" if has_ns else "us"))[last]
+            counts = numbers.spans(at, pl.Duration("ns" if has_ns else "us"))[last]
             for place, count in zip(at.tolist(), counts, strict=True):
                 literals[place] = self._temporal(count * (1 if has_ns else 1000), dtype)
             return literals
@@ -143,10 +143,10 @@ class Dialect:
         for place, value in zip(at.tolist(), floats[at].tolist(), strict=True):
             literals[place] = write(value)
         if stores_units(dtype):
-            typed = dtype if points.exact is None else points.exact.dtype
-            at = at[blurs_units(points.values[at], max(dtype, typed, key=units_per_one))]
+            typed = dtype if numbers.exact is None else numbers.exact.dtype
+            at = at[blurs_units(numbers.values[at], max(dtype, typed, key=units_per_one))]
             if len(at):
-                for place, count in zip(at.tolist(), points.spans(at, dtype)[last], strict=True):
+                for place, count in zip(at.tolist(), numbers.spans(at, dtype)[last], strict=True):
                     if abs(count) < 10**38:
                         literals[place] = self.units(count, dtype)
         return literals
@@ -209,7 +209,7 @@ class Dialect:
 class DuckDB(Dialect):
     name = "duckdb"
     most_columns = 5000
-    readings: ClassVar = {
+    comparables: ClassVar = {
         "text": 'CAST({} AS TEXT) COLLATE "binary"',
         "time": "CAST({} AS TIME)",  # It cannot compare a TIME with Polars' TIME_NS.
         "boolean": "CAST({} AS INTEGER)",
@@ -229,7 +229,7 @@ class Postgres(Dialect):
     name = "postgres"
     most_columns = 1600
     is_nan = "{} = CAST('NaN' AS DOUBLE PRECISION)"
-    readings: ClassVar = {
+    comparables: ClassVar = {
         "text": 'CAST({} AS TEXT) COLLATE "C"',
         "boolean": "CAST({} AS INTEGER)",
         # Drivers read a year as 365 days, and a comparison as 360.
@@ -242,9 +242,11 @@ class Postgres(Dialect):
         """Only in an E string does a backslash mean the same under every setting."""
         return "E" * ("\\" in value) + super().text(value.replace("\\", "\\\\"))
 
-    def reading(self, name: str, dtype: pl.DataType, is_padded: bool = False) -> str:
+    def comparable(self, name: str, dtype: pl.DataType, is_padded: bool = False) -> str:
         """The cast, which an enum needs, would strip the padding of a char(n)."""
-        return f'{self.identifier(name)} COLLATE "C"' if is_padded else super().reading(name, dtype)
+        return (
+            f'{self.identifier(name)} COLLATE "C"' if is_padded else super().comparable(name, dtype)
+        )
 
     def folded(self, name: str) -> bytes:
         return name.encode()[:63].decode(errors="ignore").encode()
@@ -259,7 +261,7 @@ class SQLite(Dialect):
     # In double quotes, the name of a column that is not there would be read as text.
     quotes_names_as = "mysql"
     is_nan = ""
-    readings: ClassVar = {"text": "{} COLLATE BINARY", "duration": "round({} * 1e6) / 1e6"}
+    comparables: ClassVar = {"text": "{} COLLATE BINARY", "duration": "round({} * 1e6) / 1e6"}
     times: ClassVar = {"date": "'{} 00:00:00'"} | {
         kind + unit: "'{}'" for kind in ("datetime", "instant", "time") for unit in ("", " in ns")
     }
@@ -324,7 +326,7 @@ class Spark(Dialect):
     name = "spark"
     most_bins = 10_000
     # COLLATE would need Spark 4.
-    readings: ClassVar = {"text": "string(binary({}))", "boolean": "CAST({} AS INTEGER)"}
+    comparables: ClassVar = {"text": "string(binary({}))", "boolean": "CAST({} AS INTEGER)"}
     times: ClassVar = {
         "date": "DATE '{}'",
         "datetime": "TIMESTAMP_NTZ '{}'",
@@ -352,7 +354,7 @@ class ClickHouse(Dialect):
     most_bytes = 262_144
     ignores_case = False
     is_nan = "isNaN(toFloat64({}))"
-    readings: ClassVar = {"text": "toString({})"}
+    comparables: ClassVar = {"text": "toString({})"}
     times: ClassVar = {
         "date": "toDate32('{}')",
         "datetime": "toDateTime64('{}', 6)",
@@ -371,7 +373,7 @@ class Snowflake(Dialect):
     most_bytes = 1_000_000
     ignores_case = False
     is_nan = "{} = CAST('NaN' AS DOUBLE)"
-    readings: ClassVar = {"text": "COLLATE({}, 'utf8')", "boolean": "CAST({} AS INTEGER)"}
+    comparables: ClassVar = {"text": "COLLATE({}, 'utf8')", "boolean": "CAST({} AS INTEGER)"}
     times: ClassVar = {
         "date": "'{}'::DATE",
         **dict.fromkeys(["datetime", "datetime in ns"], "'{}'::TIMESTAMP_NTZ"),
@@ -386,7 +388,7 @@ class BigQuery(Dialect):
     name = "bigquery"
     most_bytes = 1_000_000
     is_nan = "IS_NAN({})"
-    readings: ClassVar = {"text": "COLLATE({}, '')", "boolean": "CAST({} AS INT64)"}
+    comparables: ClassVar = {"text": "COLLATE({}, '')", "boolean": "CAST({} AS INT64)"}
     times: ClassVar = {
         "date": "DATE '{}'",
         "datetime": "DATETIME '{}'",
@@ -403,7 +405,7 @@ def dialect_named(name: str, in_select: bool = False) -> Dialect:
 
 
 def _kind(dtype: pl.DataType) -> str:
-    """The key of a type in `readings` and `times`. An instant is a Datetime with a zone."""
+    """The key of a type in `comparables` and `times`. An instant is a Datetime with a zone."""
     if getattr(dtype, "time_zone", None):
         return "instant"
     return "text" if is_text(dtype) else type(dtype).__name__.lower()

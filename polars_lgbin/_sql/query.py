@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_lgbin._bins.categories import CategoryMap
+from polars_lgbin._bins.categories import Categories
 from polars_lgbin._bins.model import ColumnModel
-from polars_lgbin._bins.ranges import Intervals
+from polars_lgbin._bins.ranges import Ranges
 from polars_lgbin._bins.segments import Segments
 from polars_lgbin._core.dtypes import as_plain_text, describe, errors_about
 from polars_lgbin._core.floats import narrowed
@@ -59,7 +59,7 @@ def case_exprs(applier: FrameApplier, dialect: Dialect, indent: str = "") -> dic
     if output in _NOT_ONE_VALUE:
         raise ValueError(f"SQL cannot give `output={output!r}`, which {_NOT_ONE_VALUE[output]}")
     _check_names([*model.by, *model.columns], dialect, "rename one")
-    _check_limit(model.cell_count, dialect.most_bins, "bins and categories", dialect)
+    _check_limit(model.member_count, dialect.most_bins, "bins and categories", dialect)
     keys = [_Listed.of(key, dialect) for key in model.segments.keys] if model.segments else []
     exprs = {}
     for name, column in model.columns.items():
@@ -95,7 +95,7 @@ class _Listed(NamedTuple):
         with errors_about(name):
             literals = dialect.literals(values)
         is_padded = any(literal.endswith(" '") for literal in literals)
-        column, quoted = dialect.reading(name, values.dtype, is_padded), dialect.column(name)
+        column, quoted = dialect.comparable(name, values.dtype, is_padded), dialect.column(name)
         absent = {"NULL": f"{quoted} IS NULL", "": dialect.is_nan.format(quoted) or "FALSE"}
         tests = [absent.get(literal) or f"{column} = {literal}" for literal in literals]
         ranks = values.rank("dense").fill_null(0).to_list() if len(values) > _MOST_LISTED else []
@@ -109,54 +109,58 @@ def _cases(name: str, model: ColumnModel, results: list[str], dialect: Dialect) 
     is_missing = f"{quoted} IS NULL"
     if dtype.is_numeric() and dialect.is_nan:  # Integers may have been widened to floats.
         is_missing += f" OR {dialect.is_nan.format(quoted)}"
-    rows = layout.entry_rows.tolist()
-    extras = layout.extra_rows.tolist()
-    if isinstance(matcher, CategoryMap):
+    bin_ids = layout.entry_bin_ids.tolist()
+    extras = layout.extra_bin_ids.tolist()
+    if isinstance(matcher, Categories):
         categories = _Listed.of(matcher.values.alias(name), dialect)
-        own = [results[row] for row in rows]
+        own = [results[bin_id] for bin_id in bin_ids]
     else:
         cuts, specials = _range_tests(name, matcher, dtype, dialect)
     for (start, stop), extra in zip(pairwise(layout.offsets.tolist()), extras, strict=True):
         first = [*guard, (is_missing, results[extra[-1]])]
-        if isinstance(matcher, CategoryMap):
+        if isinstance(matcher, Categories):
             bins: dict[int, list[int]] = defaultdict(list)
-            for at in sorted(range(start, stop), key=rows.__getitem__):
-                bins[rows[at]].append(at)
+            for at in sorted(range(start, stop), key=bin_ids.__getitem__):
+                bins[bin_ids[at]].append(at)
             if len(bins) > _MOST_LISTED:
                 rest, last = _look_up([categories], range(start, stop), own, results[extra[0]])
             else:
-                rest = [(_is_in(categories, held), results[row]) for row, held in bins.items()]
+                rest = [
+                    (_is_in(categories, held), results[bin_id]) for bin_id, held in bins.items()
+                ]
                 last = results[extra[0]]
         else:
             # Of two special values that a row equals, the later wins.
-            first += [(test, results[row]) for test, row in zip(specials, extra, strict=False)][
-                ::-1
-            ]
+            first += [
+                (test, results[bin_id]) for test, bin_id in zip(specials, extra, strict=False)
+            ][::-1]
             end = int(matcher.bounds.values[start:stop].searchsorted(np.inf)) + start
-            ends = [at for at in range(start, end) if cuts[at] and rows[at] != rows[at + 1]]
-            outputs = [results[rows[at]] for at in (*ends, end)]
+            ends = [at for at in range(start, end) if cuts[at] and bin_ids[at] != bin_ids[at + 1]]
+            outputs = [results[bin_ids[at]] for at in (*ends, end)]
             rest, last = _search([cuts[at] for at in ends], outputs)
         yield _case(first + rest, last)
 
 
 def _range_tests(
-    name: str, intervals: Intervals, dtype: pl.DataType, dialect: Dialect
+    name: str, ranges: Ranges, dtype: pl.DataType, dialect: Dialect
 ) -> tuple[list[str], list[str]]:
     """A test for each bound, or nothing where none is needed; and one for each special value."""
-    column, dtype = dialect.reading(name, dtype), dialect.stored(dtype)
-    bounds, specials, is_left = intervals.bounds, intervals.specials, intervals.left_closed
-    floats = intervals.thresholds(dtype if dtype.is_float() else pl.Float64())
+    column, dtype = dialect.comparable(name, dtype), dialect.stored(dtype)
+    bounds, specials, is_left = ranges.bounds, ranges.specials, ranges.left_closed
+    floats = ranges.thresholds(dtype if dtype.is_float() else pl.Float64())
     if is_left:  # A threshold is the last float in its range, and the bound is the one after.
         with np.errstate(over="ignore"):
             floats = np.nextafter(floats, np.inf)
     needed = np.isfinite(bounds.values) if dtype.is_temporal() else bounds.values < np.inf
-    literals = dialect.points(bounds, floats, needed, dtype, last=not is_left)
+    literals = dialect.number_literals(bounds, floats, needed, dtype, last=not is_left)
     test = f"{column} < " if is_left else f"{column} <= "
     cuts = [literal and test + literal for literal in literals]
     if not len(specials):
         return cuts, []
     floats, needed = narrowed(specials.values, dtype), np.ones(len(specials), np.bool_)
-    spans = (dialect.points(specials, floats, needed, dtype, last) for last in (False, True))
+    spans = (
+        dialect.number_literals(specials, floats, needed, dtype, last) for last in (False, True)
+    )
     return cuts, [
         f"{column} = {first}" if first == last else f"{column} BETWEEN {first} AND {last}"
         for first, last in zip(*spans, strict=True)

@@ -16,17 +16,17 @@ from polars_lgbin._core.dtypes import describe, errors_about
 from polars_lgbin._core.threads import parallel_map
 from polars_lgbin._fit.categories import add_tallies, choose
 from polars_lgbin._fit.frames import Result, assemble
-from polars_lgbin._fit.plan import CategoryRecipe, ColumnPlan, Plan
+from polars_lgbin._fit.plan import CategoryRecipe, ColumnPlan, FitPlan
 from polars_lgbin._greedy.counts import count_rows
 from polars_lgbin._greedy.cuts import apply_rule
-from polars_lgbin._greedy.weights import Rounding, steps_for
+from polars_lgbin._greedy.weights import WeightRounding, steps_for
 from polars_lgbin._streaming.reading import (
     CHANGED,
-    Count,
+    CountProbe,
     LightGBMSample,
-    OnRows,
+    OnBlocks,
+    PassResult,
     Reader,
-    Reading,
     SizeProbe,
     tallied_rows,
 )
@@ -39,18 +39,18 @@ _MOST_DISTINCT = 1 << 18
 _GRID_CELLS_PER_BIN = 256
 
 
-def fit_streamed(source: Source, plan: Plan) -> FrameModel:
+def fit_streamed(source: Source, plan: FitPlan) -> FrameModel:
     segments = None
-    layouts = [1]
+    group_counts = [1]
     if plan.by:
         segments = Segments.among(pl.concat(source.scan(_Keys(), plan.by)), plan.unseen)
-        layouts = [len(segments), 1] if plan.unseen == "overall" else [len(segments)]
-    share = _ROWS_IN_ALL // (len(plan.columns) * len(layouts))
+        group_counts = [len(segments), 1] if plan.unseen == "overall" else [len(segments)]
+    share = _ROWS_IN_ALL // (len(plan.columns) * len(group_counts))
     budget = min(max(share, _ROWS_EACH[0]), _ROWS_EACH[1])
     fits = [
         _fit_column(column, groups, budget, source.partitions)
         for column in plan.columns
-        for groups in layouts
+        for groups in group_counts
     ]
 
     results: dict[int, Result] = {}
@@ -58,24 +58,24 @@ def fit_streamed(source: Source, plan: Plan) -> FrameModel:
     digests: dict[tuple[int, int], int] = {}
     while readers:
         needed = replace(plan, columns=[reader.plan for reader in readers.values()]).needed
-        readings = source.scan(_Pass(list(readers.values()), segments), needed)
-        for (at, reader), reading in zip(list(readers.items()), readings, strict=True):
-            for kind, digest in enumerate(reading.digests[: 2 if reader.sample else 1]):
+        pass_results = source.scan(_Pass(list(readers.values()), segments), needed)
+        for (at, reader), result in zip(list(readers.items()), pass_results, strict=True):
+            for kind, digest in enumerate(result.digests[: 2 if reader.sample else 1]):
                 if digests.setdefault((at, kind), digest % 2**64) != digest % 2**64:
                     raise ValueError(CHANGED.format(describe(reader.plan.name)))
             try:
                 with errors_about(reader.plan.name):
-                    readers[at] = fits[at].send(reading)
+                    readers[at] = fits[at].send(result)
             except StopIteration as finished:
                 results[at] = finished.value
                 del readers[at]
     in_order = iter(results[at] for at in range(len(fits)))
-    return assemble(plan, segments, [[next(in_order) for _ in layouts] for _ in plan.columns])
+    return assemble(plan, segments, [[next(in_order) for _ in group_counts] for _ in plan.columns])
 
 
 def _fit_column(
     plan: ColumnPlan, groups: int, budget: int, partitions: int
-) -> Generator[Reader, Reading, Result]:
+) -> Generator[Reader, PassResult, Result]:
     """Yields a reader for each pass that the column needs, and is sent what that found."""
     recipe, weighted = plan.recipe, plan.weights is not None
     reader = Reader(plan, groups, SizeProbe(groups, by_partition=not weighted))
@@ -88,38 +88,44 @@ def _fit_column(
         sizes = (yield reader).found
         reader = replace(reader, sample=LightGBMSample.of(sizes.by_partition, recipe.rule.lightgbm))
 
-    def rounding(totals: Any, reading: Reading) -> Rounding | None:
+    def rounding(totals: Any, result: PassResult) -> WeightRounding | None:
         if reader.steps is None:
             return None
-        return Rounding.of(totals, rows, reader.steps, np.zeros(groups) + reading.blurred)
+        return WeightRounding.of(totals, rows, reader.steps, np.zeros(groups) + result.blurred)
 
     if isinstance(recipe, CategoryRecipe):
-        reading = yield replace(reader, probe=Count(groups, weighted, math.inf, 0))
-        counted = add_tallies(reading.found.tallies)
+        result = yield replace(reader, probe=CountProbe(groups, weighted, math.inf, 0))
+        counted = add_tallies(result.found.tallies)
         sums = np.bincount(counted["group"], counted["weight"], groups)
-        return choose(counted, groups, recipe, rounding(sums, reading))
+        return choose(counted, groups, recipe, rounding(sums, result))
 
     rule = recipe.rule
     # The result itself can have this many bounds, so no summary can promise to be smaller.
     floor = groups * rule.max_bin
     cells = min(_GRID_CELLS_PER_BIN * rule.max_bin, budget // 4) if groups == partitions == 1 else 0
-    count = Count(groups, weighted, min(budget // 2, _MOST_DISTINCT) + floor, cells, rule.max_bin)
-    reading = yield replace(reader, probe=count)
-    summary = reading.found
-    ranges = None if summary.table is None else count.ranges(summary)
+    count = CountProbe(
+        groups, weighted, min(budget // 2, _MOST_DISTINCT) + floor, cells, rule.max_bin
+    )
+    result = yield replace(reader, probe=count)
+    summary = result.found
+    cell_tally = None if summary.table is None else count.cell_tally(summary)
     counts = (
-        ranges.counts if ranges else count_rows(tallied_rows(add_tallies(summary.tallies)), groups)
+        cell_tally.counts
+        if cell_tally
+        else count_rows(tallied_rows(add_tallies(summary.tallies)), groups)
     )
     totals = np.bincount(group_ids_of(counts.offsets), counts.weights, groups) + counts.missing
-    counts = counts.weighed(rounding(totals, reading))
-    if ranges is None:
+    counts = counts.weighed(rounding(totals, result))
+    if cell_tally is None:
         return apply_rule(counts, rule).cuts
     slack = min(8 * rule.max_bin, budget / (4 * floor))
-    passes = refine(replace(ranges, counts=counts), rule, budget + 4 * floor, slack, summary.grid)
+    passes = refine(
+        replace(cell_tally, counts=counts), rule, budget + 4 * floor, slack, summary.grid
+    )
     try:
         probe = next(passes)
         while True:
-            probe = passes.send((yield replace(reader, probe=OnRows(probe))).found)
+            probe = passes.send((yield replace(reader, probe=OnBlocks(probe))).found)
     except StopIteration as finished:
         return finished.value
 
@@ -149,10 +155,10 @@ class _Pass:
     readers: list[Reader]
     segments: Segments | None
 
-    def start(self) -> list[Reading]:
+    def start(self) -> list[PassResult]:
         return [reader.start() for reader in self.readers]
 
-    def add(self, states: list[Reading], batch: Batch) -> list[Reading]:
+    def add(self, states: list[PassResult], batch: Batch) -> list[PassResult]:
         group_ids = None
         if self.segments:
             group_ids = self.segments.find([batch.frame[key] for key in self.segments.keys.columns])
@@ -161,5 +167,5 @@ class _Pass:
         pairs = list(zip(self.readers, states, strict=True))
         return parallel_map(lambda pair: pair[0].add(pair[1], batch, group_ids), pairs)
 
-    def merge(self, states: list[Reading], others: list[Reading]) -> list[Reading]:
+    def merge(self, states: list[PassResult], others: list[PassResult]) -> list[PassResult]:
         return list(map(Reader.merge, self.readers, states, others))

@@ -13,7 +13,7 @@ from polars_lgbin._core.batches import Batch, Probe
 from polars_lgbin._core.dtypes import is_text
 from polars_lgbin._core.floats import to_floats
 from polars_lgbin._core.grid import Grid
-from polars_lgbin._core.kernels import Kernel, helper
+from polars_lgbin._core.kernels import Kernel, kernel_inline
 from polars_lgbin._fit.categories import add_tallies, first_codes, tally_categories
 from polars_lgbin._fit.cell_steps import (
     ROWS,
@@ -28,7 +28,7 @@ from polars_lgbin._fit.rows import RowGrouper, prepare_rows
 from polars_lgbin._greedy.counts import Block
 from polars_lgbin._greedy.lightgbm import sample_groups
 from polars_lgbin._greedy.weights import rounded
-from polars_lgbin._streaming.refine import Ranges
+from polars_lgbin._streaming.refine import CellTally
 from polars_lgbin.options import LightGBM
 
 CHANGED = (
@@ -87,23 +87,23 @@ class LightGBMSample:
         size, seed = method.bin_construct_sample_cnt, method.data_random_seed
         return cls(sample_groups(offsets, size, seed)[0], starts)
 
-    def take(self, part: ColumnBatch, seen: Ints) -> ColumnBatch:
+    def take(self, column_batch: ColumnBatch, seen: Ints) -> ColumnBatch:
         """`seen` counts the partition's rows of each group so far, and gains this part's."""
-        order, offsets = None, np.array([0, len(part.column)])
-        if part.group_ids is not None:
-            grouper = RowGrouper(part.group_ids, len(seen))
+        order, offsets = None, np.array([0, len(column_batch.column)])
+        if column_batch.group_ids is not None:
+            grouper = RowGrouper(column_batch.group_ids, len(seen))
             order, offsets = grouper.order, grouper.offsets
-        start = self.starts[part.partition] + seen
+        start = self.starts[column_batch.partition] + seen
         first, stop = self.positions.searchsorted([start, start + sizes_of(offsets)])
         seen += sizes_of(offsets)
         taken = stop - first
         at = self.positions[first.repeat(taken) + ranks_of(offsets_of(taken))]
         at -= (start - offsets[:-1]).repeat(taken)
-        return part.take(at if order is None else order[at])
+        return column_batch.take(at if order is None else order[at])
 
 
 @dataclass
-class Reading:
+class PassResult:
     """The result of a pass over one column."""
 
     found: Any
@@ -124,30 +124,38 @@ class Reader:
     steps: Floats | None = None
     sample: LightGBMSample | None = None
 
-    def start(self) -> Reading:
-        return Reading(self.probe.start(), np.zeros(self.groups if self.sample else 0, np.int64))
+    def start(self) -> PassResult:
+        return PassResult(self.probe.start(), np.zeros(self.groups if self.sample else 0, np.int64))
 
-    def add(self, state: Reading, batch: Batch, group_ids: Indices | None) -> Reading:
-        part = self._read(batch, group_ids if self.groups > 1 else None)
-        state.digests[0] += checksum(part.column, part.weights, part.group_ids)
+    def add(self, state: PassResult, batch: Batch, group_ids: Indices | None) -> PassResult:
+        column_batch = self._read(batch, group_ids if self.groups > 1 else None)
+        state.digests[0] += checksum(
+            column_batch.column, column_batch.weights, column_batch.group_ids
+        )
         if self.sample:
-            part = self.sample.take(part, state.seen)
-            state.digests[1] += checksum(part.column, part.weights, part.group_ids)
-        if part.weights is not None and self.steps is not None:
-            steps = self.steps if part.group_ids is None else self.steps[part.group_ids]
-            weights, blurred = rounded(part.weights, steps)
-            part = part._replace(weights=weights)
+            column_batch = self.sample.take(column_batch, state.seen)
+            state.digests[1] += checksum(
+                column_batch.column, column_batch.weights, column_batch.group_ids
+            )
+        if column_batch.weights is not None and self.steps is not None:
+            steps = (
+                self.steps if column_batch.group_ids is None else self.steps[column_batch.group_ids]
+            )
+            weights, blurred = rounded(column_batch.weights, steps)
+            column_batch = column_batch._replace(weights=weights)
             if blurred.any():
                 groups = (
-                    np.zeros(len(weights), np.uint32) if part.group_ids is None else part.group_ids
+                    np.zeros(len(weights), np.uint32)
+                    if column_batch.group_ids is None
+                    else column_batch.group_ids
                 )
                 state.blurred = state.blurred + np.bincount(groups, blurred, self.groups)
-        state.found = self.probe.add(state.found, part)
+        state.found = self.probe.add(state.found, column_batch)
         return state
 
-    def merge(self, state: Reading, other: Reading) -> Reading:
+    def merge(self, state: PassResult, other: PassResult) -> PassResult:
         digests = [a + b for a, b in zip(state.digests, other.digests, strict=True)]
-        return Reading(
+        return PassResult(
             self.probe.merge(state.found, other.found),
             state.seen,
             digests,
@@ -184,20 +192,22 @@ class SizeProbe:
     def start(self) -> Sizes:
         return Sizes({}, *np.zeros((2, self.groups)))
 
-    def add(self, sizes: Sizes, part: ColumnBatch) -> Sizes:
+    def add(self, sizes: Sizes, column_batch: ColumnBatch) -> Sizes:
         group_ids = (
-            np.zeros(len(part.column), np.uint32) if part.group_ids is None else part.group_ids
+            np.zeros(len(column_batch.column), np.uint32)
+            if column_batch.group_ids is None
+            else column_batch.group_ids
         )
-        if part.weights is not None:
-            np.maximum.at(sizes.largest, group_ids, part.weights)
-            np.add.at(sizes.totals, group_ids, part.weights)
-            group_ids = group_ids[part.weights > 0]
+        if column_batch.weights is not None:
+            np.maximum.at(sizes.largest, group_ids, column_batch.weights)
+            np.add.at(sizes.totals, group_ids, column_batch.weights)
+            group_ids = group_ids[column_batch.weights > 0]
         rows = (
             np.bincount(group_ids, minlength=self.groups)
             if self.groups > 1
             else np.array([len(group_ids)])
         )
-        key = part.partition if self.by_partition else 0
+        key = column_batch.partition if self.by_partition else 0
         sizes.by_partition[key] = sizes.by_partition.get(key, 0) + rows
         return sizes
 
@@ -209,7 +219,7 @@ class SizeProbe:
 
 
 @dataclass
-class Summary:
+class FirstCounts:
     """Tallies of every distinct value; or, once those grew too many, a table of ranges."""
 
     tallies: list[pl.DataFrame] = field(default_factory=list)
@@ -219,7 +229,7 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Count:
+class CountProbe:
     """Counts the distinct values while there are at most `limit`, and ranges from then on."""
 
     groups: int
@@ -229,52 +239,56 @@ class Count:
     """The size of a grid that is fitted to the first values, or 0. Grids cannot be merged."""
     max_bin: int = 1
 
-    def start(self) -> Summary:
-        return Summary()
+    def start(self) -> FirstCounts:
+        return FirstCounts()
 
-    def add(self, summary: Summary, part: ColumnBatch) -> Summary:
+    def add(self, summary: FirstCounts, column_batch: ColumnBatch) -> FirstCounts:
         untouched = summary.table is None and not any(map(len, summary.tallies))
-        if untouched and self._is_hopeless(part.column):
-            summary = self._no_ranges(part.rows().values)
+        if untouched and self._is_hopeless(column_batch.column):
+            summary = self._empty_table(column_batch.rows().values)
         if summary.table is None:
-            counted = tally_categories(part.column, part.group_ids, part.weights)
-            return self.merge(summary, Summary([counted, *part.firsts]))
-        rows = part.rows()
+            counted = tally_categories(
+                column_batch.column, column_batch.group_ids, column_batch.weights
+            )
+            return self.merge(summary, FirstCounts([counted, *column_batch.firsts]))
+        rows = column_batch.rows()
         if summary.grid:
             tally_values(rows.values, rows.weights, summary.grid, summary.table)
         else:
             tally_cells(rows.values, rows.weights, _two_cells(rows), summary.table)
         return summary
 
-    def merge(self, summary: Summary, other: Summary) -> Summary:
+    def merge(self, summary: FirstCounts, other: FirstCounts) -> FirstCounts:
         if summary.table is not None or other.table is not None:
-            first, second = (self._as_ranges(each).table for each in (summary, other))
+            first, second = (self._as_table(each).table for each in (summary, other))
             assert first is not None
             assert second is not None
-            return Summary(table=merge_tables(first, second))
+            return FirstCounts(table=merge_tables(first, second))
         tallies = summary.tallies + other.tallies
         # Adding up only when the new outgrow the old keeps the total work linear.
         if sum(map(len, tallies[1:])) >= len(tallies[0]) or len(tallies) > 256:
             tallies = [add_tallies(tallies)]
         return (
-            self._as_ranges(Summary(tallies)) if len(tallies[0]) > self.limit else Summary(tallies)
+            self._as_table(FirstCounts(tallies))
+            if len(tallies[0]) > self.limit
+            else FirstCounts(tallies)
         )
 
-    def ranges(self, summary: Summary) -> Ranges:
-        table, units = summary.table, np.ones(self.groups)
+    def cell_tally(self, summary: FirstCounts) -> CellTally:
+        table, row_weights = summary.table, np.ones(self.groups)
         assert table is not None
         each = len(table) // self.groups
         group_ids = np.arange(len(table), dtype=np.uint32) // each
-        return Ranges.from_table(
-            table, group_ids, tallied_weights(table)[each - 1 :: each].copy(), units
+        return CellTally.from_table(
+            table, group_ids, tallied_weights(table)[each - 1 :: each].copy(), row_weights
         )
 
-    def _as_ranges(self, summary: Summary) -> Summary:
+    def _as_table(self, summary: FirstCounts) -> FirstCounts:
         if summary.table is not None:
             return summary
         counted = pl.concat(summary.tallies)
         rows = tallied_rows(counted)
-        summary = self._no_ranges(rows.values)
+        summary = self._empty_table(rows.values)
         table, grid = summary.table, summary.grid
         assert table is not None
         cells = grid.cells_of(rows.values) if grid else _two_cells(rows)
@@ -282,14 +296,14 @@ class Count:
         table[:, ROWS] = np.bincount(cells, counted["rows"].to_numpy(), len(table))
         return summary
 
-    def _no_ranges(self, values: Floats) -> Summary:
+    def _empty_table(self, values: Floats) -> FirstCounts:
         """An empty table that suits `values`."""
         if not self.cells:
-            return Summary(table=empty_table(2 * self.groups))
+            return FirstCounts(table=empty_table(2 * self.groups))
         grid = Grid.over(
             np.sort(values[:: 1 + len(values) // _GRID_SAMPLE]), self.cells, self.max_bin
         )
-        return Summary([], empty_table(grid.cells), grid)
+        return FirstCounts([], empty_table(grid.cells), grid)
 
     def _is_hopeless(self, column: pl.Series) -> bool:
         """Whether the first rows alone come near the limit. Counting them would be wasted."""
@@ -298,7 +312,7 @@ class Count:
 
 
 @dataclass(frozen=True, eq=False)
-class OnRows:
+class OnBlocks:
     """Lets a probe of arrays read parts."""
 
     probe: Probe[Block, Any]
@@ -306,8 +320,8 @@ class OnRows:
     def start(self) -> Any:
         return self.probe.start()
 
-    def add(self, state: Any, part: ColumnBatch) -> Any:
-        return self.probe.add(state, part.rows())
+    def add(self, state: Any, column_batch: ColumnBatch) -> Any:
+        return self.probe.add(state, column_batch.rows())
 
     def merge(self, state: Any, other: Any) -> Any:
         return self.probe.merge(state, other)
@@ -345,12 +359,12 @@ def checksum(column: pl.Series, weights: Floats | None, group_ids: Indices | Non
     return total
 
 
-@helper
+@kernel_inline
 def _stir(bits: Any) -> Any:
     return (bits ^ (bits >> _HALF)) * _ODD
 
 
-@helper
+@kernel_inline
 def _finish(bits: Any) -> Any:
     """The product keeps two changes from cancelling out. The constant makes a zero count."""
     stirred = _stir(bits + _ODD)

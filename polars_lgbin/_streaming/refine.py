@@ -26,7 +26,7 @@ from polars_lgbin._core.kernels import Kernel
 from polars_lgbin._fit.cell_steps import empty_table, merge_tables, tally_cells
 from polars_lgbin._greedy.counts import Block, Counts, count_rows
 from polars_lgbin._greedy.cuts import Cuts, apply_rule
-from polars_lgbin._transform.finders import Finder, search_groups
+from polars_lgbin._transform.finders import EdgeSearch, search_groups
 from polars_lgbin.options import NumberRule
 
 T = TypeVar("T")
@@ -39,36 +39,38 @@ _SLACK_GROWTH = 8
 
 
 def refine(
-    ranges: Ranges, rule: NumberRule, budget: int, slack: float, grid: Grid | None = None
+    cell_tally: CellTally, rule: NumberRule, budget: int, slack: float, grid: Grid | None = None
 ) -> Passes[Cuts]:
     """Open ranges until the rule is sure of its bounds.
 
     A pass gathers at most `budget` rows. Ties move a cut, and every later one, from where the rule
     guessed it; so ranges within `slack` rows of a guess are opened too, and more after a miss.
     """
-    groups = len(ranges.counts.units)
+    groups = len(cell_tally.counts.row_weights)
     while True:
-        counts = ranges.counts
-        bounds, decisive, overshoot = apply_rule(counts, rule)
+        counts = cell_tally.counts
+        bounds, undecided, overshoot = apply_rule(counts, rule)
         closed = counts.low < counts.high
-        needed = decisive & closed
+        needed = undecided & closed
         if not needed.any():
             return bounds
-        opened = _within(slack, needed, overshoot, ranges.rows) & closed
-        rows = ranges.rows[opened]
-        probe: Gather | Split
+        opened = _within(slack, needed, overshoot, cell_tally.rows) & closed
+        rows = cell_tally.rows[opened]
+        probe: GatherProbe | SubdivideProbe
         if rows.sum() <= budget:
-            probe = Gather.of(counts, opened, grid)
+            probe = GatherProbe.of(counts, opened, grid)
             slack = _SLACK_GROWTH * max(slack, rule.max_bin)
         else:
             cells = max(min(budget // 4, _PIECES_PER_BIN * rule.max_bin * groups), 4 * len(rows))
             pieces = np.minimum(rows, rows * (cells / rows.sum())).astype(np.int64)
-            probe = Split.of(counts, opened, pieces, grid)
+            probe = SubdivideProbe.of(counts, opened, pieces, grid)
         found = yield probe
-        ranges = ranges.replacing(opened, probe.finish(found, counts))
+        cell_tally = cell_tally.replacing(opened, probe.finish(found, counts))
         if grid is None and groups == 1:
             grid = Grid.over(
-                ranges.counts.low[:: 1 + len(ranges.rows) // 4096].copy(), 1 << 16, rule.max_bin
+                cell_tally.counts.low[:: 1 + len(cell_tally.rows) // 4096].copy(),
+                1 << 16,
+                rule.max_bin,
             )
 
 
@@ -86,20 +88,22 @@ def _within(slack: float, marked: Flags, overshoot: Floats, rows: Floats) -> Fla
 
 
 @dataclass(frozen=True, eq=False)
-class Ranges:
+class CellTally:
     """Counts whose entries may be ranges, and the number of rows in each."""
 
     counts: Counts
     rows: Floats
 
     @classmethod
-    def from_table(cls, table: Floats, group_ids: Indices, missing: Floats, units: Floats) -> Self:
+    def from_table(
+        cls, table: Floats, group_ids: Indices, missing: Floats, row_weights: Floats
+    ) -> Self:
         """The filled cells of a tally. `group_ids` holds the group of each cell."""
         filled = np.flatnonzero(table[:, 0] <= table[:, 1])
         low, high, rows, weights = table.take(filled, axis=0).T.copy()
-        offsets = group_ids[filled].searchsorted(np.arange(len(units) + 1))
+        offsets = group_ids[filled].searchsorted(np.arange(len(row_weights) + 1))
         weights = weights if weights.any() else rows
-        return cls(Counts(low, high, weights, offsets, missing, units), rows)
+        return cls(Counts(low, high, weights, offsets, missing, row_weights), rows)
 
     def replacing(self, opened: Flags, insides: Self) -> Self:
         """These ranges, with those marked `opened` replaced by what was found inside them."""
@@ -138,7 +142,7 @@ def _splice(
 
 
 @dataclass(frozen=True, eq=False)
-class _Inside:
+class _ChosenCells:
     """Picks out the rows that lie inside some ranges, and the cell of each.
 
     Each range is parted into right-closed cells. The gaps between ranges are cells too.
@@ -155,7 +159,7 @@ class _Inside:
         chosen = np.flatnonzero(opened)
         low, high = counts.low[chosen], counts.high[chosen]
         spans = offsets_of(np.full(len(chosen), 2) if pieces is None else pieces + 1)
-        edges = np.empty(spans[-1]) if pieces is None else _part(low, high, spans)
+        edges = np.empty(spans[-1]) if pieces is None else _edges_within(low, high, spans)
         with np.errstate(over="ignore"):
             edges[spans[:-1]] = np.nextafter(low, -np.inf)
         edges[spans[1:] - 1] = high
@@ -175,8 +179,8 @@ class _Inside:
         )
 
     @cached
-    def _finder(self) -> Finder:
-        return Finder(self.edges)
+    def _finder(self) -> EdgeSearch:
+        return EdgeSearch(self.edges)
 
     def sift(self, rows: Block) -> Block:
         return (
@@ -212,7 +216,7 @@ def _ordinals(values: Floats) -> Ints:
     return bits ^ ((bits >> 63) & np.int64(2**63 - 1))
 
 
-def _part(low: Floats, high: Floats, spans: Ints) -> Floats:
+def _edges_within(low: Floats, high: Floats, spans: Ints) -> Floats:
     """Ascending edges from `low` to `high`, for each range.
 
     Most are evenly spaced. A quarter are evenly spaced among the floats, which copes with long
@@ -236,14 +240,14 @@ def _part(low: Floats, high: Floats, spans: Ints) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Split:
+class SubdivideProbe:
     """Tallies pieces of some ranges. Its memory does not depend on how many rows they hold."""
 
-    inside: _Inside
+    inside: _ChosenCells
 
     @classmethod
     def of(cls, counts: Counts, opened: Flags, pieces: Ints, grid: Grid | None) -> Self:
-        return cls(_Inside.of(counts, opened, np.maximum(pieces, 3), grid))
+        return cls(_ChosenCells.of(counts, opened, np.maximum(pieces, 3), grid))
 
     def start(self) -> Floats:
         return empty_table(len(self.inside.edges))
@@ -255,20 +259,22 @@ class Split:
 
     merge = staticmethod(merge_tables)
 
-    def finish(self, table: Floats, counts: Counts) -> Ranges:
+    def finish(self, table: Floats, counts: Counts) -> CellTally:
         group_ids, wanted = group_ids_of(self.inside.offsets), self.inside.wanted
-        return Ranges.from_table(table[wanted], group_ids[wanted], counts.missing, counts.units)
+        return CellTally.from_table(
+            table[wanted], group_ids[wanted], counts.missing, counts.row_weights
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class Gather:
+class GatherProbe:
     """Collects the rows inside some ranges, to count their distinct values."""
 
-    inside: _Inside
+    inside: _ChosenCells
 
     @classmethod
     def of(cls, counts: Counts, opened: Flags, grid: Grid | None) -> Self:
-        return cls(_Inside.of(counts, opened, None, grid))
+        return cls(_ChosenCells.of(counts, opened, None, grid))
 
     def start(self) -> list[Block]:
         return []
@@ -284,10 +290,10 @@ class Gather:
     def merge(self, parts: list[Block], others: list[Block]) -> list[Block]:
         return parts + others
 
-    def finish(self, parts: list[Block], counts: Counts) -> Ranges:
+    def finish(self, parts: list[Block], counts: Counts) -> CellTally:
         rows = concat_rows(parts)
-        found = count_rows(rows, len(counts.units))
-        return Ranges(found, found.weights if rows.weights is None else np.ones(len(found.low)))
+        found = count_rows(rows, len(counts.row_weights))
+        return CellTally(found, found.weights if rows.weights is None else np.ones(len(found.low)))
 
 
 def concat_rows(parts: list[Block]) -> Block:

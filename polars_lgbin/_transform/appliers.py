@@ -13,9 +13,9 @@ import polars as pl
 from numpy.typing import DTypeLike, NDArray
 
 from polars_lgbin._bins.model import ColumnModel, FrameModel
-from polars_lgbin._bins.numbers import Points
+from polars_lgbin._bins.numbers import Numbers
 from polars_lgbin._bins.outputs import check_numbering, is_figure, label_together, output_table
-from polars_lgbin._bins.ranges import Intervals
+from polars_lgbin._bins.ranges import Ranges
 from polars_lgbin._core.arrays import (
     Floats,
     Indices,
@@ -73,7 +73,7 @@ class ColumnApplier:
 
     def check_fits(self, subject: str) -> None:
         if self._output in ("index", "interval") and self._index_type != pl.UInt32:
-            highest = self._model.layout.bin_counts.max(initial=1) - 1
+            highest = self._model.layout.shown_bin_counts.max(initial=1) - 1
             check_index_type(self._index_type, highest, subject)
 
     def result_type(self, dtype: pl.DataType) -> pl.DataType:
@@ -106,27 +106,27 @@ class ColumnApplier:
         if self._output == "index":  # Its table holds each bin's own number, so it is skipped.
             return self._indices(column, where)
         check_numbering(self._model)
-        rows = self._table_rows(column, where)
+        bin_ids = self._bin_ids(column, where)
         if is_figure(self._output):
-            return pl.Series(column.name, _look_up(self.table(column.dtype).to_numpy(), rows))
+            return pl.Series(column.name, _look_up(self.table(column.dtype).to_numpy(), bin_ids))
         if not self._once or layout.groups == 1:
-            return self.table(column.dtype).gather(rows).alias(column.name)
-        used = np.zeros(layout.row_offsets[-1], np.bool_)
-        used[rows] = True
+            return self.table(column.dtype).gather(bin_ids).alias(column.name)
+        used = np.zeros(layout.bin_offsets[-1], np.bool_)
+        used[bin_ids] = True
         shown = self._shown_type(column.dtype)
         table = output_table(
-            self._model, self._output, shown, self._index_type, rows=np.flatnonzero(used)
+            self._model, self._output, shown, self._index_type, bin_ids=np.flatnonzero(used)
         )
-        return table.gather((used.cumsum() - 1)[rows]).alias(column.name)
+        return table.gather((used.cumsum() - 1)[bin_ids]).alias(column.name)
 
-    def table_rows(self, column: pl.Series, group_ids: Indices | None) -> Indices:
+    def find_bin_ids(self, column: pl.Series, group_ids: Indices | None) -> Indices:
         """Where each row looks in an output's table. Missing rows have a place too."""
-        return self._table_rows(column, _Where(None, group_ids, None))
+        return self._bin_ids(column, _Where(None, group_ids, None))
 
-    def _table_rows(self, column: pl.Series, where: "_Where") -> Indices:
+    def _bin_ids(self, column: pl.Series, where: "_Where") -> Indices:
         bins, _ = self._find(column, np.uint32, where)
         if self._model.layout.groups > 1:
-            bins += self._model.layout.row_offsets.astype(np.uint32).take(where.ids())
+            bins += self._model.layout.bin_offsets.astype(np.uint32).take(where.ids())
         return bins
 
     def _shown_type(self, given: pl.DataType) -> pl.DataType:
@@ -171,10 +171,10 @@ class ColumnApplier:
         return bins, finder.fill(column, bins, where.offsets, where.group_ids) if len(bins) else 0
 
 
-def _look_up(table: Floats, rows: Indices) -> Floats:
-    found = large_empty(len(rows), np.float64)
+def _look_up(table: Floats, bin_ids: Indices) -> Floats:
+    found = large_empty(len(bin_ids), np.float64)
     parallel_map(
-        lambda part: table.take(rows[part], out=found[part], mode="clip"), blocks(len(rows))
+        lambda part: table.take(bin_ids[part], out=found[part], mode="clip"), blocks(len(bin_ids))
     )
     return found
 
@@ -199,7 +199,7 @@ class FrameApplier:
     output: FrameOutput
     suffix: str | None
     index_type: IndexType
-    _plans: list["_Plan"] = field(default_factory=list, init=False)
+    _plans: list["_CheckedSchema"] = field(default_factory=list, init=False)
     """The latest. Checking takes longer than binning a few rows, and callers repeat a schema."""
 
     def __post_init__(self) -> None:
@@ -232,7 +232,7 @@ class FrameApplier:
         if self.output != "one_hot":
             return {name: [stem] for name, stem in stems.items()}
         return {
-            name: [f"{stems[name]}_{bin}" for bin in range(column.layout.bin_counts.max())]
+            name: [f"{stems[name]}_{bin}" for bin in range(column.layout.shown_bin_counts.max())]
             for name, column in self.model.columns.items()
         }
 
@@ -292,13 +292,13 @@ class FrameApplier:
             columns = self.model.columns.items()
             label_together((each, each.shown_type(schema[name])) for name, each in columns)
 
-    def _plan(self, frame: pl.DataFrame) -> "_Plan":
+    def _plan(self, frame: pl.DataFrame) -> "_CheckedSchema":
         names, dtypes = frame.columns, frame.dtypes
         for plan in self._plans[:]:
             if plan.names == names and plan.dtypes == dtypes:
                 return plan
         self.check(frame, frame.schema)
-        plan = _Plan(self, names, dtypes)
+        plan = _CheckedSchema(self, names, dtypes)
         self._plans[:] = [plan]
         return plan
 
@@ -327,7 +327,7 @@ class FrameApplier:
 
 
 def _check_one_hot_width(model: FrameModel) -> None:
-    widths = {name: int(each.layout.bin_counts.max()) for name, each in model.columns.items()}
+    widths = {name: int(each.layout.shown_bin_counts.max()) for name, each in model.columns.items()}
     if (total := sum(widths.values())) > _MOST_ONE_HOT_COLUMNS:
         widest = max(widths, key=widths.__getitem__)
         raise ValueError(
@@ -351,7 +351,7 @@ def check_new_names(old: Iterable[str], new: dict[str, list[str]], suffix: str |
 
 
 @dataclass(frozen=True, eq=False)
-class _Plan:
+class _CheckedSchema:
     """What holds for every DataFrame of one schema."""
 
     applier: FrameApplier
@@ -376,7 +376,7 @@ class _Plan:
 def _on_floats(model: ColumnModel, name: str, dtype: pl.DataType) -> ColumnModel | None:
     """A model that gives the same bins on the column's Float64 values, if there is a plain one."""
     old = model.matcher
-    if not isinstance(old, Intervals) or len(old.specials) or not is_number(dtype):
+    if not isinstance(old, Ranges) or len(old.specials) or not is_number(dtype):
         return None
     try:
         model.check(name, dtype)
@@ -384,10 +384,8 @@ def _on_floats(model: ColumnModel, name: str, dtype: pl.DataType) -> ColumnModel
         return None
     if old.bounds.needs_units(dtype):
         return None
-    bounds = Points(old.thresholds(dtype), old.bounds.offsets, np.ones(1, np.bool_))
-    return ColumnModel(
-        pl.Float64(), Intervals(bounds, old.ends_in_nan), model.layout, model.missing
-    )
+    bounds = Numbers(old.thresholds(dtype), old.bounds.offsets, np.ones(1, np.bool_))
+    return ColumnModel(pl.Float64(), Ranges(bounds, old.ends_in_nan), model.layout, model.missing)
 
 
 def bins_to_values(applier: FrameApplier, binned: Frame) -> Frame:
@@ -418,11 +416,11 @@ def _values(
         groups = np.minimum(groups, layout.groups - 1)
     bins = np.where(has_bin, bins, 0)
     is_wrong = has_bin & (
-        (bins < 0) | (bins >= layout.bin_counts[groups]) | (np.floor(bins) != bins)
+        (bins < 0) | (bins >= layout.shown_bin_counts[groups]) | (np.floor(bins) != bins)
     )
     if is_wrong.any():
         raise ValueError(
             f"{describe(name)} holds {column[int(is_wrong.argmax())]}, which is none of its bins"
         )
-    rows = pl.Series(layout.row_offsets[groups] + bins.astype(np.int64))
-    return table.gather(null_unless(rows, pl.Series(has_bin))).alias(name)
+    bin_ids = pl.Series(layout.bin_offsets[groups] + bins.astype(np.int64))
+    return table.gather(null_unless(bin_ids, pl.Series(has_bin))).alias(name)

@@ -24,7 +24,7 @@ from polars_lgbin._core.arrays import (
 )
 from polars_lgbin._core.floats import float_reader, to_floats
 from polars_lgbin._core.grid import Grid, cell_of, find_cells
-from polars_lgbin._core.kernels import Kernel, helper
+from polars_lgbin._core.kernels import Kernel, kernel_inline
 from polars_lgbin._core.lookup import Lookup, narrower_float, pair_up
 from polars_lgbin._core.series import nan_to_null
 from polars_lgbin._core.threads import parallel_map
@@ -39,11 +39,11 @@ class RangeFinder:
     """Finds the bins of columns of one type."""
 
     def __init__(self, model: ColumnModel, dtype: pl.DataType) -> None:
-        self._model, self._intervals, self._layout = model, model.ranges, model.layout
+        self._model, self._ranges, self._layout = model, model.ranges, model.layout
         self._dtype = dtype
-        self._thresholds = self._intervals.thresholds(dtype)
-        self._needs_units = self._intervals.bounds.needs_units(dtype)
-        specials = self._intervals.specials
+        self._thresholds = self._ranges.thresholds(dtype)
+        self._needs_units = self._ranges.bounds.needs_units(dtype)
+        specials = self._ranges.specials
         self._specials = SpecialMatcher(specials, dtype) if len(specials) else None
 
     def fill(
@@ -64,7 +64,7 @@ class RangeFinder:
 
     def fill_from_fit(self, ranges: Indices, group_ids: Indices | None) -> int:
         """As `fill`, in place, where a fit has left each of its rows' ranges."""
-        specials = len(self._intervals.specials)
+        specials = len(self._ranges.specials)
 
         def fill(rows: slice) -> int:
             part = ranges[rows]
@@ -120,8 +120,8 @@ class RangeFinder:
         return sum(parallel_map(fill, group_runs(offsets)))
 
     @cached
-    def _table(self) -> Finder:
-        return Finder(self._thresholds)
+    def _table(self) -> EdgeSearch:
+        return EdgeSearch(self._thresholds)
 
     def _many_groups(
         self, column: pl.Series, rows: slice, values: Floats, group_ids: Indices, out: NDArray[Any]
@@ -150,7 +150,7 @@ class RangeFinder:
         tied = np.flatnonzero(self._thresholds.take(at) == values) if self._needs_units else at[:0]
         while len(tied):
             entries, places = np.unique(at[tied], return_inverse=True)
-            limits = self._intervals.limits(entries, self._dtype)
+            limits = self._ranges.limits(entries, self._dtype)
             tied = tied[exceeds(column.gather(rows.start + tied), limits, places)]
             at[tied] += 1
             tied = tied[self._thresholds[at[tied]] == values[tied]]
@@ -223,7 +223,7 @@ class CategoryFinder:
         return Lookup(pairs.zip_with(pairs.is_first_distinct(), unmatched))
 
 
-class Finder:
+class EdgeSearch:
     """Looks values up on a grid, whose cells name the first edge to try."""
 
     def __init__(self, edges: Floats) -> None:
@@ -240,7 +240,7 @@ class Finder:
 
 
 def search_edges(values: Floats, edges: Floats) -> Indices:
-    """As `Finder.find`, without a kernel. NaN gets any place."""
+    """As `EdgeSearch.find`, without a kernel. NaN gets any place."""
     if len(values) < _ROWS_FOR_POLARS:
         return edges.searchsorted(values).astype(np.uint32)
     found = pl.Series(edges).search_sorted(pl.Series(values))  # It is several times NumPy's speed.
@@ -276,7 +276,7 @@ def _index_edges(edge_cells: Indices, first: IndicesOut) -> int:
     return most
 
 
-@helper
+@kernel_inline
 def _all_between(values: Floats, floor: float, ceiling: float) -> bool:
     inside = 0
     for i in range(len(values)):

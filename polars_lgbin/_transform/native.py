@@ -15,7 +15,7 @@ from polars_lgbin._transform.appliers import FrameApplier
 from polars_lgbin._transform.steps import (
     NANOSECONDS,
     UNSEEN_SEGMENT,
-    ColumnSearch,
+    ColumnSteps,
     Steps,
     compared_type,
 )
@@ -26,15 +26,15 @@ def native_exprs(applier: FrameApplier) -> list[pl.Expr]:
     group = None if segments is None else _group(segments)
     exprs = []
     for name, model in applier.model.columns.items():
-        search = ColumnSearch.of_bins(name, model)
+        search = ColumnSteps.of_bins(name, model)
         table = applier.appliers[name].table(model.dtype)
         if applier.output == "one_hot":
             for bin, new in enumerate(applier.names[name]):
                 is_bin = table.eq_missing(bin).cast(pl.Int64).to_numpy()
                 exprs.append(_look_up(search, is_bin, group, 0).cast(pl.UInt8).alias(new))
         else:
-            rows = _look_up(search, np.arange(len(table)), group, None)
-            exprs += applier.outputs(name, pl.lit(table).gather(rows))
+            bin_ids = _look_up(search, np.arange(len(table)), group, None)
+            exprs += applier.outputs(name, pl.lit(table).gather(bin_ids))
     return exprs
 
 
@@ -50,8 +50,8 @@ def _group(segments: Segments) -> pl.Expr:
 def _first_alike(keys: pl.DataFrame) -> tuple[pl.Expr, Ints]:
     """For each row and for each segment, the first segment with the same `keys`."""
     if keys.width == 1:
-        search, known = ColumnSearch.of_key(keys.to_series())
-        code = _look_up(search, np.arange(search.nan_rows[0] + 1), None, None)
+        search, known = ColumnSteps.of_key(keys.to_series())
+        code = _look_up(search, np.arange(search.nan_bin_ids[0] + 1), None, None)
     else:  # Halving keeps the expression shallow, which Polars plans much faster.
         half, size = keys.width // 2, len(keys) + 1
         left, left_known = _first_alike(keys[:, :half])
@@ -65,7 +65,7 @@ def _first_alike(keys: pl.DataFrame) -> tuple[pl.Expr, Ints]:
 
 
 def _look_up(
-    search: ColumnSearch, table: Ints, group: pl.Expr | None, without_bins: int | None
+    search: ColumnSteps, table: Ints, group: pl.Expr | None, without_bins: int | None
 ) -> pl.Expr:
     """Each row's entry in `table`. A group that the model lacks gets `without_bins`."""
     column, layout, dtype = pl.col(search.name), search.model.layout, compared_type(search.model)
@@ -80,7 +80,7 @@ def _look_up(
             texts, pl.Series(ranks), default=len(codes), return_dtype=pl.Int64
         )
     else:
-        types, value, steps, held_as = _reading(search, dtype)
+        types, value, steps, held_as = _comparable(search, dtype)
         steps = steps.through(table)
         rank = _rank(pl.Series(steps.edges[:-1].tolist(), dtype=held_as), value)
     # NaN and null are ranked after the edges, so that a group and a rank make one integer.
@@ -90,7 +90,9 @@ def _look_up(
     groups, ranks = np.divmod(steps.keys, len(steps.edges))
     ends = np.arange(1, layout.groups + 1) * size
     keys = np.concatenate([groups * size + ranks, ends - 2, ends - 1])
-    results = np.concatenate([steps.results, table[search.nan_rows], table[layout.missing_rows]])
+    results = np.concatenate(
+        [steps.results, table[search.nan_bin_ids], table[layout.missing_bin_ids]]
+    )
     if group is not None:  # Without groups, each rank has a step of its own.
         rank = _rank(pl.Series(np.sort(keys)), group * size + rank)
     found = pl.lit(pl.Series(results[keys.argsort()]).extend_constant(without_bins, 1)).gather(rank)
@@ -99,8 +101,8 @@ def _look_up(
     return pl.coalesce(_fail(~_has_type(column, types) & column.is_not_null(), message), found)
 
 
-def _reading(
-    search: ColumnSearch, dtype: pl.DataType
+def _comparable(
+    search: ColumnSteps, dtype: pl.DataType
 ) -> tuple[cs.Selector, pl.Expr, Steps, pl.DataType]:
     """The types that suit a column, its value, the steps to find that among, and their type."""
     column = pl.col(search.name)

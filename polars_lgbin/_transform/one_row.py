@@ -18,7 +18,7 @@ from polars_lgbin._core.floats import stores_units, unit_range, units_per_one
 from polars_lgbin._core.forks import check_polars_runs
 from polars_lgbin._core.inputs import read_values
 from polars_lgbin._transform.appliers import ColumnApplier, FrameApplier
-from polars_lgbin._transform.steps import NANOSECONDS, ColumnSearch
+from polars_lgbin._transform.steps import NANOSECONDS, ColumnSteps
 
 _KEYS_TO_REMEMBER = 1 << 16
 
@@ -39,7 +39,7 @@ class PythonFinders(dict[type, Find]):
 
     def __init__(
         self,
-        search: ColumnSearch,
+        search: ColumnSteps,
         applier: ColumnApplier,
         check: Callable[[str, pl.DataType], None],
     ) -> None:
@@ -63,7 +63,7 @@ class PythonFinders(dict[type, Find]):
     def _finder(self, kind: type) -> Find:
         fitted = self._fitted
         if kind is type(None):
-            missing = self._table(pl.Null()).gather(self._search.nan_rows).to_list()
+            missing = self._table(pl.Null()).gather(self._search.nan_bin_ids).to_list()
             return lambda _, group: missing[group]
         if kind is float:
             return self._for_floats()
@@ -202,7 +202,7 @@ class RowApplier:
             )
         appliers = self._applier.appliers
         return [
-            (name, PythonFinders(ColumnSearch.of_bins(name, column), appliers[name], column.check))
+            (name, PythonFinders(ColumnSteps.of_bins(name, column), appliers[name], column.check))
             for name, column in self._model.columns.items()
         ]
 
@@ -234,13 +234,13 @@ class _SegmentFinder:
         """Each key's finders; and for numbers the bin of NaN, which is another key than null."""
         bins = []
         for key in segments.keys:
-            search, own = ColumnSearch.of_key(key)
+            search, own = ColumnSteps.of_key(key)
             model = search.model
             finders = PythonFinders(
-                ColumnSearch.of_bins(key.name, model), ColumnApplier(model), segments.check
+                ColumnSteps.of_bins(key.name, model), ColumnApplier(model), segments.check
             )
             has_nan = kind_of(key.dtype) == "numbers"
-            self._keys.append((finders, int(search.nan_rows[0]) if has_nan else None))
+            self._keys.append((finders, int(search.nan_bin_ids[0]) if has_nan else None))
             bins.append(own.tolist())
         self._groups = {each: group for group, each in enumerate(zip(*bins, strict=True))}
 
@@ -261,7 +261,7 @@ class _SegmentFinder:
 
 
 def _stored_finder(
-    search: ColumnSearch, dtype: pl.DataType, results: Sequence[Any], per_unit: int = 0
+    search: ColumnSteps, dtype: pl.DataType, results: Sequence[Any], per_unit: int = 0
 ) -> Find:
     """For the text, floats or units that a column of `dtype` stores. `results` are by row.
 
@@ -273,15 +273,17 @@ def _stored_finder(
     if dtype.is_temporal():
         per_unit = per_unit or int(units_per_one(NANOSECONDS) / units_per_one(dtype))
         steps = search.steps(NANOSECONDS, pl.Int128())
-        found = [([edge // per_unit for edge in edges], rows) for edges, rows in steps.by_group()]
+        found = [
+            ([edge // per_unit for edge in edges], bin_ids) for edges, bin_ids in steps.by_group()
+        ]
     elif stores_units(dtype) and (not search.model.has_ranges or search.needs_units(dtype)):
         found = list(search.steps(dtype, dtype if dtype.is_integer() else pl.Int128()).by_group())
     else:
         found = list(search.float_steps(dtype).by_group())
         scale = int(units_per_one(dtype)) if stores_units(dtype) else None
     edges = [own for own, _ in found]
-    outputs = [[results[row] for row in rows] for _, rows in found]
-    missing = [results[row] for row in search.nan_rows.tolist()]
+    outputs = [[results[bin_id] for bin_id in bin_ids] for _, bin_ids in found]
+    missing = [results[bin_id] for bin_id in search.nan_bin_ids.tolist()]
 
     def find(value: Any, group: int) -> Any:
         return (
@@ -294,12 +296,12 @@ def _stored_finder(
     return find if scale is None else find_as_float
 
 
-def _text_finder(search: ColumnSearch, results: Sequence[Any]) -> Find:
+def _text_finder(search: ColumnSteps, results: Sequence[Any]) -> Find:
     texts, known, others = search.texts.to_list(), [], []
-    for codes, rows in search.steps(pl.String(), pl.Int64()).by_group():
-        pairs = zip(codes, rows, strict=False)
-        known.append({texts[code // 2]: results[row] for code, row in pairs if code % 2})
-        others.append(results[rows[-1]])
+    for codes, bin_ids in search.steps(pl.String(), pl.Int64()).by_group():
+        pairs = zip(codes, bin_ids, strict=False)
+        known.append({texts[code // 2]: results[bin_id] for code, bin_id in pairs if code % 2})
+        others.append(results[bin_ids[-1]])
     return lambda text, group: known[group].get(text, others[group])
 
 

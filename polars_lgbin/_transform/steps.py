@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_lgbin._bins.categories import CategoryMap
+from polars_lgbin._bins.categories import Categories
 from polars_lgbin._bins.model import ColumnModel
-from polars_lgbin._bins.ranges import Intervals
+from polars_lgbin._bins.ranges import Ranges
 from polars_lgbin._core.arrays import Floats, Ints, cached, group_ids_of, offsets_of, ranks_of
 from polars_lgbin._core.dtypes import cast_or_null, is_text
 from polars_lgbin._core.floats import (
@@ -98,33 +98,33 @@ def just_above(values: NDArray[Any]) -> NDArray[Any]:
 
 
 @dataclass(frozen=True, eq=False)
-class ColumnSearch:
+class ColumnSteps:
     name: str
     model: ColumnModel
-    nan_rows: Ints
+    nan_bin_ids: Ints
     """For each group, the row of NaN. That of null is in the layout."""
     _found: dict[tuple[pl.DataType, pl.DataType], Steps] = field(default_factory=dict, init=False)
 
     @classmethod
     def of_bins(cls, name: str, model: ColumnModel) -> Self:
-        return cls(name, model, model.layout.missing_rows)
+        return cls(name, model, model.layout.missing_bin_ids)
 
     @classmethod
     def of_key(cls, key: pl.Series) -> tuple[Self, Ints]:
         """A key as a column of categories, in which NaN is not null. Also each segment's row."""
         values = nan_to_null(key).drop_nulls().unique(maintain_order=True)
-        model = ColumnModel.of(key.dtype, CategoryMap(values, np.array([0, len(values)])), "bin")
-        nan_rows = model.layout.row_offsets[1:]
-        rows = model.layout.grouped_cell_rows[Lookup(values).positions(key)]
+        model = ColumnModel.of(key.dtype, Categories(values, np.array([0, len(values)])), "bin")
+        nan_bin_ids = model.layout.bin_offsets[1:]
+        bin_ids = model.layout.member_bin_ids[Lookup(values).positions(key)]
         is_nan = nan_to_null(key).is_null() & key.is_not_null()
-        return cls(key.name, model, nan_rows), np.where(is_nan.to_numpy(), nan_rows, rows)
+        return cls(key.name, model, nan_bin_ids), np.where(is_nan.to_numpy(), nan_bin_ids, bin_ids)
 
     def needs_units(self, dtype: pl.DataType) -> bool:
         """Whether the Float64 values of a column are too coarse to find its bins."""
         matcher = self.model.matcher
         if not stores_units(dtype) or dtype.is_temporal():
             return dtype.is_temporal()
-        if isinstance(matcher, Intervals):
+        if isinstance(matcher, Ranges):
             return matcher.bounds.needs_units(dtype) or matcher.specials.needs_units(dtype)
         return bool(blurs_units(to_floats(matcher.values), dtype).any())
 
@@ -138,7 +138,7 @@ class ColumnSearch:
         if (dtype, held_as) not in self._found:
             lowest, highest = (-np.inf, np.inf) if held_as.is_float() else unit_range(held_as)
             matcher = self.model.matcher
-            if isinstance(matcher, Intervals):
+            if isinstance(matcher, Ranges):
                 parts = [self._ranges(matcher, dtype), self._specials(matcher, dtype)]
             else:
                 parts = [self._others(dtype), self._categories(matcher, dtype)]
@@ -152,28 +152,30 @@ class ColumnSearch:
 
     def _entries(self, first: NDArray[Any], last: NDArray[Any]) -> Spans:
         layout = self.model.layout
-        return Spans(group_ids_of(layout.offsets), first, last, layout.entry_rows)
+        return Spans(group_ids_of(layout.offsets), first, last, layout.entry_bin_ids)
 
     def _extras(self, first: NDArray[Any], last: NDArray[Any]) -> Spans:
         """The first few extras of every group."""
         layout = self.model.layout
-        rows = layout.extra_rows[:, : len(last)]
+        bin_ids = layout.extra_bin_ids[:, : len(last)]
         groups = np.arange(layout.groups).repeat(len(last))
-        return Spans(groups, np.tile(first, len(rows)), np.tile(last, len(rows)), rows.ravel())
+        return Spans(
+            groups, np.tile(first, len(bin_ids)), np.tile(last, len(bin_ids)), bin_ids.ravel()
+        )
 
-    def _ranges(self, intervals: Intervals, dtype: pl.DataType) -> Spans:
+    def _ranges(self, ranges: Ranges, dtype: pl.DataType) -> Spans:
         last: NDArray[Any]
         if dtype.is_float():
-            last = intervals.thresholds(dtype)
+            last = ranges.thresholds(dtype)
         else:
-            last = intervals.limits(np.arange(len(intervals.bounds)), dtype)
+            last = ranges.limits(np.arange(len(ranges.bounds)), dtype)
         first = just_above(np.roll(last, 1))
         first[self.model.layout.offsets[:-1]] = -np.inf
         # A value goes to the first range that holds it, so that one is listed last.
         return Spans(*(each[::-1] for each in self._entries(first, last)))
 
-    def _specials(self, intervals: Intervals, dtype: pl.DataType) -> Spans:
-        specials = intervals.specials
+    def _specials(self, ranges: Ranges, dtype: pl.DataType) -> Spans:
+        specials = ranges.specials
         if dtype.is_float():
             values = narrowed(specials.values, dtype)
             return self._extras(values, values)
@@ -183,7 +185,7 @@ class ColumnSearch:
         everything = np.array([np.inf], float if dtype.is_float() else object)
         return self._extras(-everything, everything)
 
-    def _categories(self, categories: CategoryMap, dtype: pl.DataType) -> Spans:
+    def _categories(self, categories: Categories, dtype: pl.DataType) -> Spans:
         values = categories.values
         if is_text(dtype) or not len(values):
             codes = 2 * Lookup(self.texts).positions(values).astype(np.int64) + 1
@@ -208,7 +210,7 @@ class ColumnSearch:
 def compared_type(model: ColumnModel) -> pl.DataType:
     """The type that an export assumes. A column with no values at fit takes that of its edits."""
     matcher = model.matcher
-    if isinstance(matcher, CategoryMap):
+    if isinstance(matcher, Categories):
         return matcher.values.dtype
     if model.dtype != pl.Null:
         return model.dtype
