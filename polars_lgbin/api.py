@@ -1,4 +1,7 @@
-"""The typed functions behind `DataFrame.lgbin` and `LazyFrame.lgbin`."""
+"""The functions on frames, which are also methods of `DataFrame.lgbin` and `LazyFrame.lgbin`.
+
+The few public functions that are neither these nor expressions are at the end.
+"""
 
 from collections.abc import Iterable, Mapping
 from importlib import import_module
@@ -206,7 +209,8 @@ def bin_frame(
     [0, 0, 1, 1]
     """
     in_one_step = isinstance(frame, pl.DataFrame) and output == "index"
-    # Rounding moves no fitted row, so an index shows it only on rows that a fit leaves out.
+    # Rounding moves no fitted row, so it can be skipped if only the indices of those rows are
+    # shown.
     is_unseen = in_one_step and weights is None and not settings
     plan = make_plan(
         schema_of(frame), columns, by, categorical, unseen, settings, max_bin=max_bin,
@@ -295,7 +299,7 @@ def bin(data: Any, /, *args: Any, **options: Any) -> Any:
 
 
 def _show_both_signatures() -> None:
-    """`help` and notebooks do not read overloads, and would show only `*args, **options`."""
+    """Let `help` and notebooks show the options of `bin`. They do not read overloads."""
     own = signature(bin)
     for_column, for_frame = (
         dict(list(signature(each).parameters.items())[1:]) for each in (expressions.bin, bin_frame)

@@ -1,4 +1,8 @@
-"""`Binner`: the fitted bins of a frame, and all that can be done with them."""
+"""`Binner`: the fitted bins of a frame, and all that can be done with them.
+
+Each method checks its arguments and calls the package of its feature. Most of those are imported on
+first use, which keeps our own import short.
+"""
 
 import os
 import sys
@@ -50,7 +54,9 @@ if TYPE_CHECKING:
     from polars_lgbin._transform.one_row import RowApplier
 
 _MOST_MEMBERS_TO_PREPARE = 250_000
-"""A fork should not wait long for the tables of a Binner that may never be given a single row."""
+"""Above this size, a fork prepares only the outputs that `transform_row` has already
+been asked for.
+"""
 _alive: "WeakValueDictionary[int, Binner]" = WeakValueDictionary()
 
 
@@ -1083,7 +1089,10 @@ class Binner:
     def _rebinned(
         self, column: str, segment: Any, edit: Callable[[ColumnModel], ColumnModel]
     ) -> Self:
-        """Once a column is measured, no change of its bins changes its drift."""
+        """Apply an edit that changes a column's bins.
+
+        A measured column keeps its old ones for drift.
+        """
         old, new = self._model.column(column), self._edited_column(column, segment, edit)
         if old.totals is not None and new is not old:
             new = replace(new, monitor=old.with_monitor().monitor)
@@ -1095,6 +1104,10 @@ class Binner:
     def _edited_column(
         self, column: str, segment: Any, edit: Callable[[ColumnModel], ColumnModel]
     ) -> ColumnModel:
+        """Apply an edit to all segments of a column, or to one.
+
+        `...` stands for all, as None can be a key.
+        """
         model, segments = self._model.column(column), self._model.segments
         with errors_about(column):
             if segment is ...:
@@ -1105,7 +1118,10 @@ class Binner:
             return edits.in_one_group(model, segments.group_of(key, or_overall=False), edit)
 
     def _compared(self) -> str:
-        """A weighted fit equals one on repeated rows, so the name of the weights is left out."""
+        """The text that `==` compares.
+
+        It leaves out the weights' name, so weights equal repeated rows.
+        """
         return dump_model(self._model.without_weights())
 
     def _prepare_rows(self) -> None:
@@ -1120,9 +1136,10 @@ class Binner:
 
 
 def _before_fork() -> None:
-    """Once Polars has started, a child cannot run it, so do now what `transform_row` will need.
+    """Prepare every Binner's `transform_row`,
+    as a forked child cannot run Polars once that has started.
 
-    Until then the child can, and doing any work here would take that away.
+    Before it has started the child can, and doing any work here would take that away.
     """
     if note_polars_threads(likely=False):
         for reference in _alive.valuerefs():

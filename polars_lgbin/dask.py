@@ -101,11 +101,14 @@ def transform(
 
 @dataclass(frozen=True, eq=False)
 class ParquetFile:
-    """Workers plan the scan themselves, as a plan does not pass between versions of Polars."""
+    """One file of a data set.
+
+    Workers plan its scan, as a plan cannot pass between versions of Polars.
+    """
 
     path: str
     keys: pl.DataFrame
-    """One row, from the `key=value` folders that the file is in."""
+    """One row, with the keys of the `key=value` folders that the file is in."""
 
     def scan(self) -> pl.LazyFrame:
         # Polars would also take keys from the folders above the data set.
@@ -169,6 +172,11 @@ def _first_types(schemas: Iterator[pl.Schema] | list[pl.Schema]) -> pl.Schema:
 
 @dataclass
 class _Cluster:
+    """Partitions on a cluster, as a `Source`.
+
+    Workers run each pass's probe, and merge its states.
+    """
+
     client: Client
     parts: list[Any]
     schema: pl.Schema
@@ -235,7 +243,9 @@ def _transform_polars(
 
 
 def _transform_flat(part: pl.LazyFrame, binner: Binner, options: dict[str, Any]) -> pl.DataFrame:
-    """pandas cannot read a struct column back from Parquet, so an interval's fields stand apart."""
+    """Transform, with an interval's fields as columns,
+    since pandas cannot read a struct from Parquet.
+    """
     binned = api.transform(part, binner, **options).collect()
     if options["output"] != "interval":
         return binned
@@ -298,12 +308,18 @@ def list_files(path: str) -> list[ParquetFile]:
 
 
 def _hidden_parts(path: str) -> int:
-    """PyArrow passes over names that start with `_` or a dot. So does a wildcard."""
+    """Count the names in a path that start with `_` or a dot.
+
+    PyArrow skips those, so our wildcards do.
+    """
     return len(re.findall("/[_.]", path))
 
 
 def _keys(paths: list[str]) -> pl.DataFrame:
-    """A row for each path. PyArrow parses them, and Polars infers the types from all together."""
+    """The folder keys of each path, as a row.
+
+    PyArrow parses them, and Polars infers their types.
+    """
     names = dict.fromkeys(
         name for path in paths for name in re.findall("/([^/=]+)=[^/]*(?=/)", path)
     )

@@ -1,4 +1,4 @@
-"""`fit_bounds`, `bucketize` and `bin`."""
+"""The expressions: each is a function here, and a method of `Expr.lgbin` and `Series.lgbin`."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -315,7 +315,7 @@ class _Fitted(NamedTuple):
 
 
 class _Fit:
-    """The two routes from groups of a query to their bounds."""
+    """Fits the groups of a query, from their rows or from Polars' `value_counts` of them."""
 
     def __init__(
         self, recipe: NumberRecipe, weights: IntoColumn | None, counting: Counting
@@ -347,12 +347,15 @@ class _Fit:
 
 
 def _unless_blank(values: pl.Series) -> pl.Series:
-    """A blank column of a type that cannot be binned is all missing."""
+    """Treat a column of only nulls as missing numbers, even if its type cannot be binned."""
     return values if is_number(values.dtype) else blank_as_null(values)
 
 
 def _check_countable(name: str, dtype: pl.DataType) -> None:
-    """Other types are refused later, once it is known that they are not just blank."""
+    """Refuse Objects before Polars counts them.
+
+    Other types are refused later, unless they are blank.
+    """
     if dtype == pl.Object:
         check_number_column(name, dtype)
 

@@ -72,7 +72,10 @@ def check_flag(name: str, value: Any) -> bool:
 
 
 def check_choice(name: str, value: Any, choices: Any, others: str = "") -> None:
-    """`choices` is a `Literal` type."""
+    """Refuse a value that is not among the `Literal` type `choices`.
+
+    `others` adds to their list.
+    """
     if not isinstance(value, str) or value not in get_args(choices):
         listed = ", ".join(map(repr, get_args(choices)))
         raise ValueError(f"`{name}` must be one of {listed}{others}, not {value!r}")
@@ -101,7 +104,10 @@ def check_output(missing: Missing, output: Output, dtype: IndexType) -> None:
 
 
 def check_values_name(name: Any) -> str:
-    """The name of a user's values is an output, and a column of `table`."""
+    """Check a name for `with_values`.
+
+    It becomes an output and a column of `table`, so it must be new.
+    """
     if not isinstance(name, str) or not name:
         raise TypeError(f"the name of values must be text, not {name!r}")
     if name in (*get_args(BuiltInOutput), *_TABLE_COLUMNS) or name.startswith("lgbin:"):
@@ -172,7 +178,7 @@ def _check_sizes(max_bin: int, min_data_in_bin: int, lightgbm: LightGBM | None) 
 
 @dataclass(frozen=True)
 class NumberRule:
-    """How bounds are fitted. `forced` ascends, except that LightGBM takes it in any order."""
+    """The options of the greedy rule. `forced` ascends, unless the method is LightGBM's."""
 
     max_bin: int
     min_data_in_bin: int
@@ -187,7 +193,7 @@ class NumberRule:
         max_bin, min_data_in_bin = _check_sizes(max_bin, min_data_in_bin, lightgbm)
         if forced and not np.isfinite(forced).all():
             raise ValueError("`forced_bounds` must be finite, without null or NaN")
-        if lightgbm:  # It drops only a repeat of the bound just before.
+        if lightgbm:  # LightGBM drops only a repeat of the bound just before.
             forced = [bound for i, bound in enumerate(forced) if i == 0 or bound != forced[i - 1]]
         elif len(forced) >= max_bin:
             raise ValueError(
@@ -275,5 +281,7 @@ class MergeRule:
 
 
 def missing_after(missing: Missing, lightgbm: LightGBM | None) -> Missing:
-    """Bins that we fitted by the LightGBM method follow LightGBM under "auto"."""
+    """Settle `missing="auto"` for a fit: under the LightGBM method,
+    it places rows as LightGBM does.
+    """
     return "lightgbm" if lightgbm and missing == "auto" else missing

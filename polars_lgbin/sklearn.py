@@ -1,4 +1,4 @@
-"""Read whatever scikit-learn hands an estimator as a DataFrame."""
+"""`LGBinDiscretizer`, a scikit-learn transformer. It needs the `sklearn` extra."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -35,12 +35,17 @@ _MOST_CLASSES = 20
 
 
 class FrameReader(BaseEstimator):  # type: ignore[misc]
+    """Reads whatever scikit-learn hands an estimator as a Polars DataFrame."""
+
     categorical: list[str] | None
     settings: Mapping[str, Mapping[str, Any]] | None
     _read_as_text: frozenset[str] = frozenset()
 
     def _read(self, X: Any, reset: bool) -> pl.DataFrame:
-        """Frames and arrays of objects keep their types, so that text and dates can be binned."""
+        """Read `X`, for a fit if `reset`.
+
+        Frames and arrays of objects keep their types, text and dates too.
+        """
         if reset:
             self._read_as_text = frozenset()
         is_frame = isinstance(X, pl.DataFrame) or is_pandas(X)
@@ -66,7 +71,10 @@ class FrameReader(BaseEstimator):  # type: ignore[misc]
         )
 
     def _read_column(self, name: str, column: Any, reset: bool) -> pl.Series:
-        """Objects that are called categorical are text, whichever kinds one batch of them holds."""
+        """Read one column.
+
+        Categorical objects are always read as text, whatever kinds this batch holds.
+        """
         stored = getattr(column.dtype, "categories", column).dtype
         if reset:
             named = name in [item for item in listed(self.categorical) if isinstance(item, str)]
@@ -90,7 +98,7 @@ def is_pandas(X: Any) -> bool:
 
 
 def _by_column(matrix: NDArray[Any]) -> NDArray[Any]:
-    """The transpose, contiguous. Copying a few rows at a time keeps them in cache."""
+    """Transpose into a contiguous array. Copying a few rows at a time keeps them in the cache."""
     if matrix.flags.f_contiguous:
         return matrix.T
     result = np.empty(matrix.shape[::-1], matrix.dtype)
@@ -241,7 +249,7 @@ class LGBinDiscretizer(TransformerMixin, FrameReader):  # type: ignore[misc]
         return self.merge if isinstance(self.merge, Mapping) else {}
 
     def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> pl.DataFrame:
-        """Returns `X` as it was read."""
+        """Fit `binner_`, and return `X` as it was read."""
         merging, options = self._merge_options(y), self.get_params()
         del options["merge"], options["encode"], options["dtype"]
         frame = weighted = self._read(X, reset=True)
@@ -337,7 +345,10 @@ class LGBinDiscretizer(TransformerMixin, FrameReader):  # type: ignore[misc]
 
 
 def _holds_integers(given: Any) -> bool:
-    """scikit-learn's checks turn the nullable integers of pandas and Polars into floats."""
+    """Whether the input has an integer type.
+
+    scikit-learn's checks turn nullable ones into floats.
+    """
     return str(getattr(given, "dtype", "")).lower().startswith(("int", "uint"))
 
 

@@ -57,6 +57,13 @@ def test_the_reference_names_everything_public():
     assert {*lgbin.__all__, *members} - named == set()
 
 
+def test_the_path_of_a_call_names_what_is_there():
+    names = re.findall(r"`(_[a-z]+(?:\.\w+)+)`", (ROOT / "docs" / "architecture.md").read_text())
+    assert len(names) > 5
+    for name in names:
+        pkgutil.resolve_name(f"polars_lgbin.{name}")
+
+
 def test_only_the_knobs_name_private_modules():
     files = [*(ROOT / "tests").glob("*.py"), *(ROOT / "examples").glob("*.py"), *PAGES]
     private = [file.name for file in files if re.search(r"lgbin\._[a-z]", file.read_text())]

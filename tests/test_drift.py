@@ -301,7 +301,7 @@ def test_saved_totals_stand_for_the_reference(unseen, detail):
 
 
 def test_one_frame_needs_totals():
-    with pytest.raises(ValueError, match=r"'x'.*call `measure` on the reference rows first"):
+    with pytest.raises(ValueError, match=r"'x'.*`measure` on the reference rows first"):
         mixed().lgbin.fit("x").drift(mixed())
 
 

@@ -45,7 +45,7 @@ def test_bins_that_had_no_rows():
 @pytest.mark.parametrize(
     ("target", "output", "message"),
     [
-        (..., "woe", r"'x'.*call `measure`"),
+        (..., "woe", r"'x'.*call `merge` or `measure`"),
         (None, "mean", r"'x'.*needs a target"),
         ("n", "woe", r"'x'.*needs a 0/1"),
         ("n", "points", "must be one of.*`with_values`"),

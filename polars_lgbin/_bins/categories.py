@@ -1,4 +1,4 @@
-"""The matcher of categories: the kept ones, and all others."""
+"""The matcher of categorical columns."""
 
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -24,7 +24,7 @@ from polars_lgbin.options import Missing
 
 @dataclass(frozen=True, eq=False)
 class Categories:
-    """Entry `i` is category `i`. The extras are the rare or unseen categories, then missing."""
+    """Entry `i` is the kept category `values[i]`. `Ranges` has the same methods for its entries."""
 
     values: pl.Series
     offsets: Ints
@@ -48,7 +48,9 @@ class Categories:
         return replace(self, values=self.values.gather(at), offsets=offsets)
 
     def layout(self, missing: Missing, entry_bins: Ints | None = None) -> Layout:
-        """Bin 0 for the others, then the categories in order or in `entry_bins`, then missing."""
+        """Put the rare categories in bin 0, the kept ones in order or in `entry_bins`,
+        and missing last.
+        """
         if entry_bins is None:
             entry_bins = ranks_of(self.offsets) + 1
         extra_bins = np.zeros((len(self.offsets) - 1, 2), np.int64)
@@ -84,13 +86,19 @@ class Categories:
         return value_text(self.values.gather(at))
 
     def extra_labels(self, dtype: pl.DataType) -> pl.Series:
-        """They gain brackets until no category reads like them."""
+        """The labels of the rare and the missing rows.
+
+        They gain brackets until no category has that name.
+        """
         extras, text = pl.Series(["(other)", "(missing)"]), value_text(self.values)
         while text.is_in(extras.implode()).any():
             extras = "(" + extras + ")"
         return extras
 
     def fields(self, members: Ints, offsets: Ints, dtype: pl.DataType) -> list[pl.Series]:
-        """The `category` of bins with these members, where that is their only one."""
+        """The `category` of some bins, whose members are listed as by `Layout.members`.
+
+        It is null unless that is the bin's only member.
+        """
         at = np.where(sizes_of(offsets) == 1, members[offsets[:-1]], len(self.values))
         return [pl.concat([self.values, self.values.clear(2)]).gather(at).alias("category")]

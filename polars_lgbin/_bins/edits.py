@@ -1,6 +1,6 @@
-"""New models from old: other bounds, category groups, joined bins, names and values.
+"""Make models from what users type, and new models from old ones.
 
-Each edit applies to every group of the model that it is given.
+An edit applies to every group of the model that it is given. `in_one_group` narrows it to one.
 """
 
 import math
@@ -42,7 +42,11 @@ _ONE_AT_A_TIME = "pass `segment` to edit one at a time"
 def in_one_group(
     model: ColumnModel, group: int, edit: Callable[[ColumnModel], ColumnModel]
 ) -> ColumnModel:
-    """The edited group comes first, as an edit may settle a type that was open."""
+    """Apply `edit` to one group, and leave the others as they are.
+
+    The edited group goes first into the concatenation, since the edit may have settled a type that
+    was still Null.
+    """
     order = 1 + np.arange(model.layout.groups)
     order[group] = 0
     edited = edit(model.take(np.array([group])))
@@ -50,7 +54,10 @@ def in_one_group(
 
 
 def with_bounds(model: ColumnModel, name: str, typed: Ranges) -> ColumnModel:
-    """`typed` has one group. Joins and names are dropped, unless the bounds are the same."""
+    """Give every group the bounds of `typed`.
+
+    Joins and names are dropped, unless nothing changes.
+    """
     old = model.ranges
     new = typed.take(np.zeros(model.layout.groups, np.int64))
     new = replace(new, ends_in_nan=new.ends_in_nan | old.ends_in_nan)
@@ -74,7 +81,10 @@ def with_bounds(model: ColumnModel, name: str, typed: Ranges) -> ColumnModel:
 
 
 def with_groups(model: ColumnModel, name: str, groups: Iterable[Iterable[Any]]) -> ColumnModel:
-    """Special values that no group names keep a bin each, after the groups."""
+    """Give each list of categories a bin.
+
+    Special values that no list names keep one each, after those.
+    """
     old = model.categories
     problem = "`groups` must be a list of lists of categories"
     lists = [as_list(group, problem) for group in as_ordered(groups, problem)]
@@ -104,7 +114,10 @@ def with_groups(model: ColumnModel, name: str, groups: Iterable[Iterable[Any]]) 
 
 
 def with_merged(model: ColumnModel, bins: Iterable[int | None]) -> ColumnModel:
-    """None stands for the missing rows alone, even where they share a bin now."""
+    """Join the listed bins.
+
+    None stands for the missing rows alone, even if they share a bin now.
+    """
     layout, listed = model.layout, as_list(bins, "`bins` must be a list of bin numbers")
     highest = int(layout.shown_bin_counts.max()) - 1
     numbers = {check_integer("bins", bin, 0, highest) for bin in listed if bin is not None}
@@ -136,7 +149,12 @@ def with_merged(model: ColumnModel, bins: Iterable[int | None]) -> ColumnModel:
 def with_values(
     model: ColumnModel, name: str, given: Iterable[float], may_end_in_unseen: bool
 ) -> ColumnModel:
-    """The numbers follow the rows of the column's table. One group's serve all that are alike."""
+    """Set a named number for each bin, in the order of `table`.
+
+    The list may cover all groups, or just one if they have equally many bins. With
+    `may_end_in_unseen` it may have one more number, for the row that `table` gives to unseen
+    segments.
+    """
     layout, listed = model.layout, as_ordered(given, "`values` must be a list of numbers")
     if may_end_in_unseen and len(listed) == layout.bin_offsets[-1] + 1:
         listed.pop()  # Those rows stay null.
@@ -155,7 +173,7 @@ def with_values(
 
 
 def with_labels(model: ColumnModel, names: Iterable[str]) -> ColumnModel:
-    """The last bins, those of special values and missing rows, may be left as they are."""
+    """Name the bins. The last ones, of special values and missing rows, may be left out."""
     layout, listed = model.layout, as_ordered(names, "`labels` must be a list of texts")
     for label in listed:
         if not isinstance(label, str):
@@ -193,7 +211,7 @@ def check_labels_differ(model: ColumnModel) -> None:
 
 
 def _same_bounds(old: Ranges, new: Ranges) -> bool:
-    """Whether `new` holds the bounds as users read them from `old`."""
+    """Whether `new` holds just the bounds that users read from `old`."""
     exact = new.bounds.exact
     return (
         old.left_closed == new.left_closed
@@ -212,7 +230,9 @@ def _same_values(old: pl.Series | None, new: pl.Series) -> bool:
 
 
 def _with_missing_apart(model: ColumnModel) -> ColumnModel:
-    """Missing rows that share a bin get one after the last, and drop out of that bin's name."""
+    """Move missing rows that share a bin into one after the last,
+    and out of the shared bin's name.
+    """
     layout, separator = model.layout, model.matcher.separator
     shares = np.bincount(layout.member_bin_ids)[layout.missing_bin_ids] > 1
     extra_bins = layout.extra_bins.copy()
@@ -237,9 +257,10 @@ def _ordinary_bins(model: ColumnModel) -> Ints:
 
 
 def join_bins(model: ColumnModel, numbers: Ints, null_missing: Flags | None = None) -> ColumnModel:
-    """Give each row of the layout a new bin, and close the gaps in those `numbers`.
+    """Join bins, given a new number for each bin id. The numbers may have gaps, which are closed.
 
-    Bounds that then part no two bins are dropped. By default, missing rows show as they did.
+    A bound inside a joined bin is dropped. `null_missing` is that of the new layout, and by default
+    stays as it was.
     """
     old, matcher, numbers = model.layout, model.matcher, numbers.copy()
     null_missing = old.null_missing if null_missing is None else null_missing
@@ -267,10 +288,12 @@ def join_bins(model: ColumnModel, numbers: Ints, null_missing: Flags | None = No
 
 
 def carried_over(old: ColumnModel, new: ColumnModel, entries: Ints | None) -> ColumnModel:
-    """`new` with the totals and values of `old`, given the new entry that each old one lies in.
+    """Give `new` the totals and values of `old`.
 
-    An entry of -1 is among the other categories now. None says that some cell was split, so that
-    nothing is known. A bin whose parts had different values has none.
+    `entries` has the new entry that holds each old one.
+
+    An entry of -1 is now among the rare categories. If `entries` is None, some member was split,
+    and totals and values are dropped. A bin whose parts had different values gets none.
     """
     new = replace(
         new,
@@ -302,7 +325,7 @@ def carried_over(old: ColumnModel, new: ColumnModel, entries: Ints | None) -> Co
 
 
 def _joined_names(model: ColumnModel, destinations: Ints) -> pl.Series:
-    """A bin made from any named one lists the labels of its parts."""
+    """Name each new bin that has a named part, by the labels of all its parts."""
     order = destinations.argsort(kind="stable")
     offsets = offsets_of(np.bincount(destinations))
     parts = nest(labels_of(model, order, model.dtype), offsets).list.join(model.matcher.separator)
@@ -311,14 +334,16 @@ def _joined_names(model: ColumnModel, destinations: Ints) -> pl.Series:
 
 
 def typed_model(ranges: Ranges, missing: Missing) -> ColumnModel:
-    """Bins for a column that has not been seen yet."""
+    """The model of typed bounds, for a column that has not been seen yet."""
     bounds, specials = ranges.bounds.dtype, ranges.specials.dtype
     dtype = bounds if bounds.is_temporal() else specials
     return ColumnModel.of(dtype, ranges, missing, fitted=False)
 
 
 def read_fixed_bins(bins: Mapping[Any, int] | Iterable[Any], missing: Missing) -> ColumnModel:
-    """A `{category: bin}` dict, the result of `cat_bins`, or categories in the order of bins."""
+    """Read the `bins` of `encode`: a dict, a result of `cat_bins`,
+    or categories in the order of bins.
+    """
     # A set has no order, and a pandas Series could be either a dict or a sequence.
     unclear = isinstance(bins, str | bytes | Set | pl.DataFrame) or hasattr(bins, "iloc")
     if unclear or not isinstance(bins, Iterable):
@@ -341,7 +366,9 @@ def read_fixed_bins(bins: Mapping[Any, int] | Iterable[Any], missing: Missing) -
 
 
 def read_bins(items: pl.Series, offsets: Ints, subject: str, missing: Missing) -> ColumnModel:
-    """Check each group's items: structs of `category` and `bin`, or plain categories."""
+    """Check each group's category bins,
+    given as structs of `category` and `bin` or as plain categories.
+    """
     values, entry_bins = items, None
     if isinstance(items.dtype, pl.Struct):
         if not {"category", "bin"} <= set(items.struct.fields):
@@ -367,7 +394,10 @@ def read_bins(items: pl.Series, offsets: Ints, subject: str, missing: Missing) -
 
 
 def as_categories(values: pl.Series, dtype: pl.DataType, subject: str | None) -> pl.Series:
-    """`values` in a column's type. Any that it cannot hold fail, or drop out if no `subject`."""
+    """Cast values to a column's type.
+
+    One that the type cannot hold is an error about `subject`, or drops out if that is None.
+    """
     if is_text(dtype):
         cast = values.cast(pl.String).cast(dtype, strict=False)
     else:

@@ -1,4 +1,4 @@
-"""Which final bin each range, category, special value and missing row belongs to."""
+"""Which bin each range, category, special value and missing row belongs to."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -24,22 +24,29 @@ from polars_lgbin._core.arrays import (
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The bin of every *cell*, which is a thing that a matcher can tell apart. Cells may share one.
+    """The bin of every *member*, which is anything that a matcher can tell apart.
 
-    A group's *entries* are its own ranges or categories. The *extras* are the cells that all groups
-    have: each special number, or else every other category; and last the missing rows.
+    Members may share a bin.
 
-    An output is a table with a *row* for each bin of each group, group after group.
+    A group's members are its *entries* and then its *extras*:
+
+        matcher       entries               extras
+        Ranges        each range            each special value, then the missing rows
+        Categories    each kept category    all rare and unseen ones, then the missing rows
+
+    Users see a bin's number within its group. Its *bin id* numbers it among the bins of all groups,
+    so that one flat table can hold an output for them all. With one group the two are equal.
     """
 
     offsets: Ints
-    """Of the entries."""
+    """Which entries each group has."""
     reordered: Ints | None
-    """The bin of each entry, or None where that is its position in its group."""
+    """The bin of each entry, or None if that is simply its position in its group."""
     extra_bins: Ints
-    """Of shape (groups, extras)."""
+    """The bin of each extra, of shape (groups, extras)."""
     null_missing: Flags
-    """For each group, whether the bin of the missing rows, which is theirs alone, shows as null."""
+    """For each group, whether missing rows get null. They still have a bin, which is theirs alone.
+    """
 
     @classmethod
     def of(cls, offsets: Ints, entry_bins: Ints, extra_bins: Ints, null_missing: Flags) -> Self:
@@ -78,6 +85,7 @@ class Layout:
 
     @cached
     def bin_counts(self) -> Ints:
+        """How many bins each group has, counting one that shows as null."""
         entries = sizes_of(self.offsets)
         if self.reordered is not None:
             entries = reduce_groups(np.maximum, self.reordered + 1, self.offsets)
@@ -85,11 +93,12 @@ class Layout:
 
     @cached
     def bin_offsets(self) -> Ints:
+        """Which bin ids each group has."""
         return offsets_of(self.bin_counts)
 
     @cached
     def shown_bin_counts(self) -> Ints:
-        """How many bins users see in each group: a last one that shows as null does not count."""
+        """How many bins users see in each group. A last one that shows as null is not counted."""
         return self.bin_counts - (self.null_missing & (self.missing_bins == self.bin_counts - 1))
 
     @property
@@ -98,7 +107,7 @@ class Layout:
 
     @property
     def shows_null(self) -> Flags:
-        """For each row, whether its bin shows as null."""
+        """For each bin id, whether its rows get null."""
         null = np.zeros(self.bin_offsets[-1], np.bool_)
         null[self.missing_bin_ids[self.null_missing]] = True
         return null
@@ -109,27 +118,32 @@ class Layout:
 
     @property
     def extra_bin_ids(self) -> Ints:
+        """Of shape (groups, extras)."""
         return self.bin_offsets[:-1, None] + self.extra_bins
 
     @cached
     def member_offsets(self) -> Ints:
-        """Of the cells where they lie group after group, with each one's extras last."""
+        """Which members each group has.
+
+        Arrays of members lie in this order: entries, then extras.
+        """
         return self.offsets + np.arange(self.groups + 1) * self.extra_bins.shape[1]
 
     @property
     def missing_members(self) -> Ints:
+        """For each group, the member that holds its missing rows."""
         return self.member_offsets[1:] - 1
 
     @cached
     def is_entry(self) -> Flags:
-        """For each cell, in the order of `member_offsets`."""
+        """For each member, whether it is an entry."""
         flags = np.ones(self.member_offsets[-1], np.bool_)
         flags[self.member_offsets[1:, None] - 1 - np.arange(self.extra_bins.shape[1])] = False
         return flags
 
     @cached
     def member_bin_ids(self) -> Ints:
-        """As `cell_rows`, in the order of `member_offsets`."""
+        """For each member, the id of its bin."""
         bin_ids = np.empty(self.member_offsets[-1], np.int64)
         bin_ids[self.is_entry], bin_ids[~self.is_entry] = (
             self.entry_bin_ids,
@@ -138,7 +152,7 @@ class Layout:
         return bin_ids
 
     def sum_by_bin(self, of_members: Floats) -> Floats:
-        """Add up along the last axis, which is as in `member_offsets`."""
+        """Add up numbers of members into numbers of bins, along the last axis."""
         return sum_by(of_members, self.member_bin_ids, self.bin_offsets[-1])
 
     def bins_with(self, members: Flags) -> Flags:
@@ -148,17 +162,21 @@ class Layout:
         return flags
 
     def apart(self) -> Self:
-        """The layout in which no two cells share a bin."""
+        """The layout in which each member has a bin of its own."""
         extra_bins = sizes_of(self.offsets)[:, None] + np.arange(self.extra_bins.shape[1])
         return type(self)(self.offsets, None, extra_bins, np.zeros(self.groups, np.bool_))
 
     def locate(self, bin_ids: Ints) -> tuple[Indices, Ints]:
-        """The group and the bin of some rows."""
+        """Return the group of each bin id, and its bin's number there."""
         groups = group_ids_of(self.bin_offsets)[bin_ids]
         return groups, bin_ids - self.bin_offsets[groups]
 
     def members(self, bin_ids: Ints) -> tuple[Ints, Ints]:
-        """The cells of some distinct rows, and their offsets. Extra `i` is `offsets[-1] + i`."""
+        """List what some distinct bins hold, bin after bin, and return that with its offsets.
+
+        An entry is listed by its position among all entries, and extra `i` as the number of entries
+        plus `i`.
+        """
         places = np.full(self.bin_offsets[-1], -1)
         places[bin_ids] = np.arange(len(bin_ids))
         places = places[np.append(self.entry_bin_ids, self.extra_bin_ids)]

@@ -1,4 +1,4 @@
-"""One column's bins, for all its groups."""
+"""The bins of one column, and those of a frame."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -30,26 +30,28 @@ from polars_lgbin.options import Missing, check_choice
 
 @dataclass(frozen=True, eq=False)
 class ColumnModel:
-    """A group is a segment of a Binner, or a group of a query. A whole column is one group."""
+    """One column's bins, in each of its groups: a Binner's segments, or the groups of a query."""
 
     dtype: pl.DataType
     matcher: Ranges | Categories
+    """It tells values apart, into the members that `layout` gives a bin."""
     layout: Layout
     missing: Missing
-    """Where missing rows go when the layout is made anew."""
+    """The user's option, which places the missing rows whenever an edit makes a new layout."""
     fitted: bool = True
-    """Whether `dtype` is that of a column. Typed bounds only suggest one."""
+    """False if the bounds were typed and no column was seen, so that `dtype` is only a guess."""
     names: pl.Series | None = None
-    """The user's label for each row of the layout, or null."""
+    """The user's label for each bin id, with null where there is none."""
     weights: str | None = None
-    """The weights column of the fit."""
+    """The name of the fit's weights column."""
     totals: Totals | None = None
+    """What the reference rows add up to, once the column is measured."""
     values: dict[str, Floats] = field(default_factory=dict)
-    """The user's numbers for each row of the layout, by their name. NaN where one is not set."""
+    """For each name from `with_values`, a number for each bin id. NaN is a bin that has none."""
     min_share: float | None = None
-    """That of the last merge against a target. A side bin under it may be neutral."""
+    """That of the last merge against a target. It decides which side bins are neutral."""
     monitor: "ColumnModel | None" = None
-    """The ranges as they were first measured, once a merge or an edit has changed them."""
+    """The measured ranges as they were before any merge or edit. Drift is measured in these."""
 
     @classmethod
     def of(
@@ -59,13 +61,13 @@ class ColumnModel:
         missing: Missing,
         fitted: bool = True,
     ) -> Self:
-        """The model in which nothing has been joined or named."""
+        """A model in which no bins are joined or named."""
         check_choice("missing", missing, Missing)
         return cls(dtype, matcher, matcher.layout(missing), missing, fitted)
 
     @classmethod
     def concat(cls, parts: list[Self]) -> Self:
-        """The groups of models that differ in nothing else."""
+        """Put the groups of several models end to end. They must agree in all else."""
         matchers: list[Any] = [part.matcher for part in parts]
         named = any(part.names is not None for part in parts)
         totals = [part.totals for part in parts if part.totals is not None]
@@ -84,6 +86,7 @@ class ColumnModel:
         )
 
     def take(self, groups: Ints) -> Self:
+        """Keep these groups, in this order. One may be taken many times."""
         names, values = self.names, {}
         if names is not None or self.values:
             bin_ids = items_of(groups, self.layout.bin_offsets)[0]
@@ -101,6 +104,7 @@ class ColumnModel:
 
     @property
     def has_ranges(self) -> bool:
+        """Whether the column is binned by bounds. Otherwise it has `categories`."""
         return isinstance(self.matcher, Ranges)
 
     @property
@@ -114,7 +118,10 @@ class ColumnModel:
         return self.matcher
 
     def with_monitor(self) -> Self:
-        """Keep the ranges for drift, before they change. Totals list all categories anyway."""
+        """Keep today's ranges for drift, if none are kept yet. Call it before changing them.
+
+        Categories need no monitor, as their totals list every one of them.
+        """
         if self.monitor is not None or not self.has_ranges:
             return self
         matcher = replace(self.ranges, bounds=replace(self.ranges.bounds, forced=None))
@@ -132,12 +139,14 @@ class ColumnModel:
 
     @cached
     def labels(self) -> dict[pl.DataType, pl.Series]:
-        """Those that `bin_labels` has worked out, by the type that they show bounds in."""
+        """The cache of `bin_labels`, by the type that the labels show bounds in."""
         return {}
 
     @cached
     def ordinary_members(self) -> Flags:
-        """For each cell, whether it is neither a special value nor the missing rows."""
+        """For each member, whether it is *ordinary*:
+        neither a special value nor the missing rows.
+        """
         layout, matcher = self.layout, self.matcher
         if not isinstance(matcher, Categories):
             return layout.is_entry
@@ -148,23 +157,23 @@ class ColumnModel:
         return flags
 
     def ordinary_bins(self) -> Flags:
-        """For each row of the layout, whether it holds more than special values or missing rows."""
+        """For each bin id, whether the bin holds an ordinary member."""
         return self.layout.bins_with(self.ordinary_members)
 
     @property
     def measured(self) -> Totals:
-        """The totals, where they are known to be there."""
+        """The `totals` of a column that is known to have them."""
         assert self.totals is not None
         return self.totals
 
     @property
     def rare_members(self) -> Ints:
-        """For categories, each group's cell of the rare and unseen ones. See `member_offsets`."""
+        """For categories: each group's member that holds the rare and unseen ones."""
         return self.layout.missing_members - 1
 
     @property
     def rare_bin_ids(self) -> Ints:
-        """For categories, each group's row of the rare and unseen ones."""
+        """For categories: each group's bin that holds the rare and unseen ones."""
         return self.layout.extra_bin_ids[:, 0]
 
     @property
@@ -172,9 +181,9 @@ class ColumnModel:
         return not self.has_ranges and self.categories.values.dtype == pl.Enum
 
     def places(self) -> Floats:
-        """For each row of the layout, where its first entry stands in their order, or inf.
+        """For each bin id, the position of its first entry, or inf if it has none.
 
-        An Enum's order is the declared one.
+        For an Enum, that is the position in its declared order.
         """
         layout = self.layout
         order = np.arange(float(layout.offsets[-1]))
@@ -185,7 +194,9 @@ class ColumnModel:
         return places
 
     def in_order(self) -> Flags:
-        """For each group, whether its bins are ranges, or stretches of an Enum's own order."""
+        """For each group, whether its bins have an order: as ranges,
+        or as stretches of an Enum's order.
+        """
         layout = self.layout
         if not self.is_enum:
             return np.full(layout.groups, self.has_ranges)
@@ -198,7 +209,9 @@ class ColumnModel:
 
     @cached
     def shown_order(self) -> Ints:
-        """The layout's rows by bin, or for an Enum in its own order if they follow that."""
+        """The bin ids in the order that reports list them: by number,
+        or in an Enum's order if they can.
+        """
         bin_ids = np.arange(self.layout.bin_offsets[-1])
         if self.is_enum:
             places = self.places()
@@ -214,7 +227,7 @@ class ColumnModel:
         return ColumnModel(self.dtype, self.matcher, self.layout.apart(), self.missing, self.fitted)
 
     def check(self, name: str, dtype: pl.DataType) -> None:
-        """Refuse a column of another kind than the bins are for."""
+        """Refuse a column of another kind than these bins are for."""
         if self.fitted:
             check_comparable(name, dtype, self.dtype, "its bins")
         self.matcher.check(name, dtype)
@@ -232,6 +245,8 @@ class ColumnModel:
 
 @dataclass(frozen=True, eq=False)
 class FrameModel:
+    """All that a Binner knows. With segments, each column has a group for each segment."""
+
     columns: dict[str, ColumnModel]
     segments: Segments | None = None
 
@@ -256,7 +271,9 @@ class FrameModel:
 
     @property
     def member_count(self) -> int:
-        """The ranges, categories and side bins of all columns and segments."""
+        """How many ranges, categories,
+        special values and missing bins all columns and segments have.
+        """
         return sum(int(each.layout.member_offsets[-1]) for each in self.columns.values())
 
     def without_weights(self) -> Self:
@@ -270,7 +287,10 @@ class FrameModel:
         )
 
     def union(self, other: Self) -> Self:
-        """The columns of both. Bins without segments then hold in every segment."""
+        """The columns of both models.
+
+        Bins without segments then hold in every segment of the other.
+        """
         segments = self.segments or other.segments
         if segments is None:
             return replace(self, columns=self.columns | other.columns)
@@ -288,9 +308,10 @@ class FrameModel:
         return type(self)(columns, segments)
 
     def check(self, schema: pl.Schema, frame: pl.DataFrame | pl.LazyFrame | None) -> None:
-        """Refuse a frame that lacks a fitted column or key, or holds another kind of data in it.
+        """Refuse a frame that lacks a fitted column or key, or has the wrong kind of data in one.
 
-        Without the frame, types are left to be checked when its rows are read.
+        A column of only nulls may have any type, and seeing that takes the `frame`. If it is None,
+        types are checked later, as rows are read.
         """
         for name in (*self.columns, *self.by):
             if name not in schema:

@@ -1,4 +1,13 @@
-"""Bounds and special values, and what each one means to a column of some type."""
+"""Bounds and special values, and what each one means to a column of some type.
+
+They are kept as Float64, which is all that most columns need. A column that is finer than Float64,
+such as one of nanoseconds, has several stored values for one float. `Numbers.spans` says which of
+those a number stands for:
+
+- One that was typed as a date, or as a long integer or Decimal, stands for that `exact` value.
+- Another round one, such as a typed 18 or a fitted cut at noon, stands for that decimal.
+- A `plain` float, or one that is not round, stands for all values that read as it, as in a fit.
+"""
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -38,20 +47,26 @@ from polars_lgbin._core.series import physical
 
 @dataclass(frozen=True, eq=False)
 class Numbers:
-    """Places on the number line, for many groups. Temporal ones count seconds."""
+    """The bounds of many groups, or a column's special values. Temporal ones count seconds."""
 
     values: Floats
     offsets: Ints
     as_float64: Flags
-    """For each group, whether rows of any type meet its floats as Float64, as in LightGBM."""
+    """For each group, whether every row is compared as Float64, even a Float32, as in LightGBM."""
     exact: pl.Series | None = None
-    """The points in the type that they were given in, or null for those given as floats."""
+    """The numbers in the type that they were typed in, if a float would lose digits or their kind.
+
+    It is null for any that was given as a float.
+    """
     forced: Flags | None = None
-    """Which bounds a merge must keep, if any."""
+    """Marks the bounds that a merge must keep."""
     plain: Flags | None = None
+    """Marks the bounds that are never exact: those given as floats, and cuts that fell on a value.
+    """
 
     @classmethod
     def of(cls, values: Floats, exact: pl.Series | None = None, plain: Flags | None = None) -> Self:
+        """One group of numbers."""
         return cls(values, one_group(len(values)), np.zeros(1, np.bool_), exact, None, plain)
 
     @classmethod
@@ -95,11 +110,15 @@ class Numbers:
 
     @property
     def dtype(self) -> pl.DataType:
+        """The type that these numbers suggest for their column."""
         is_temporal = self.exact is not None and self.exact.dtype.is_temporal()
         return self.exact.dtype if self.exact is not None and is_temporal else pl.Float64()
 
     def pairs(self) -> NDArray[np.complex128]:
-        """Each point with its group, as one number that NumPy sorts by the group first."""
+        """Each number with its group, as a complex number.
+
+        NumPy sorts and searches those by group first.
+        """
         return np.column_stack([group_ids_of(self.offsets), self.values]).view(complex)[:, 0]
 
     def take(self, groups: Ints) -> Self:
@@ -111,7 +130,7 @@ class Numbers:
         return self.gather(np.flatnonzero(keep), offsets, self.as_float64)
 
     def as_python(self) -> list[Any]:
-        """Floats, except for the integers and Decimals that are too long for them."""
+        """The numbers as floats, but for integers and Decimals that are too long for one."""
         values = self.values.tolist()
         if self.exact is None or self.exact.dtype.is_temporal():
             return values
@@ -121,7 +140,7 @@ class Numbers:
         check_typed(name, dtype, self.dtype, subject)
 
     def needs_units(self, dtype: pl.DataType) -> bool:
-        """Whether a row that equals a point as a float may still lie on either side of it."""
+        """Whether a row whose float equals a number may still lie on either side of it."""
         if not stores_units(dtype) or not len(self):
             return False
         if self.exact is not None:
@@ -132,7 +151,10 @@ class Numbers:
         return bool(self._read_as_decimals(dtype)[0].any())
 
     def spans(self, at: Ints, dtype: pl.DataType) -> tuple[BigInts, BigInts]:
-        """The first and last stored units that equal some points. Between two, `first > last`."""
+        """Return the first and last stored value, in units, that equal each of the numbers `at`.
+
+        For a number between two stored values, `first` is the one above and `last` the one below.
+        """
         values, scale = self.values[at], units_per_one(dtype)
         with np.errstate(over="ignore"):
             first = last_units(np.nextafter(values, -np.inf), dtype) + 1
@@ -156,6 +178,9 @@ class Numbers:
         return first, last
 
     def _read_as_decimals(self, dtype: pl.DataType) -> tuple[Flags, Floats, Floats]:
+        """Like `round_parts`, but mark only the round numbers that stand for their
+        decimal exactly.
+        """
         is_round, digits, places = round_parts(self.values, dtype)
         as_floats = self.plain_flags() | self.as_float64.repeat(sizes_of(self.offsets))
         return is_round & ~as_floats, digits, places
@@ -173,6 +198,7 @@ NO_NUMBERS = Numbers.of(np.empty(0))
 
 
 def read_numbers(values: Any, argument: str) -> Numbers:
+    """Read a user's flat sequence of numbers, dates, times or durations."""
     problem = f"`{argument}` must be a flat sequence of numbers, or of dates, times or durations"
     if isinstance(values, pl.Series | np.ndarray):
         column = read_values(values, argument)
@@ -200,7 +226,7 @@ def read_numbers(values: Any, argument: str) -> Numbers:
 
 
 def _is_float(value: Any) -> bool:
-    """Also for an integer that no column can hold."""
+    """Whether to read a value as a float. That includes an integer that no column could hold."""
     return isinstance(value, float | np.floating) or (type(value) is int and abs(value) >= 2**127)
 
 
@@ -211,7 +237,10 @@ def _outgrows_floats(column: pl.Series) -> bool:
 
 
 def exceeds(column: pl.Series, limits: BigInts, places: Ints) -> Flags:
-    """Whether each row stores more units than `limits[places]`, which may lie outside its type."""
+    """Whether each row's stored units exceed `limits[places]`.
+
+    A limit may lie outside the row's type.
+    """
     lowest, highest = unit_range(column.dtype)
     stored = physical(column)
     held = pl.Series(np.clip(limits, lowest, highest).tolist(), dtype=stored.dtype)
@@ -219,7 +248,10 @@ def exceeds(column: pl.Series, limits: BigInts, places: Ints) -> Flags:
 
 
 class SpecialMatcher:
-    """Finds special values in columns of one type. Of two that a row equals, the later wins."""
+    """Finds the special values in columns of one type, for both a fit and a transform.
+
+    If a row equals two of them, the later one wins.
+    """
 
     def __init__(self, specials: Numbers, dtype: pl.DataType) -> None:
         self._values = narrowed(specials.values, dtype)
@@ -229,7 +261,10 @@ class SpecialMatcher:
             self._spans = specials.spans(np.arange(len(specials)), dtype)
 
     def find(self, column: pl.Series, start: int, values: Floats) -> tuple[Ints, Ints]:
-        """The special ones among `values`, the rows of `column` from `start`; and their ranks."""
+        """Return the positions of the special rows among `values`, and which special value each is.
+
+        `values` are the floats of the rows of `column` from `start` on.
+        """
         at = np.flatnonzero(np.isin(values, self._values))
         ascending, values = self._values[self._order], values[at]
         places = ascending.searchsorted(values, side="right") - 1

@@ -1,4 +1,10 @@
-"""What a row can be given in place of its bin. Each output is a table that is looked up by bin."""
+"""What a row can get for its bin.
+
+Each output is a table by bin id, which every route looks rows up in.
+
+To add an output that describes a bin, write a function for `_OUTPUTS` and list its name in
+`options.Output`. To add a number that comes from the totals, extend `figures` and `options.Figure`.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -18,7 +24,7 @@ from polars_lgbin._core.arrays import Flags, Floats, Ints, offsets_after, offset
 from polars_lgbin._core.series import nest, null_unless, nulls
 from polars_lgbin.options import MAX_BIN_LIMIT, Figure, IndexType
 
-# A saved Binner's outputs depend on these two.
+# What it takes for a small side bin not to be neutral. Saved Binners' outputs depend on these.
 _FEWEST_ROWS = 30
 _STANDARD_ERRORS = 2
 
@@ -27,10 +33,11 @@ JUST_UNDER = 1 - 1e-12
 
 
 def labels_of(model: ColumnModel, bin_ids: Ints, dtype: pl.DataType) -> pl.Series:
-    """The user's name for each bin, or else its members. Null for a bin that has none."""
+    """Label some bins: by the user's name, or else by their members. An empty bin gets null."""
     matcher, entries = model.matcher, model.layout.offsets[-1]
     members, offsets = model.layout.members(bin_ids)
-    if model.missing == "lightgbm":  # Missing rows that count as zero or as rare go unsaid.
+    # A label does not mention missing rows that merely count as zero or as rare.
+    if model.missing == "lightgbm":
         missing = entries + model.layout.extra_bins.shape[1] - 1
         implied = matcher.implies_missing(model.layout)[model.layout.locate(bin_ids)[0]]
         named = (members != missing) | ~implied.repeat(sizes_of(offsets))
@@ -47,9 +54,9 @@ def labels_of(model: ColumnModel, bin_ids: Ints, dtype: pl.DataType) -> pl.Serie
 
 
 class LabelBatch(NamedTuple):
-    """Columns whose bins read alike, as the groups of one.
+    """Columns whose labels are made in the same way, joined as the groups of one model.
 
-    A column takes a dozen calls to Polars to describe, and so does a stack of hundreds.
+    Labelling takes a dozen calls to Polars, whether for one column or for hundreds at once.
     """
 
     models: list[ColumnModel]
@@ -59,18 +66,22 @@ class LabelBatch(NamedTuple):
 
     @property
     def slices(self) -> list[slice]:
-        """Each member's rows."""
+        """Each column's bin ids in the joined model."""
         sizes = np.array([model.layout.bin_offsets[-1] for model in self.models])
         return [slice(*ends) for ends in pairwise(offsets_of(sizes).tolist())]
 
     def labels(self, bin_ids: Ints) -> pl.Series:
-        """No two in a column are alike, unless it has segments."""
+        """Label some bins of the joined model.
+
+        No two of a column are alike, unless it has segments.
+        """
         text = labels_of(self.model, bin_ids, self.dtype)
         is_plain = self.models[0].layout.groups == 1
         return make_distinct(text, self.model.layout.locate(bin_ids)[0]) if is_plain else text
 
 
 def label_batches(columns: Iterable[tuple[ColumnModel, pl.DataType]]) -> list[LabelBatch]:
+    """Sort columns into batches. Each comes with the type that its bounds are to be shown in."""
     kinds: dict[tuple[Any, pl.DataType], list[ColumnModel]] = defaultdict(list)
     for model, dtype in columns:
         matcher = model.matcher
@@ -92,7 +103,7 @@ def label_batches(columns: Iterable[tuple[ColumnModel, pl.DataType]]) -> list[La
 
 
 def label_together(models: Iterable[tuple[ColumnModel, pl.DataType]]) -> None:
-    """Work out the `bin_labels` of many columns at once, each in the type beside it."""
+    """Fill the cache of `bin_labels` for many columns at once."""
     for batch in label_batches((each, dtype) for each, dtype in models if dtype not in each.labels):
         text = batch.labels(np.arange(batch.model.layout.bin_offsets[-1]))
         for model, bin_ids in zip(batch.models, batch.slices, strict=True):
@@ -100,13 +111,13 @@ def label_together(models: Iterable[tuple[ColumnModel, pl.DataType]]) -> None:
 
 
 def bin_labels(model: ColumnModel, dtype: pl.DataType) -> pl.Series:
-    """The labels of one group's bins, no two alike."""
+    """The labels of a column without segments, by bin. No two are alike."""
     label_together([(model, dtype)])
     return model.labels[dtype]
 
 
 def descriptions(model: ColumnModel, bin_ids: Ints, dtype: pl.DataType) -> pl.DataFrame:
-    """Each bin's `left` and `right`, or its `category`. Null where several share it."""
+    """Each bin's `left` and `right`, or its `category`. Those are null if it has several."""
     members, offsets = model.layout.members(bin_ids)
     filled = sizes_of(offsets) > 0
     fields = model.matcher.fields(members, offsets_of(sizes_of(offsets)[filled]), dtype)
@@ -145,7 +156,10 @@ _OUTPUTS: dict[str, Callable[[ColumnModel, Ints, pl.DataType, IndexType], pl.Ser
     "interval": _interval,
     "value": _value,
 }
-"""These describe a bin, and are null where it shows as null. Any other output is a figure."""
+"""The outputs that describe a bin, and are null where it shows as null.
+
+Any other output is a *figure*: a number for every bin, that of the missing rows too.
+"""
 
 
 def is_figure(output: str) -> bool:
@@ -153,7 +167,7 @@ def is_figure(output: str) -> bool:
 
 
 def figures(model: ColumnModel, output: str) -> Floats:
-    """The weight of evidence, the target's mean or the user's number, for each row."""
+    """The weight of evidence, the target's mean or the user's own number, for each bin id."""
     if output not in get_args(Figure):
         values = model.values_or_nans(output)
         if np.isnan(values).any():
@@ -181,8 +195,8 @@ def figures(model: ColumnModel, output: str) -> Floats:
 def measured_totals(model: ColumnModel, purpose: str) -> Totals:
     if model.totals is None:
         raise ValueError(
-            f"{purpose} needs its totals; call `measure` on the reference rows first, and after any"
-            " edit that splits a bin"
+            f"{purpose} needs its totals; call `merge` or `measure` on the reference rows first,"
+            " and again after any edit that splits a bin"
         )
     return model.totals
 
@@ -196,9 +210,9 @@ def output_table(
     bin_ids: Ints | None = None,
     as_enum: bool = False,
 ) -> pl.Series:
-    """The output for each row of the layout, or only for `bin_ids`, with bounds shown as `dtype`.
+    """The output of every bin id, or only of `bin_ids`, with bounds shown in the type `dtype`.
 
-    `as_enum` turns the labels of one group into an Enum in the order of the bins.
+    With `as_enum`, the labels of a single group become an Enum in the order of the bins.
     """
     layout = model.layout
     check_numbering(model)
@@ -213,14 +227,20 @@ def output_table(
 
 
 def _as_enum(text: pl.Series, shows_null: Flags) -> pl.Series:
-    """The labels of the bins as an Enum in their order, with a row for a last bin that has none."""
+    """Labels as an Enum in their order.
+
+    A last bin that shows as null has no label, and gains a null.
+    """
     enum = pl.Enum(text.drop_nulls() if text.has_nulls() else text)
     table = text.clone().append(nulls(pl.String(), len(shows_null) - len(text)))
     return null_unless(table, pl.Series(~shows_null)).cast(enum)
 
 
 def check_numbering(model: ColumnModel) -> None:
-    """Users may number categories with gaps, and a table needs a row for each number."""
+    """Refuse bin numbers with huge gaps.
+
+    Users may number categories freely, and a table has them all.
+    """
     layout = model.layout
     if layout.bin_offsets[-1] > layout.offsets[-1] + layout.extra_bins.size + MAX_BIN_LIMIT:
         raise ValueError(
@@ -229,7 +249,9 @@ def check_numbering(model: ColumnModel) -> None:
 
 
 def side_bins(model: ColumnModel) -> Flags:
-    """For each row of the layout, whether it holds no range, and no ordinary category with rows."""
+    """Mark the *side bins*: those of only missing rows, special values,
+    or rare and unseen categories.
+    """
     members = model.ordinary_members & model.layout.is_entry
     if not model.has_ranges:
         members &= model.measured.sums[1, 0] > 0
@@ -237,11 +259,17 @@ def side_bins(model: ColumnModel) -> Flags:
 
 
 def under_share(bins: Histogram, share: float) -> Flags:
+    """Mark the bins that hold less than this share of their section's known rows."""
     return bins.known < JUST_UNDER * share * bins.spread(bins.sum(bins.known))
 
 
 def neutral_bins(model: ColumnModel) -> Flags:
-    """For each row of the layout, whether it is a side bin that has rows but does not speak."""
+    """Mark the side bins of a merged column that are scored like the average row.
+
+    A merge sets no floor on a side bin's size, so a few rows could give it an extreme score by
+    chance. One under `min_share` is therefore *neutral*, unless it has enough rows and a mean that
+    clearly differs.
+    """
     totals = model.measured
     if model.min_share is None or totals.target == "none":
         return np.zeros(model.layout.bin_offsets[-1], np.bool_)

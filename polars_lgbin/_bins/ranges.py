@@ -1,4 +1,4 @@
-"""The matcher of numbers: ranges between bounds, and special values."""
+"""The matcher of numeric columns: ranges between bounds, and special values."""
 
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -25,17 +25,24 @@ from polars_lgbin.options import Missing, check_flag
 
 @dataclass(frozen=True, eq=False)
 class Ranges:
-    """Entry `i` is the range that ends at bound `i`. The extras are the specials, then missing."""
+    """Entry `i` is the range that ends at bound `i`.
+
+    `Categories` has the same methods for its entries.
+    """
 
     bounds: Numbers
     """The bounds of each group ascend, and the last one is inf."""
     ends_in_nan: Flags
-    """For each group, whether missing rows get the bin right after the ranges, as in LightGBM."""
+    """For each group, whether missing rows get the bin right after the ranges.
+
+    LightGBM shows that as a NaN after the bounds.
+    """
     specials: Numbers = NO_NUMBERS
     left_closed: bool = False
 
     kind: ClassVar[str] = "numbers"
     separator: ClassVar[str] = " or "
+    """What joins the labels of members that share a bin."""
 
     @classmethod
     def concat(cls, parts: list[Self]) -> Self:
@@ -49,7 +56,9 @@ class Ranges:
         return replace(self, bounds=self.bounds.take(groups), ends_in_nan=self.ends_in_nan[groups])
 
     def layout(self, missing: Missing) -> Layout:
-        """The ranges in order, LightGBM's missing bin, the specials, and any other missing bin."""
+        """Give each member a bin: the ranges, LightGBM's missing bin, the specials,
+        any other missing bin.
+        """
         offsets, own = self.bounds.offsets, self.ends_in_nan
         extra_bins = (sizes_of(offsets) + own)[:, None] + np.arange(len(self.specials) + 1)
         if missing == "lightgbm":
@@ -61,7 +70,7 @@ class Ranges:
         return Layout(offsets, None, extra_bins, null)
 
     def implies_missing(self, layout: Layout) -> Flags:
-        """For each group, whether missing rows are in zero's bin, as LightGBM counts them."""
+        """For each group, whether missing rows count as zero, as they can in LightGBM."""
         return ~self.ends_in_nan & (layout.missing_bins == self.layout("lightgbm").missing_bins)
 
     def check(self, name: str, dtype: pl.DataType) -> None:
@@ -70,9 +79,10 @@ class Ranges:
             self.specials.check(name, dtype, "`special_values`")
 
     def thresholds(self, dtype: pl.DataType) -> Floats:
-        """A row's range is that of the first threshold that its Float64 value does not exceed.
+        """The bounds as a column of this type meets them, closed on the right.
 
-        Where `bounds.needs_units`, a row that equals the threshold must also be within `limits`.
+        A row is in the range of the first threshold that its Float64 does not exceed. If
+        `bounds.needs_units`, a row that equals the threshold must also be within its `limits`.
         """
         values, offsets = self.bounds.values, self.bounds.offsets
         if (near := narrowed_bounds(values, dtype)) is not values:
@@ -89,12 +99,14 @@ class Ranges:
         return values
 
     def limits(self, at: Ints, dtype: pl.DataType) -> BigInts:
-        """The most stored units that the ranges `at` hold."""
+        """The largest stored value, in units, that each of the ranges `at` holds."""
         first, last = self.bounds.spans(at, dtype)
         return first - 1 if self.left_closed else last
 
     def listed(self, layout: Layout) -> tuple[Floats, Ints]:
-        """The bounds as users see them, with NaN for LightGBM's missing bin, and their offsets."""
+        """Return the bounds as users see them, with NaN for LightGBM's missing bin,
+        and their offsets.
+        """
         values, offsets = self.bounds.values, self.bounds.offsets
         marked = self.ends_in_nan & (layout.missing_bins == sizes_of(offsets))
         if not marked.any():
@@ -106,7 +118,9 @@ class Ranges:
         return nest(pl.Series(values), offsets)
 
     def shown_type(self, fitted: pl.DataType, given: pl.DataType) -> pl.DataType:
-        """The type to show bounds in: one that holds the given column, in the zone of the fit."""
+        """The type to show bounds in: one that holds the `given` column,
+        in the time zone of the fit.
+        """
         if not fitted.is_temporal():
             return fitted if given == pl.Boolean else given
         finest: Any = max(fitted, given, key=units_per_one)
@@ -128,7 +142,10 @@ class Ranges:
         return text.append(pl.Series(["missing"]))
 
     def fields(self, members: Ints, offsets: Ints, dtype: pl.DataType) -> list[pl.Series]:
-        """The `left` and `right` of bins with these members: of their one range, or one special."""
+        """The `left` and `right` of some bins, whose members are listed as by `Layout.members`.
+
+        They are null unless the bin has just one range, or no range and one special value.
+        """
         ranges, specials = len(self.bounds), len(self.specials)
         first = members[offsets[:-1]]
         second = np.where(sizes_of(offsets) > 1, members.take(offsets[:-1] + 1, mode="clip"), -1)
@@ -148,7 +165,11 @@ class Ranges:
         return sides
 
     def _ends(self, at: Ints) -> tuple[Ints, Ints, Ints]:
-        """The bounds that some ranges need, and each one's two ends among them. -inf comes last."""
+        """Return the bounds that the ranges `at` need,
+        and the positions of their two ends among those.
+
+        The position after the last needed bound stands for -inf.
+        """
         opens_group = np.zeros(len(self.bounds), np.bool_)
         opens_group[self.bounds.offsets[:-1]] = True
         first = opens_group[at]
@@ -158,7 +179,7 @@ class Ranges:
         return np.flatnonzero(needed), np.where(first, needed.sum(), right - 1), right
 
     def _boolean_labels(self, at: Ints) -> pl.Series:
-        """The values that each range holds, or null where it holds neither."""
+        """Label each range by the Booleans that it holds, or with null if it holds neither."""
         uppers = self.thresholds(pl.Boolean())
         lowers = np.roll(uppers, 1)
         lowers[self.bounds.offsets[:-1]] = -np.inf
@@ -169,7 +190,10 @@ class Ranges:
 
 
 def read_bounds(bounds: Numbers, subject: str, specials: Numbers, left_closed: bool) -> Ranges:
-    """Check each group's bounds. They may leave out the final inf, and may end in NaN."""
+    """Check each group's bounds.
+
+    They may leave out the final inf, and may end in LightGBM's NaN.
+    """
     offsets = bounds.offsets
     ends = offsets[1:] - 1
     ends_in_nan = sizes_of(offsets) > 0
@@ -188,7 +212,7 @@ def read_bounds(bounds: Numbers, subject: str, specials: Numbers, left_closed: b
 
 
 def read_specials(values: Any) -> Numbers:
-    """Special values in the order given, without repeats."""
+    """Read special values. They keep their order, and repeats drop out."""
     if isinstance(values, tuple) and not values:
         return NO_NUMBERS
     # No fit ever gives a special value, so a round one can be exact even if it came as a float.
@@ -206,6 +230,7 @@ def distinct_specials(specials: Numbers) -> Numbers:
 
 
 def in_order(given: Numbers) -> Numbers:
+    """Sort one group of numbers, and drop repeats."""
     if not len(given):
         return given
     values, exact = np.unique(given.values + 0.0), None
@@ -235,7 +260,7 @@ def _check_ascending(bounds: Numbers, subject: str) -> None:
 
 
 def _closed(bounds: Numbers) -> Numbers:
-    """The bounds with inf at the end of every group."""
+    """End each group's bounds with inf, if they do not already."""
     offsets, exact = bounds.offsets, bounds.exact
     filled = sizes_of(offsets) > 0
     open_ended = ~filled

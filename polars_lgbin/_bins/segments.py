@@ -17,13 +17,17 @@ _SAMPLE_ROWS = 1 << 15
 
 @dataclass(frozen=True, eq=False)
 class Segments:
-    """Segment `i` is group `i` of every column's bins. The overall bins, if any, come last."""
+    """The distinct keys of a fit. Segment `i` is group `i` of every column's bins.
+
+    Under `unseen="overall"` there is one more group, with the bins of all rows.
+    """
 
     keys: pl.DataFrame
     unseen: Unseen
 
     @classmethod
     def among(cls, keys: pl.DataFrame, unseen: Unseen) -> Self:
+        """The segments that these rows of keys hold, in sorted order."""
         distinct = distinct_keys(keys)
         if distinct.is_empty():
             raise ValueError("the frame has no rows, so `by` finds no segment to fit")
@@ -32,7 +36,10 @@ class Segments:
 
     @classmethod
     def with_rows(cls, keys: pl.DataFrame, unseen: Unseen) -> tuple[Self, Indices]:
-        """As `among`, with each row's segment. A sample often shows all, which spares a pass."""
+        """Like `among`, and also return each row's segment.
+
+        A sample often has all the keys, which spares a pass over the rows.
+        """
         if len(keys) > 8 * _SAMPLE_ROWS:
             guess = cls.among(keys.gather_every(len(keys) // _SAMPLE_ROWS | 1), unseen)
             if len(guess) < _SAMPLE_ROWS // 8:
@@ -69,7 +76,10 @@ class Segments:
             )
 
     def group_of(self, key: tuple[Any, ...], or_overall: bool) -> int:
-        """The group of the segment that a user names."""
+        """The group of the segment that a user names.
+
+        With `or_overall`, an unseen key gets the group of the overall bins.
+        """
         names = self.keys.columns
         if len(key) != len(names):
             raise ValueError(f"give one value for each key in {names}, not {len(key)}")
@@ -86,7 +96,7 @@ class Segments:
         return self._lookup.rows(keys)
 
     def group_ids(self, keys: list[pl.Series]) -> Indices:
-        """As `find`, but an unseen segment is refused unless the user chose otherwise."""
+        """Like `find`, but refuse an unseen segment unless the user has allowed those."""
         group_ids = self.find(keys)
         if self.unseen == "error" and group_ids.max(initial=0) == len(self):
             row = int(group_ids.argmax())

@@ -1,4 +1,4 @@
-"""Bounds and special values as text and as values of their column's type, both exact."""
+"""Show bounds, special values and categories exactly, as text or in their column's type."""
 
 import numpy as np
 import polars as pl
@@ -21,9 +21,10 @@ _POLARS_CALENDAR_SECONDS = 8 * 10**12
 def number_text(
     numbers: Numbers, at: Ints, dtype: pl.DataType, left_closed: bool | None
 ) -> pl.Series:
-    """Some bounds as text, or special values if `left_closed` is None.
+    """The text of the bounds `at`, or of special values if `left_closed` is None.
 
-    A bound between two stored values shows as the one that its closed side holds.
+    A bound between two stored values shows as the one on its closed side, so that a label is true
+    of every row.
     """
     values = numbers.values[at]
     text = _float_text(values)
@@ -60,7 +61,7 @@ def number_values(
 
 
 def value_text(values: pl.Series) -> pl.Series:
-    """Categories as text."""
+    """The text of categories or keys."""
     if isinstance(values.dtype, pl.Duration):
         return values.dt.to_string("polars")
     if isinstance(values.dtype, pl.Time):
@@ -73,7 +74,7 @@ def value_text(values: pl.Series) -> pl.Series:
 
 
 def bound_text(values: pl.Series) -> pl.Series:
-    """The values of `number_values` as text, with times as labels show them."""
+    """The text of a result of `number_values`, with times written as labels write them."""
     if not values.dtype.is_temporal():
         return values.cast(pl.String)
     units = np.array(values.to_physical().fill_null(0).to_list(), object)
@@ -81,7 +82,7 @@ def bound_text(values: pl.Series) -> pl.Series:
 
 
 def make_distinct(labels: pl.Series, group_ids: Indices | None = None) -> pl.Series:
-    """Number the labels that repeat within a group, as those of bins that hold no value can."""
+    """Add " #n" to labels that repeat within a group, as those of ranges that hold no value can."""
     if labels.n_unique() == len(labels):
         return labels
     label, number = pl.col("label"), pl.int_range(pl.len()).over("group")
@@ -96,7 +97,7 @@ def make_distinct(labels: pl.Series, group_ids: Indices | None = None) -> pl.Ser
 def _units(
     numbers: Numbers, at: Ints, dtype: pl.DataType, left_closed: bool | None
 ) -> tuple[BigInts, Flags]:
-    """The stored value that stands for each point, and whether there is one."""
+    """Return the stored value, in units, that shows each number, and whether there is one."""
     first, last = numbers.spans(at, dtype)
     finite = np.abs(last) < np.inf
     if left_closed is None:
@@ -114,7 +115,10 @@ def _decimal_text(units: int, scale: int) -> str:
 
 
 def _moment_text(units: BigInts, dtype: pl.DataType) -> pl.Series:
-    """Temporal values in any year. Null where no temporal type could hold them."""
+    """The text of temporal values in any year.
+
+    It is null for one that no temporal type could hold.
+    """
     lowest, highest = unit_range(dtype)
     held = (units >= lowest) & (units <= highest)
     if isinstance(dtype, pl.Time | pl.Duration):

@@ -1,4 +1,8 @@
-"""What the rows in each cell add up to, and the figures that follow from that."""
+"""What measured rows add up to in each bin, and the figures that follow from that.
+
+A report may split its rows `by` keys such as a week, into *periods*. A *section* is the rows of one
+segment in one period. A Binner's own totals are those of its *reference* rows, in a single period.
+"""
 
 import zlib
 from dataclasses import dataclass, replace
@@ -34,14 +38,15 @@ _WITHIN_A_BUCKET = (1 << DIGEST_BITS - 8) - 1
 
 
 class SectionStats(NamedTuple):
-    """Figures of each group as a whole. NaN where one does not apply.
+    """Figures of each section as a whole. One that does not apply is NaN.
 
-    Rows are *known* where their target is not missing. Integer weights count rows. For any others,
-    the *effective* number of rows is the square of their sum over their summed squares.
+    A row is *known* if its target is not missing. Integer weights count rows. Under any other
+    weights, chance goes by the *effective* number of rows: the square of their sum over the sum of
+    their squares.
     """
 
     row_weight: Floats
-    """The weight that stands for one row."""
+    """The weight of one effective row. The next two are that of one event, and of one non-event."""
     event_weight: Floats
     non_event_weight: Floats
     effective_rows: Floats
@@ -49,27 +54,38 @@ class SectionStats(NamedTuple):
     effective_events: Floats
     effective_non_events: Floats
     variation: Floats
-    """The target's summed squared distances from its mean."""
+    """The target's weighted sum of squares about its mean."""
     search_noise: Floats
-    """The units of chance that the search added, where bins were merged against these rows."""
+    """How many units of chance a merge's search added, if the bins were merged against these rows.
+    """
     lowest: Floats
-    """Of the values in the ranges. It is inf, and `highest` -inf, if there were none."""
+    """With `highest`, the extremes of the values in the ranges.
+
+    They are inf and -inf if there are none.
+    """
     highest: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class CategoryWeights:
-    """Of a reference. Each group's digests ascend, and all have some weight."""
+    """The reference weight of every category, rare ones too, for drift. No merge changes it.
+
+    Categories are stored as digests, so that a saved file does not spell out a rare one, which may
+    be a person's name. Each group's digests ascend, and all have some weight.
+    """
 
     digests: Ints
     weights: Floats
     offsets: Ints
     bucketed: Flags
-    """For each group, whether it had so many categories that each digest ends a range of them."""
+    """For each group, whether it had too many categories to list.
+
+    Each of its digests then stands for all those since the one before.
+    """
 
     @classmethod
     def of(cls, owners: Ints, digests: Ints, weights: Floats, groups: int) -> Self:
-        """`owners` are the categories' groups."""
+        """Add up weights by group and digest. `owners` has the group of each."""
         owners, digests, weights = owners[weights > 0], digests[weights > 0], weights[weights > 0]
         bucketed = np.bincount(owners, minlength=groups) > _MOST_CATEGORIES
         keys = owners << DIGEST_BITS | digests | bucketed[owners] * _WITHIN_A_BUCKET
@@ -99,9 +115,9 @@ class CategoryWeights:
         return replace(self, digests=self.digests[:0], weights=self.weights[:0], offsets=nothing)
 
     def find(self, groups: Ints, digests: Ints) -> tuple[Ints, Flags]:
-        """The entry at or next to each digest in its group, and whether it is that very one.
+        """Return the position of each digest in its group, and whether it is really there.
 
-        The entry is -1 in a group that has none.
+        One that is not gets a neighbour's position, or -1 if its group is empty.
         """
         keys = groups << DIGEST_BITS | digests | self.bucketed[groups] * _WITHIN_A_BUCKET
         known, lookup = self._keys
@@ -120,9 +136,10 @@ class CategoryWeights:
 
 
 def digests_of(categories: pl.Series, fitted: pl.DataType) -> Ints:
-    """Saved files hold these, so they must never change. Polars' own hash may, at any release.
+    """A 32-bit digest of each category. Saved files hold these, so they must never change.
 
-    Equal numbers of any type get one digest. Floats are taken at the width that was fitted.
+    That rules out Polars' own hash. Equal numbers of any type get one digest, and floats are first
+    rounded to the `fitted` width.
     """
     if is_text(categories.dtype):
         texts = categories.cast(pl.String).cast(pl.Binary).to_list()
@@ -141,15 +158,18 @@ def digests_of(categories: pl.Series, fitted: pl.DataType) -> Ints:
 
 
 class Dispersion(NamedTuple):
-    """What the test of a merge needs beside the totals."""
+    """How unevenly weights and target are spread, which a merge's test of chance needs."""
 
     weights: Floats | None
-    """Of shape (2, 2, cells): their summed squares and fourth powers, for non-events and events.
+    """The sums of the weights' squares and fourth powers, or None if the weights count rows.
 
-    For another target than 0/1, all rows count as non-events. None if weights count rows.
+    The shape is (2 powers, 2 classes, members), with non-events first. If the target is not 0/1,
+    all rows are in the first class.
     """
     target: Floats
-    """Of shape (2, groups): its variation without missing and special rows, and its kurtosis."""
+    """Of shape (2, groups): the target's variation among the ordinary rows,
+    and its excess kurtosis.
+    """
 
     @classmethod
     def concat(cls, parts: list["Dispersion"]) -> "Dispersion":
@@ -164,22 +184,20 @@ class Dispersion(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Totals:
-    """A report that splits its rows `by` keys has a *part* for each. A Binner keeps one part."""
+    """One column's totals, for each period and member."""
 
     sums: Floats
-    """Of shape (3, parts, cells): weights, known weights, and weights times the target.
-
-    The cells lie as `Layout.member_offsets` says.
+    """Of shape (3, periods, members): the weight, that of the known rows, and weight times target.
     """
     stats: Floats
-    """Of shape (fields of `SectionStats`, parts, groups)."""
+    """Of shape (fields of `SectionStats`, periods, groups)."""
     target: TargetKind
     weighted: bool
     weights: str | None = None
-    """The column that held the weights, unless they were worked out."""
+    """The name of the weights column, or None if there was none or they came from an expression."""
     categories: CategoryWeights | None = None
     dispersion: Dispersion | None = None
-    """It lasts only from a merge's pass to its search."""
+    """It is kept only from a merge's pass over the rows until its search."""
 
     @classmethod
     def concat(cls, parts: list[Self]) -> Self:
@@ -210,7 +228,7 @@ class Totals:
 
     @property
     def reference_stats(self) -> SectionStats:
-        """Those of each group in the first part, which is the only one of a reference."""
+        """Each group's figures in the first period, which is the only one of a reference."""
         return SectionStats(*self.stats[:, 0])
 
     def without_target(self) -> Self:
@@ -231,7 +249,9 @@ class Totals:
         return self.sums.shape[1]
 
     def by_bin(self, layout: Layout, order: Ints | None = None) -> "Histogram":
-        """The totals of the layout's rows, in the given order, for one part after another."""
+        """Add the members up into bins, in the given `order` of bin ids,
+        for one period after another.
+        """
         sums = layout.sum_by_bin(self.sums)
         count, known, target_sum = (sums if order is None else sums[..., order]).reshape(3, -1)
         offsets = offsets_of(np.tile(layout.bin_counts, self.periods))
@@ -240,12 +260,16 @@ class Totals:
 
 
 class Histogram(NamedTuple):
-    """The totals of some bins. Each group of `offsets` is a whole, and NaN stands for no figure."""
+    """The totals of bins, section after section. NaN stands for a figure that does not apply."""
 
     count: Floats  # type: ignore[assignment]
+    """The weight of each bin's rows."""
     known: Floats
+    """The weight of those whose target is not missing."""
     target_sum: Floats
+    """The sum of weight times target. For a 0/1 target, that is the weight of the events."""
     offsets: Ints
+    """Which bins each section has."""
     stats: SectionStats
 
     @classmethod
@@ -261,9 +285,11 @@ class Histogram(NamedTuple):
         return cls(count, count, np.zeros(len(count)), offsets, stats)
 
     def sum(self, of_bins: Floats) -> Floats:
+        """Add up a number of each bin into one for each section."""
         return reduce_groups(np.add, of_bins, self.offsets)
 
     def spread(self, of_sections: NDArray[Any]) -> NDArray[Any]:
+        """Repeat a number of each section for each of its bins."""
         return of_sections.repeat(sizes_of(self.offsets))
 
     @property
@@ -277,10 +303,11 @@ class Histogram(NamedTuple):
         return quotient(self.target_sum, self.known)
 
     def overall_means(self) -> Floats:
+        """The target's mean in each section."""
         return quotient(self.sum(self.target_sum), self.sum(self.known))
 
     def evidence(self) -> tuple[Floats, Floats]:
-        """Each bin's weight of evidence and information value."""
+        """Return each bin's weight of evidence, and its part of the information value."""
         stats = self.stats
         return divergence_by_group(
             self.non_events,
@@ -291,13 +318,13 @@ class Histogram(NamedTuple):
         )
 
     def scored_means(self, neutral: Flags) -> Floats:
-        """Each bin's mean, or that of its whole where it is `neutral`."""
+        """Each bin's mean, or that of its section if the bin is `neutral`."""
         return np.where(neutral, self.spread(self.overall_means()), self.means())
 
     def in_rows(self, target: TargetKind) -> "Histogram":
-        """The known rows and their summed target, in effective rows in place of weights.
+        """Rescale `known` and `target_sum` from weights to effective rows.
 
-        Events and non-events are scaled apart, as weights often differ by class.
+        Events and non-events are scaled separately, as weights often differ by class.
         """
         if target == "binary":
             events = np.nan_to_num(self.target_sum / self.spread(self.stats.event_weight))
@@ -309,7 +336,7 @@ class Histogram(NamedTuple):
 
 
 def quotient(top: Floats, bottom: Floats) -> Floats:
-    """NaN where `bottom` is not above 0."""
+    """Divide, with NaN wherever `bottom` is not above 0."""
     return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)
 
 
@@ -322,10 +349,12 @@ def divergence(
     first_row_weight: Any,
     second_row_weight: Any,
 ) -> tuple[Any, Any]:
-    """The log ratio of a bin's two shares, and its part of their symmetric divergence.
+    """Compare a bin's shares of two totals: return their log ratio,
+    and that times their difference.
 
-    A count of 0 beside one that is not counts as half a row, but never as the larger share of the
-    two. The last arguments are the weights of one row. All are numbers, or arrays of them.
+    For non-events and events, these are the WoE and the bin's part of the IV. For current and
+    reference rows, the second is its part of the PSI. A count of 0 beside one that is not counts as
+    half a row, but never as the larger share. The arguments may be numbers or arrays.
     """
     top, bottom = first / first_total, second / second_total
     top, bottom = (
@@ -343,6 +372,10 @@ def divergence_by_group(
     second_row_weight: Floats,
     offsets: Ints,
 ) -> tuple[Floats, Floats]:
+    """The `divergence` of every bin.
+
+    It is 0 in an empty bin, and NaN if a group lacks either kind of row.
+    """
     totals = [
         reduce_groups(np.add, each, offsets).repeat(sizes_of(offsets)) for each in (first, second)
     ]

@@ -1,4 +1,4 @@
-"""A value that lies in each bin, in the column's own type."""
+"""The output `"value"`: a value that lies in each bin, in the column's own type."""
 
 from typing import Any
 
@@ -26,9 +26,9 @@ _TINY = 1e-30  # LightGBM's bounds around zero are smaller, and say nothing of a
 
 
 def representative_values(model: ColumnModel, dtype: pl.DataType) -> pl.Series:
-    """For each row of the layout: the middle of its range, a special value or its first category.
+    """For each bin id, the middle of its first range, or its first special value or category.
 
-    Null where it has none that `dtype` can hold.
+    It is null if the bin has none that `dtype` can hold.
     """
     layout, matcher = model.layout, model.matcher
     bin_ids = layout.entry_bin_ids
@@ -48,6 +48,7 @@ def representative_values(model: ColumnModel, dtype: pl.DataType) -> pl.Series:
 
 
 def _in_ranges(ranges: Ranges, dtype: pl.DataType) -> pl.Series:
+    """For each range, the stored value nearest its middle that is not a special value."""
     first, last = _held_by_ranges(ranges, dtype)
     wanted: NDArray[Any] = _middles(ranges.bounds.values, ranges.bounds.offsets, dtype)
     if dtype.is_float():
@@ -73,7 +74,10 @@ def _in_ranges(ranges: Ranges, dtype: pl.DataType) -> pl.Series:
 
 
 def _held_by_ranges(ranges: Ranges, dtype: pl.DataType) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The first and last floats or units in each range. In one that holds none, they cross."""
+    """Return the first and last float or stored unit in each range.
+
+    If it has none, `first > last`.
+    """
     last: NDArray[Any]
     if dtype.is_float():
         thresholds = ranges.thresholds(dtype)
@@ -92,7 +96,7 @@ def _held_by_ranges(ranges: Ranges, dtype: pl.DataType) -> tuple[NDArray[Any], N
 
 
 def _middles(uppers: Floats, offsets: Ints, dtype: pl.DataType) -> Floats:
-    """An open-ended range counts as being as wide as its neighbour, but does not cross zero."""
+    """The middle of each range. An open one is taken to be as wide as its neighbour, up to zero."""
     lowers = np.roll(uppers, 1)
     lowers[offsets[:-1]] = -np.inf
     with np.errstate(all="ignore"):
@@ -106,7 +110,9 @@ def _middles(uppers: Floats, offsets: Ints, dtype: pl.DataType) -> Floats:
 
 
 def _on_round_times(ticks: BigInts, first: BigInts, last: BigInts, per_second: int) -> BigInts:
-    """Whole seconds where the range has one, as Python and SQL cannot hold the finest times."""
+    """Move to a whole second if the range has one,
+    as Python and SQL cannot hold the finest times.
+    """
     for step in (per_second // 10**6, per_second // 10**3, per_second):
         if step > 1:
             near = ticks // step * step
@@ -128,7 +134,9 @@ def _specials(ranges: Ranges, dtype: pl.DataType) -> pl.Series:
 
 
 def _held_by_type(dtype: pl.DataType) -> tuple[Any, Any]:
-    """As arrays of objects, which NumPy does not try to fit into 64 bits."""
+    """The least and the most units of a type,
+    in arrays of objects so that NumPy does not overflow.
+    """
     if isinstance(dtype, pl.Decimal):
         ends = 1 - 10 ** (dtype.precision or 38), 10 ** (dtype.precision or 38) - 1
     else:

@@ -1,7 +1,8 @@
-"""Array types, and arithmetic on offsets.
+"""Array types, arithmetic on offsets, and a pool of large arrays.
 
-Many groups share one flat array: group `g` is `flat[offsets[g]:offsets[g + 1]]`. A whole column
-is the case of one group.
+Many groups share one flat array, in which group `g` is `flat[offsets[g]:offsets[g + 1]]`. A group
+may be a segment, a group of a query, or one of several stacked columns. A whole column is a single
+group, so one piece of code serves all of these.
 """
 
 import math
@@ -19,10 +20,10 @@ Ints: TypeAlias = NDArray[np.int64]
 Indices: TypeAlias = NDArray[np.uint32]
 Flags: TypeAlias = NDArray[np.bool_]
 BigInts: TypeAlias = NDArray[np.object_]
-"""Python's integers, of any size, and the two infinities."""
+"""An array of Python's integers, which have no size limit. It may also hold the two infinities."""
 
-# In a kernel's signature, these mark the arrays that it may write to. In a named tuple, any other
-# array must be `read_only`, as Numba converts only those that are passed by themselves.
+# A kernel may write only to arrays whose type ends in `Out`. Inside a named tuple, the others must
+# be made `read_only`, as Numba does that by itself only for direct arguments.
 FloatsOut: TypeAlias = Floats
 IntsOut: TypeAlias = Ints
 IndicesOut: TypeAlias = Indices
@@ -35,18 +36,22 @@ NO_FLAGS = np.empty(0, np.bool_)
 
 
 NO_RANGE = 2**32 - 1
-"""The range that a fit gives a missing row. Special values get those just below, in order."""
+"""Where a fit notes each row's range, this marks a missing row.
+
+The special values take the numbers just below it, in their order.
+"""
 
 BLOCK_ROWS = 1 << 17
-"""Rows worked on at once: enough to hide Python's overhead, few enough to stay in cache."""
+"""How many rows to work on at once: enough to hide Python's overhead, and few enough for the cache.
+"""
 
 MOST_KEPT = 100 * 10**6
-"""The bytes of dead arrays that are kept for the next call."""
+"""How many bytes of freed arrays the pool keeps for later calls."""
 
 _SMALLEST = 1 << 17
 _HUGE_PAGE = 1 << 21
 _free: dict[int, memoryview] = {}
-"""By their ids, oldest first. Threads share it, and own what they manage to pop."""
+"""The pool's buffers by their ids, oldest first. It needs no lock, as `pop` is atomic."""
 
 T = TypeVar("T")
 
@@ -58,10 +63,12 @@ def read_only(array: Floats) -> Floats:
 
 
 def one_group(length: int) -> Ints:
+    """The offsets of a single group of this length."""
     return np.array([0, length], np.int64)
 
 
 def offsets_of(sizes: NDArray[Any]) -> Ints:
+    """The offsets of groups of these sizes."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])
     return offsets
@@ -72,24 +79,24 @@ def sizes_of(offsets: Ints) -> Ints:
 
 
 def group_ids_of(offsets: Ints) -> Indices:
-    """The group of each item."""
+    """For each item, the number of its group."""
     return np.arange(len(offsets) - 1, dtype=np.uint32).repeat(sizes_of(offsets))
 
 
 def ranks_of(offsets: Ints) -> Ints:
-    """The position of each item within its group."""
+    """For each item, its position within its group."""
     return np.arange(offsets[-1]) - offsets[:-1].repeat(sizes_of(offsets))
 
 
 def items_of(groups: Ints, offsets: Ints) -> tuple[Ints, Ints]:
-    """The positions of the items of some groups, in the order given, and their new offsets."""
+    """Pick some groups, in the order given. Return their items' positions, and the new offsets."""
     sizes = offsets[groups + 1] - offsets[groups]
     new_offsets = offsets_of(sizes)
     return offsets[groups].repeat(sizes) + ranks_of(new_offsets), new_offsets
 
 
 def joined_offsets(parts: list[Ints]) -> Ints:
-    """The offsets once the items of several arrays are put end to end."""
+    """The offsets that result when several grouped arrays are put end to end."""
     return offsets_of(np.concatenate([sizes_of(part) for part in parts]))
 
 
@@ -99,7 +106,7 @@ def offsets_after(keep: Flags, offsets: Ints) -> Ints:
 
 
 def reduce_groups(ufunc: np.ufunc, items: NDArray[Any], offsets: Ints) -> NDArray[Any]:
-    """One result for each group, and 0 for an empty one."""
+    """Reduce each group's items with `ufunc`. An empty group gives 0."""
     filled = sizes_of(offsets) > 0
     result = np.zeros(len(filled), items.dtype)
     result[filled] = ufunc.reduceat(items, offsets[:-1][filled])
@@ -107,7 +114,7 @@ def reduce_groups(ufunc: np.ufunc, items: NDArray[Any], offsets: Ints) -> NDArra
 
 
 def sum_by(items: Floats, destinations: Ints | Indices, size: int) -> Floats:
-    """Add up along the last axis, into `size` places."""
+    """Add each item to its destination, along the last axis. That axis becomes `size` long."""
     rows = math.prod(items.shape[:-1])
     places = (np.arange(rows)[:, None] * size + destinations).ravel()
     sums = np.bincount(places, items.ravel(), rows * size).astype(np.float64, copy=False)
@@ -115,11 +122,15 @@ def sum_by(items: Floats, destinations: Ints | Indices, size: int) -> Floats:
 
 
 def blocks(length: int, size: int = BLOCK_ROWS, start: int = 0) -> list[slice]:
+    """Cut `start:length` into slices of at most `size`."""
     return [slice(at, min(at + size, length)) for at in range(start, length, size)]
 
 
 def group_runs(offsets: Ints) -> list[tuple[int, int]]:
-    """Split the groups into runs `first:stop` of about a block each. A long group runs alone."""
+    """Batch neighbouring groups into runs `(first, stop)` of about `BLOCK_ROWS` rows.
+
+    A longer group is a run by itself.
+    """
     groups = len(offsets) - 1
     if groups <= 1 or offsets[-1] <= BLOCK_ROWS:
         return [(0, groups)]
@@ -129,7 +140,10 @@ def group_runs(offsets: Ints) -> list[tuple[int, int]]:
 
 
 def large_empty(length: int, dtype: DTypeLike) -> NDArray[Any]:
-    """As `np.empty`, but in the memory of a dead array of about its size, if there is one."""
+    """Like `np.empty`, but reuse the memory of a freed array of about this size if there is one.
+
+    The system takes as long to hand out fresh pages as we take to bin their rows.
+    """
     size = length * np.dtype(dtype).itemsize
     if size < _SMALLEST:
         return np.empty(length, dtype)
@@ -143,7 +157,10 @@ def large_empty(length: int, dtype: DTypeLike) -> NDArray[Any]:
 
 
 def sparse_empty(length: int, dtype: DTypeLike) -> NDArray[Any]:
-    """For room that is seldom used beyond its start. NumPy would ask for huge pages."""
+    """Like `np.empty`, for scratch space of which little is ever touched.
+
+    NumPy would ask for huge pages, and then touching one byte would take up 2 MiB.
+    """
     size = length * np.dtype(dtype).itemsize
     return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype)
 
@@ -156,7 +173,7 @@ def _reuse(size: int) -> memoryview | None:
 
 
 def _allocate(size: int) -> memoryview:
-    """NumPy asks for huge pages only from 4 MiB, and does not align to them."""
+    """Allocate a buffer that starts on a huge page. NumPy does not align its arrays to those."""
     if size < _HUGE_PAGE:
         return np.empty(size, np.uint8).data
     raw = np.empty(size + _HUGE_PAGE + min(size // 8, _HUGE_PAGE), np.uint8)
@@ -165,6 +182,7 @@ def _allocate(size: int) -> memoryview:
 
 
 def _keep(memory: memoryview) -> None:
+    """Put a freed buffer into the pool, and drop the oldest ones if that makes it too large."""
     if len(memory) > MOST_KEPT:
         return
     _free[id(memory)] = memory
@@ -178,9 +196,10 @@ def _keep(memory: memoryview) -> None:
 
 
 class cached(Generic[T]):
-    """As `functools.cached_property` from Python 3.12 on: two threads may both compute it.
+    """A cached property that takes no lock, so two threads may both compute it.
 
-    In 3.11 that holds a lock, and one held around a call to Polars can deadlock Polars' threads.
+    `functools.cached_property` holds a lock in Python 3.11, and a lock that is held around a call
+    to Polars can deadlock Polars' threads.
     """
 
     def __init__(self, compute: Callable[[Any], T]) -> None:

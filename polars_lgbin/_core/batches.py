@@ -1,4 +1,4 @@
-"""Data that is read a batch at a time, as often as a fit needs."""
+"""Passes over data that is read a batch at a time: a LazyFrame, or the partitions of a cluster."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -25,6 +25,11 @@ _SECONDS_BEFORE_A_BAR = 2
 
 
 class Probe(Protocol[Item, State]):
+    """What one pass does with its batches: it folds them into a state.
+
+    States can be merged in any order, so any thread or machine may read any batch.
+    """
+
     def start(self) -> State: ...
     def add(self, state: State, block: Item, /) -> State: ...
     def merge(self, state: State, other: State, /) -> State: ...
@@ -37,21 +42,22 @@ class Batch(NamedTuple):
 
 @runtime_checkable
 class Source(Protocol):
-    """Partitions of rows, in order."""
+    """Rows in partitions, which can be read again and again."""
 
     @property
     def schema(self) -> pl.Schema: ...
     @property
     def partitions(self) -> int: ...
     def scan(self, probe: Probe[Batch, State], columns: list[str]) -> State:
-        """One pass over `columns` of every row."""
+        """Run `probe` on `columns` of every row, and return its final state."""
 
 
 AnyFrame: TypeAlias = pl.DataFrame | pl.LazyFrame | Source
+"""Whatever a fit or a report can read."""
 
 
 def batches(frame: pl.LazyFrame) -> Iterator[pl.DataFrame]:
-    """The rows in order. There is always a batch, if only an empty one."""
+    """Stream a query's rows in order. The first batch is empty, so that there is always one."""
     yield frame.clear().collect()
     yield from frame.collect_batches(chunk_size=2 * BLOCK_ROWS)
 
@@ -67,7 +73,10 @@ def _fold(probe: Probe[Batch, State], frames: Iterator[pl.DataFrame], partition:
 
 
 def progress_bar(progress: bool | None, number: int, total: int | None, unit: str) -> Any:
-    """A bar for one pass. By default it needs tqdm, a terminal or notebook, and a slow pass."""
+    """A bar for one pass.
+
+    By default it shows only with tqdm, on a terminal, and if the pass is slow.
+    """
     if progress is False or (progress is None and not find_spec("tqdm")):
         return nullcontext()
     from tqdm.auto import tqdm
@@ -85,6 +94,8 @@ def progress_bar(progress: bool | None, number: int, total: int | None, unit: st
 
 @dataclass
 class LazySource:
+    """A LazyFrame as a `Source`. Each pass runs the query again."""
+
     frame: pl.LazyFrame
     progress: bool | None
     partitions: int = 1
@@ -97,7 +108,10 @@ class LazySource:
         return self.frame.collect_schema()
 
     def collect_if_small(self, columns: list[str]) -> pl.DataFrame | None:
-        """The rows, if they fit the budget. Otherwise what was read serves the first pass."""
+        """Return all rows if they fit in `MEMORY_BUDGET`.
+
+        Otherwise return None, and keep what was read as the start of the first pass.
+        """
         reading, held, size = self._read(columns), deque[pl.DataFrame](), 0.0
         for batch in reading:
             held.append(batch)

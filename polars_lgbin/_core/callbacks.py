@@ -1,4 +1,8 @@
-"""Call Python from a query, once for many groups."""
+"""Call Python from inside a Polars query, once for many groups.
+
+Polars would call a function once for each group. So an expression turns each group into one list,
+and maps the column of lists row by row.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
@@ -12,7 +16,7 @@ from polars_lgbin._core.series import flatten, nest, null_unless
 
 IntoColumn: TypeAlias = str | pl.Expr | pl.Series
 Weights: TypeAlias = IntoColumn | Literal[False] | None
-"""Of a report or a merge. None stands for those of the fit, and False for none."""
+"""The weights of a report or a merge. None stands for those of the fit, and False for none."""
 ResultType: TypeAlias = pl.DataType | Callable[[pl.DataType], pl.DataType]
 """A type, or a function from the type of the first input to it."""
 
@@ -21,7 +25,7 @@ HAS_PIPE_WITH_DTYPE = hasattr(pl.Expr, "pipe_with_dtype")
 Apply: TypeAlias = Callable[[pl.Series, pl.Series, Ints | None], pl.Series]
 """Takes a column, lists of fitted bins, and the offsets of the rows that each list is for.
 
-Without offsets, each row has its own list.
+If the offsets are None, each row has its own list.
 """
 
 
@@ -75,7 +79,7 @@ def map_groups(
     inputs: Sequence[pl.Expr | None],
     item_type: ResultType | pl.DataTypeExpr,
 ) -> pl.Expr:
-    """Call `function` on list columns with a row for each group; it returns one likewise.
+    """Call `function` on list columns that have a row for each group. It must return such a column.
 
     Inputs that are None are left out.
     """
@@ -144,7 +148,10 @@ def choose_by_dtype(
 
 
 def checked_type(column: pl.Expr, check: Callable[[str, pl.DataType], None]) -> pl.Expr:
-    """The column, once `check` has seen its type. Polars panics when asked to count Objects."""
+    """The column, once `check` has seen its type.
+
+    Polars would panic when asked to count Objects.
+    """
 
     def keep_all(values: pl.Series) -> pl.Series:
         check(values.name, values.dtype)
@@ -164,7 +171,10 @@ def checked_type(column: pl.Expr, check: Callable[[str, pl.DataType], None]) -> 
 def apply_fitted(
     column: pl.Expr, fitted: pl.Expr, argument: str, apply: Apply, dtype: ResultType
 ) -> pl.Expr:
-    """`fitted` gives one list for each group, or one for each row. A null list gives null."""
+    """Bin `column` by bounds or categories that come from the expression `fitted`.
+
+    That gives one list for each group, or one for each row. A null list gives null.
+    """
 
     def checked(values: pl.Series, lists: pl.Series, offsets: Ints | None) -> pl.Series:
         if not len(values) or lists.dtype == pl.Null:

@@ -1,4 +1,4 @@
-"""Which types can be binned, and compared with each other."""
+"""Which Polars types can be binned, and which can be compared with each other."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +15,7 @@ _NUMBERS = {
 
 
 def describe(name: str) -> str:
+    """How an error message names a column."""
     return f"column {name!r}" if name else "the input"
 
 
@@ -31,17 +32,20 @@ def is_text(dtype: pl.DataType) -> bool:
 
 
 def as_plain_text(column: pl.Series) -> pl.Series:
-    """Categoricals and Enums as Strings. Any other column stays as it is."""
+    """Cast a Categorical or an Enum to String, and leave any other column as it is."""
     return column.cast(pl.String) if is_text(column.dtype) else column
 
 
 def is_number(dtype: pl.DataType) -> bool:
-    """Whether a column can be binned by bounds."""
+    """Whether a column can be binned by bounds, as Booleans and temporal types can too."""
     return type(dtype) in _NUMBERS
 
 
 def kind_of(dtype: pl.DataType) -> str:
-    """Types of one kind can be compared with each other."""
+    """The kind of a type, as messages name it.
+
+    Types of one kind can be compared with each other.
+    """
     if isinstance(dtype, pl.Date | pl.Datetime):
         return "dates"
     if isinstance(dtype, pl.Duration):
@@ -58,7 +62,7 @@ def check_number_column(name: str, dtype: pl.DataType) -> None:
 
 
 def check_comparable(name: str, dtype: pl.DataType, other: pl.DataType, subject: str) -> None:
-    """Refuse to compare a column with `subject`, of type `other`, where that has no meaning."""
+    """Refuse to compare a column with `subject`, whose type is `other`, if that has no meaning."""
     if isinstance(dtype, pl.Null) or isinstance(other, pl.Null):
         return
     if kind_of(dtype) != kind_of(other):
@@ -75,14 +79,20 @@ def check_comparable(name: str, dtype: pl.DataType, other: pl.DataType, subject:
 
 
 def check_typed(name: str, dtype: pl.DataType, typed: pl.DataType, subject: str) -> None:
-    """Plain numbers suit any column, as fitted bounds are plain numbers. Dates must match it."""
+    """Check that bounds of the type `typed` suit a column.
+
+    Plain numbers suit any, since fitted bounds are plain numbers. Dates and times must be of the
+    column's kind.
+    """
     check_number_column(name, dtype)
     if typed.is_temporal():
         check_comparable(name, dtype, typed, subject)
 
 
 def blank_as_null(column: pl.Series) -> pl.Series:
-    """A reader guesses the type of a column that holds no value, so that type says nothing."""
+    """Give a column that holds only nulls the Null type,
+    as a file's reader merely guessed its type.
+    """
     if column.null_count() < len(column):
         return column
     return pl.Series(column.name, dtype=pl.Null).clear(len(column))
@@ -105,7 +115,10 @@ def errors_about(name: str) -> Iterator[None]:
 
 
 def cast_or_null(values: pl.Series, dtype: pl.DataType) -> pl.Series:
-    """Polars has no cast between Booleans and Decimals, so those go by way of an integer."""
+    """Cast, with null where that fails.
+
+    Polars cannot cast between Booleans and Decimals directly.
+    """
     if {type(values.dtype), type(dtype)} == {pl.Boolean, pl.Decimal}:
         values = values.cast(pl.Int8, strict=False)
     return values.cast(dtype, strict=False)

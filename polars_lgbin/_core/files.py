@@ -44,7 +44,7 @@ def write_safely(path: str | Path, text: str) -> None:
 
 
 def _swap_in(path: Path, data: bytes) -> None:
-    """Readers see the old file or the new one, which has the same owner and permissions."""
+    """Write a new file and rename it over the old one, with the same owner and permissions."""
     draft = path.with_name(f".{uuid4().hex}.tmp")
     try:
         draft.touch(exist_ok=False)
@@ -59,7 +59,10 @@ def _swap_in(path: Path, data: bytes) -> None:
 
 
 def _overwrite(path: Path, data: bytes) -> None:
-    """The file is cut only at the end, so a full disk still has room for its old contents."""
+    """Write in place.
+
+    The file is shortened last, so a full disk still has space for the old contents.
+    """
     with path.open("r+b") as file:
         file.write(data)
         file.truncate()

@@ -1,4 +1,10 @@
-"""Numeric and temporal columns as Float64 arrays, in which NaN is missing."""
+"""How each type reads as Float64, and where the two differ in precision.
+
+A fit sees every column as Float64, with NaN for a missing row and with times in seconds. Integers,
+Decimals and temporal types store a whole number of *units*, such as ones, cents, days or
+nanoseconds. Far from zero several of those read as one float, and exact comparisons then go by the
+units.
+"""
 
 from __future__ import annotations
 
@@ -28,22 +34,22 @@ _BEYOND_ANY_TYPE = 1e60
 _LOW_BITS = (1 << 24) - 1
 
 SHORT_DIGITS = 12
-"""A float of up to this many digits is taken for the decimal that it prints as."""
+"""A number of up to this many digits is *round*: its float prints as that very decimal."""
 
 
 def ticks_per_second(dtype: pl.DataType) -> int:
-    """For Datetime, Duration and Time."""
+    """How many stored units make a second, in a Datetime, Duration or Time."""
     return _TICKS_PER_SECOND[getattr(dtype, "time_unit", "ns")]
 
 
 def viewed_as_floats(column: pl.Series) -> Floats | None:
-    """The column's own memory, if that holds its floats in one piece."""
+    """The column's own memory as an array, or None if it would have to be converted."""
     is_ready = type(column.dtype) is pl.Float64 and not column.has_nulls()
     return column.to_numpy() if is_ready and column.n_chunks() == 1 else None
 
 
 def to_floats(column: pl.Series) -> Floats:
-    """Temporal types count seconds. The result may share the column's memory."""
+    """The column as Float64, with NaN for null. The result may share the column's memory."""
     if type(column.dtype) is pl.Float64:
         if column.has_nulls():  # This is several times faster than leaving nulls to `to_numpy`.
             column = column.zip_with(is_present(column), constant(np.nan, pl.Float64))
@@ -54,7 +60,10 @@ def to_floats(column: pl.Series) -> Floats:
 
 
 def write_floats(column: pl.Series, out: Floats) -> None:
-    """As `to_floats`, into `out`. NumPy converts where it can, as a call to Polars costs more."""
+    """Like `to_floats`, but into `out`.
+
+    NumPy converts where it can, as a call to Polars costs more.
+    """
     dtype, has_nulls = column.dtype, column.has_nulls()
     kind = type(dtype)
     if kind is pl.Decimal:
@@ -77,14 +86,17 @@ def write_floats(column: pl.Series, out: Floats) -> None:
 
 
 def float_reader(column: pl.Series) -> Callable[[slice], Floats]:
-    """A function from some rows to their floats. Converting by the block keeps memory flat."""
+    """A function that gives the floats of a slice of rows, so that no full copy is ever held."""
     if (viewed := viewed_as_floats(column)) is not None:
         return viewed.__getitem__
     return lambda rows: to_floats(column.slice(rows.start, rows.stop - rows.start))
 
 
 def stack(columns: list[pl.Series]) -> tuple[pl.Series, Ints]:
-    """Columns of one length as the groups of one Float64 column, and their offsets."""
+    """Put columns of one length end to end as Float64.
+
+    Return that column and their offsets in it.
+    """
     stacked = large_empty(len(columns) * len(columns[0]), np.float64).reshape(len(columns), -1)
     for column, out in zip(columns, stacked, strict=True):
         write_floats(column, out)
@@ -92,7 +104,9 @@ def stack(columns: list[pl.Series]) -> tuple[pl.Series, Ints]:
 
 
 def to_seconds(ticks: Ints, per_second: int, out: Floats | None = None) -> Floats:
-    """`ticks / per_second`, correctly rounded, so that one instant is one number in every unit."""
+    """Return `ticks / per_second`, correctly rounded,
+    so that an instant is one float in every unit.
+    """
     seconds = np.empty(len(ticks)) if out is None else out
     if fill_seconds.chosen_for(len(ticks)):
         fill_seconds(ticks, per_second, seconds)
@@ -104,7 +118,7 @@ def to_seconds(ticks: Ints, per_second: int, out: Floats | None = None) -> Float
 
 
 def last_ticks(bounds: Floats, per_second: int) -> Ints:
-    """The largest number of ticks whose `to_seconds` is at most each bound, within Int64."""
+    """For each bound, the largest Int64 number of ticks whose `to_seconds` does not exceed it."""
     reach = 1 << 13  # The first guess is off by less than this.
     limit = 2.0**63 - 2 * reach
     with np.errstate(over="ignore"):
@@ -122,15 +136,18 @@ def _fits_a_float(ticks: Any) -> Any:
 
 @kernel_inline
 def _in_two_parts(ticks: Any, per_second: int) -> Any:
-    """Whole seconds, near enough, plus the rest. Only their sum is rounded noticeably."""
+    """Divide ticks that a float cannot hold: take out about the whole seconds,
+    and divide the rest.
+    """
     whole = np.int64(ticks * (1 / per_second))
     return whole + (ticks - whole * per_second) / per_second
 
 
 @Kernel
 def fill_seconds(ticks: Ints, per_second: int, seconds: FloatsOut) -> None:
-    # Most processors convert Int64 one at a time, but an offset from a nearby start can be added
-    # to the bits of a float in a vector instruction. The second loop is for ticks too far apart.
+    # Most processors convert an Int64 to a float one at a time. Adding a small integer to the bits
+    # of a large float does the same in a vector instruction, so the first loop converts each tick's
+    # distance from the first. The second loop runs only if some tick was too far off for that.
     start, far = ticks[0] if len(ticks) else 0, 0
     for i in range(len(ticks)):
         offset = ticks[i] - start
@@ -143,7 +160,7 @@ def fill_seconds(ticks: Ints, per_second: int, seconds: FloatsOut) -> None:
 
 
 def decimals_to_floats(column: pl.Series) -> pl.Series:
-    """The nearest floats. Polars 1 divides two floats, which misses where either was rounded."""
+    """The nearest float to each Decimal. Polars 1 divides two rounded floats, and can miss it."""
     if pl.__version__.startswith("1."):
         digits = column.to_physical().cast(pl.Float64).abs()
         if getattr(column.dtype, "scale", 0) > 22 or (digits >= 2.0**53).any():
@@ -156,7 +173,7 @@ def stores_units(dtype: pl.DataType) -> bool:
 
 
 def units_per_one(dtype: pl.DataType) -> Fraction:
-    """How many units make 1, or a second."""
+    """How many stored units make 1, or for a temporal type one second."""
     if isinstance(dtype, pl.Date):
         return Fraction(1, SECONDS_PER_DAY)
     if dtype.is_temporal():
@@ -176,13 +193,15 @@ def unit_range(dtype: pl.DataType) -> tuple[int, int]:
 
 
 def blurs_units(values: Floats, dtype: pl.DataType) -> Flags:
-    """Whether, at each value, two stored values could read as one float."""
+    """For each value, whether it is so large that two stored values could read as one
+    float there.
+    """
     size = np.abs(values)
     return (size >= 2.0**52 / float(units_per_one(dtype))) & (size < _BEYOND_ANY_TYPE)
 
 
 def last_units(values: Floats, dtype: pl.DataType) -> BigInts:
-    """For each value, the most units that read as a Float64 no larger than it."""
+    """For each value, the largest stored value, in units, whose Float64 does not exceed it."""
     scale = units_per_one(dtype)
     units = np.empty(len(values), object)
     by_hand = np.ones(len(values), np.bool_)
@@ -203,7 +222,11 @@ def _last_unit(value: float, scale: Fraction) -> int | float:
 
 
 def round_parts(values: Floats, dtype: pl.DataType) -> tuple[Flags, Floats, Floats]:
-    """Which values are short decimals or whole milliseconds; and each as `digits / 10**places`."""
+    """Return which values are round,
+    and the `digits` and `places` of each as `digits / 10**places`.
+
+    For a temporal column, round means a whole millisecond. For others it means `SHORT_DIGITS`.
+    """
     with np.errstate(all="ignore"):
         places = SHORT_DIGITS - 1 - np.floor(np.log10(np.abs(values) + (values == 0)))
         if dtype.is_temporal():
@@ -211,13 +234,15 @@ def round_parts(values: Floats, dtype: pl.DataType) -> tuple[Flags, Floats, Floa
         power = 10.0 ** np.abs(places)
         digits = np.rint(np.where(places > 0, values * power, values / power))
         back = np.where(places > 0, digits / power, digits * power)
-    # A long integer reads as well with other last digits, so floats keep their meaning there.
+    # The zeros at the end of a long integer's float say nothing about its last digits.
     is_round = (back == values) & (np.abs(values) < _BEYOND_ANY_TYPE) & (not dtype.is_integer())
     return is_round, digits, places
 
 
 def narrowed(values: Floats, dtype: pl.DataType) -> Floats:
-    """Each value as a Float32 or Float16 column would store it, unless it over- or underflows."""
+    """Round values as a Float32 or Float16 column would store them,
+    unless they over- or underflow.
+    """
     if type(dtype) not in NARROW_FLOATS:
         return values
     with np.errstate(over="ignore", under="ignore"):
@@ -226,10 +251,10 @@ def narrowed(values: Floats, dtype: pl.DataType) -> Floats:
 
 
 def narrowed_bounds(values: Floats, dtype: pl.DataType) -> Floats:
-    """As `narrowed`, except for the bounds that a fit puts between two narrow floats.
+    """Like `narrowed`, but leave alone the bounds that a fit puts between two narrow floats.
 
-    The greedy rule's lie exactly halfway, and LightGBM's one Float64 step above a short binary
-    fraction. Rounding those could take them past a value that was counted above them.
+    The greedy rule's lie exactly halfway, and LightGBM's lie one Float64 step above a short binary
+    fraction. Rounding those could move them past a value that the fit counted above them.
     """
     near = narrowed(values, dtype)
     if near is values:
@@ -241,11 +266,14 @@ def narrowed_bounds(values: Floats, dtype: pl.DataType) -> Floats:
 
 
 def as_integer_type(dtype: pl.DataType) -> pl.DataType:
+    """The type whose units stand for this one's values. That differs only for Booleans."""
     return pl.UInt8() if dtype == pl.Boolean else dtype
 
 
 def from_stored(values: NDArray[Any], dtype: pl.DataType) -> pl.Series:
-    """From floats or units."""
+    """A Series of type `dtype`, from floats if that is a float type and otherwise from
+    stored units.
+    """
     if dtype.is_float():
         return pl.Series(values.astype(np.float64) + 0.0).cast(dtype)
     if isinstance(dtype, pl.Decimal):

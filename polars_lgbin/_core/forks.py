@@ -16,9 +16,10 @@ _started_in: int | None = None
 
 
 def note_polars_threads(likely: bool) -> bool:
-    """Whether Polars' threads run in this process. A later fork remembers that they did.
+    """Return whether Polars' threads run in this process, and remember that for a forked child.
 
-    Asking Polars would start them, and only Linux lists threads. Elsewhere, `likely` decides.
+    Asking Polars would start them, so we read Linux's list of threads. On other systems the
+    caller's guess, `likely`, decides.
     """
     global _started_in
     if _started_in is None and (_has_polars_threads() if _THREADS.exists() else likely):
@@ -27,6 +28,7 @@ def note_polars_threads(likely: bool) -> bool:
 
 
 def polars_would_hang() -> bool:
+    """Whether this process was forked from one in which Polars had started."""
     return _started_in not in (None, os.getpid())
 
 

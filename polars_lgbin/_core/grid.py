@@ -1,12 +1,15 @@
-"""Find, without a search, roughly where values lie.
+"""A grid finds roughly where a value lies, by arithmetic and with no search.
 
-A grid maps values to cells in ascending order. One value, the *centre*, has a cell of its own, and
-the last cell holds NaN. There are two ways to lay out the others:
+It maps values to *cells* in ascending order. A fit counts the rows in each cell, and sorts only the
+few cells that a cut falls in. How the cells are laid out changes the speed, and never a result.
 
-- By a formula: evenly spaced near the centre, and wider with the distance from it, as floats are.
-  That fits bells, long tails and far outliers, and costs next to nothing for each row.
-- In *pieces* between a sample's quantiles, evenly spaced within each. That fits any shape, but
-  finding a row's piece doubles the cost of a fit. So it is for samples that crowd the formula.
+One value, the *centre*, has a cell of its own, and the last cell holds NaN. The others are laid out
+in one of two ways:
+
+- By a *formula*: evenly near the centre, and wider with the distance from it, as floats are spaced.
+  That suits bells, long tails and far outliers, and costs 0.3 ns a row.
+- In *pieces* between a sample's quantiles, with even cells in each. That suits any shape, but costs
+  2.8 ns a row. So it is used only if the sample crowds into a few of the formula's cells.
 """
 
 from __future__ import annotations
@@ -20,11 +23,17 @@ from polars_lgbin._core.arrays import NO_FLOATS, Flags, Floats, FloatsOut, Indic
 from polars_lgbin._core.kernels import Kernel, kernel_function, kernel_inline, signed
 
 CENTRE_CELLS = 8
-"""Adding to one cell twice in a row makes the processor wait, so a tally spreads the centre."""
+"""The centre is often the commonest value, such as zero, and its rows take turns among 8 cells.
+
+A processor stalls if it adds to the same count twice in a row.
+"""
 
 STRIDE = 16384
-"""Kernels work through this many values at a time, in several simple loops. The compiler can then
-vectorise some loops, and the processor overlap the steps of the others."""
+"""Kernels take this many values at a time through several simple loops, in place of one long one.
+
+The compiler can then vectorise some of the loops, and the processor can overlap the steps of
+others.
+"""
 
 SAMPLE_ROWS = 2048
 MOST_PIECES = 256
@@ -35,13 +44,18 @@ FEWEST_CELLS_FOR_PIECES = _FEWEST_PIECES * _FEWEST_CELLS_A_PIECE
 _FEWEST_TIES = 3
 _SHORT_STRIDE = 1024
 _MANY_RARE_VALUES = 64
-# Gathering and sorting this share of the rows costs as much as finding every row's piece.
+# If the cuts would open more than this share of the rows, pieces are faster than the formula.
 _CROWDED, _CROWDED_IF_SCATTERED = 0.12, 0.03
 _MOST_SAMPLED_FOR_A_TRIAL = 512
 _SCALES = (0.5, 64.0, 1 / 16, 1 / 512, 1 / 32768, 1e-9)
+"""The widths that `choose_formula` tries for the evenly spaced part,
+relative to the sample's spread.
+"""
 
 
 class _Formula(NamedTuple):
+    """A `Grid` without its array, for use inside a kernel."""
+
     centre: float
     zoom: float
     shift: int
@@ -54,15 +68,20 @@ class Grid(NamedTuple):
     zoom: float
     """Cells are evenly spaced up to about `1 / zoom` from the centre."""
     shift: int
+    """A cell of the formula spans `2**shift` steps of a Float32."""
     below: int
+    """How many cells lie before the centre's. That is also the number of its first cell."""
     above: int
-    """The cells before and after the centre's."""
+    """How many cells lie after the centre's, not counting that of NaN."""
     pieces: FloatsOut
-    """Empty for the formula. Otherwise each piece's lowest value, and then each one's `zoom`."""
+    """Empty for the formula.
+
+    Otherwise each piece's lowest value, and then each one's cells per unit.
+    """
 
     @classmethod
     def by_formula(cls, sample: Floats, cells: int, margin: float = 1.0) -> Grid:
-        """As `choose_formula`."""
+        """A formula that suits the ascending `sample`. See `choose_formula`."""
         return cls(*_choose_formula(sample, cells, margin), NO_FLOATS)
 
     @classmethod
@@ -75,7 +94,10 @@ class Grid(NamedTuple):
         *,
         is_scattered: bool = False,
     ) -> Grid:
-        """About this many cells, of which `max_bin` cuts will meet few rows. `sample` ascends."""
+        """A grid of about this many cells for values like the ascending `sample`.
+
+        It has pieces if `max_bin` cuts would otherwise fall in full cells. See `is_crowded`.
+        """
         grid = cls.by_formula(sample, cells, margin)
         if not _is_crowded(sample, grid, cells, max_bin, is_scattered):
             return grid
@@ -102,7 +124,7 @@ NO_GRID = Grid(0.0, 1.0, 0, 1, 1, NO_FLOATS)
 
 
 def sample_places(length: int, size: int = SAMPLE_ROWS) -> Ints:
-    """Scattered positions for a sample, which steers only the speed."""
+    """The positions of a sample: scattered, ascending, and the same in every call."""
     return (_fractions(size) * length).astype(np.int64)
 
 
@@ -118,27 +140,30 @@ def cell_count(grid: Grid) -> int:
 
 @kernel_inline
 def own_cells(grid: Grid) -> tuple[Floats, int]:
-    """Of pieces: the values that have a cell each, and how many cells apart those lie from 0."""
+    """Return each piece's lowest value, and the cells in a piece.
+
+    That value has the first to itself.
+    """
     count = len(grid.pieces) // 2
     return grid.pieces[:count], (cell_count(grid) - 1) // max(count, 1)
 
 
 @kernel_inline
 def most_cells(wanted: int) -> int:
-    """The most cells that a grid has, if it was asked for this many."""
+    """The most cells that a grid can have, if it was asked for this many."""
     return wanted + CENTRE_CELLS + 5
 
 
 @kernel_inline
 def _distance(zoomed: Any) -> Any:
-    """How many Float32 values lie between 1 and `1 + |zoomed|`."""
+    """How many Float32 values lie between 1 and `1 + |zoomed|`. It grows like a logarithm."""
     one = np.float32(1)
     return np.int32(np.float32(abs(zoomed) + one).view(np.int32) - one.view(np.int32))
 
 
 @kernel_function
 def cell_of(value: float, grid: Grid) -> int:
-    """For a single value. `find_cells` is faster for many."""
+    """The cell of one value. `find_cells` is faster for many."""
     if not len(grid.pieces):
         return signed(_by_formula(value, grid))
     edges, width = own_cells(grid)
@@ -150,6 +175,7 @@ def cell_of(value: float, grid: Grid) -> int:
 
 @kernel_function
 def find_cells(values: Floats, grid: Grid, cells: IndicesOut) -> None:
+    """Write the cell of each value."""
     if not len(grid.pieces):
         for i in range(len(values)):
             cells[i] = _by_formula(values[i], grid)
@@ -176,7 +202,10 @@ def find_cells(values: Floats, grid: Grid, cells: IndicesOut) -> None:
 
 @kernel_inline
 def _in_piece(value: float, piece: Any, edges: Floats, zooms: Floats, width: int) -> Any:
-    """A piece's lowest value has the first cell to itself, as it may be tied or be the centre."""
+    """The cell of a value whose piece is known.
+
+    The piece's lowest value has the first cell to itself, as it may be a heavy tie or the centre.
+    """
     offset, last = value - edges[piece], width - CENTRE_CELLS - 1.0
     zoomed = offset * zooms[piece]
     within = np.int32(zoomed if zoomed < last else last)  # An overflow can make it NaN.
@@ -188,7 +217,10 @@ def _in_piece(value: float, piece: Any, edges: Floats, zooms: Floats, width: int
 
 @kernel_inline
 def _by_formula(value: float, grid: Grid | _Formula) -> Any:
-    """It keeps to 32 bits where it can, so that a vector instruction takes twice the values."""
+    """The cell of a value.
+
+    The casts keep to 32 bits, so that a vector instruction takes twice as many.
+    """
     offset, below, above = value - grid.centre, np.int32(grid.below), np.int32(grid.above)
     zoomed = np.float32(offset * grid.zoom)
     steps = np.int32(_shifted(_distance(zoomed), grid.shift) + 1)
@@ -206,7 +238,7 @@ def _shifted(number: Any, shift: int) -> Any:
 
 @kernel_function
 def fill_cells(values: Floats, grid: Grid, cells: IndicesOut) -> None:
-    """Values at the centre take its cells in turn."""
+    """Like `find_cells`, but rows at the centre take its `CENTRE_CELLS` in turn."""
     if not len(grid.pieces):
         for i in range(len(values)):
             cells[i] = _in_turn(_by_formula(values[i], grid), i, grid)
@@ -224,7 +256,10 @@ def _in_turn(cell: Any, row: int, grid: Grid) -> Any:
 
 @kernel_inline
 def stream_length(cells: Indices) -> int:
-    """Sorted rows add to one cell again and again, so they go as 4 streams of this length."""
+    """If the rows look sorted, return a quarter of their number, and otherwise 0.
+
+    Sorted rows would add to one cell again and again, so callers take the four quarters in turn.
+    """
     repeats = 0
     for i in range(min(64, len(cells) - 1)):
         repeats += cells[i] == cells[i + 1]
@@ -233,10 +268,11 @@ def stream_length(cells: Indices) -> int:
 
 @kernel_function
 def choose_formula(sample: Floats, cells: int, margin: float) -> tuple[float, float, int, int, int]:
-    """About `cells` cells that part the ascending `sample`, and reach `margin` times as far.
+    """Find a formula of about `cells` cells that spreads the ascending `sample` evenly.
 
-    It tries a few centres and scales, until one spreads the points about evenly. It gives the
-    fields of a `Grid` but for `pieces`, as a kernel cannot hand back an array.
+    It tries a few centres and scales, and keeps the one under which neighbours crowd least. The
+    grid reaches `margin` times as far as the sample. The result is the fields of a `Grid` but for
+    `pieces`, as a kernel cannot return an array.
     """
     start, stop = 0, len(sample)
     while start < stop and not sample[start] > -1e306:
@@ -253,7 +289,8 @@ def choose_formula(sample: Floats, cells: int, margin: float) -> tuple[float, fl
         run = run + 1 if i and sample[i] == sample[i - 1] else 1
         if run > longest:
             longest, end = run, i + 1
-    # A value that repeats a lot is best given the centre's own cell. The others decide the rest.
+    # A value that repeats a lot is best made the centre. The quartiles are those of the other
+    # values.
     repeated = longest if 1 + count // 32 < longest < count else 0
     others = count - repeated
     lower = _skipping(sample, others // 4, end - repeated, repeated)
@@ -288,15 +325,16 @@ def choose_formula(sample: Floats, cells: int, margin: float) -> tuple[float, fl
 
 @kernel_inline
 def _skipping(sample: Floats, at: int, start: int, skipped: int) -> float:
-    """The point at place `at`, once `skipped` of them are taken out from `start`."""
+    """`sample[at]`, as if `skipped` values had been taken out from `start` on."""
     return sample[at + skipped if at >= start else at]
 
 
 @kernel_function
 def is_crowded(sample: Floats, formula: Grid, cells: int, max_bin: int, is_scattered: bool) -> bool:
-    """Whether the cuts would meet so many rows in cells of several values, that pieces pay.
+    """Whether the cuts would have so many rows to sort under `formula` that pieces are faster.
 
-    That is sooner if a cell's rows must be fetched from all over memory, where it `is_scattered`.
+    That is so sooner if the column `is_scattered`: too long for the cache, so that each row of a
+    cell is fetched from memory.
     """
     size, first, alone, mixed, tied = len(sample), 0, 0, 0.0, 0.0
     if cells < FEWEST_CELLS_FOR_PIECES:
@@ -320,6 +358,7 @@ def is_crowded(sample: Floats, formula: Grid, cells: int, max_bin: int, is_scatt
 
 @kernel_inline
 def piece_count(sample_rows: int, cells: int) -> int:
+    """How many pieces to lay: a power of two that the sample and the cells can support."""
     count = MOST_PIECES
     while count > _FEWEST_PIECES and count > min(sample_rows // 4, cells // _FEWEST_CELLS_A_PIECE):
         count //= 2
@@ -330,10 +369,11 @@ def piece_count(sample_rows: int, cells: int) -> int:
 def lay_pieces(
     values: Floats, ends: Floats, cells: int, pieces: FloatsOut
 ) -> tuple[float, float, int, int, int]:
-    """Fill `pieces`, from a sample's distinct finite values and their running counts.
+    """Fill `pieces` from a sample's distinct finite `values` and their running counts, `ends`.
 
-    A piece ends at the next quantile; or sooner, at a value that repeats or at a gap that would
-    waste its cells. The value that repeats most becomes the centre. Returns as `choose_formula`.
+    A piece ends at the next quantile, or sooner at a value that repeats or at a gap that would
+    waste its cells. The value that repeats most becomes the centre. The result is as in
+    `choose_formula`.
     """
     count = len(pieces) // 2
     edges, zooms, width = pieces[:count], pieces[count:], cells // count
@@ -364,7 +404,7 @@ def lay_pieces(
 
 @kernel_inline
 def _before_wasteful_gap(values: Floats) -> int:
-    """How many values to keep, so that most do not huddle in a small part of their range."""
+    """How many of these values one piece should take, so that it does not span a wide empty gap."""
     count = len(values)
     while count > 3:
         narrow, huddled, widest = (values[count - 1] - values[0]) / (8 * count), 0, 1

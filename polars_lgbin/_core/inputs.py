@@ -1,4 +1,4 @@
-"""Column names and selectors, as users give them."""
+"""Read and check what users pass: frames, column names, weights, targets and lists of values."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -37,7 +37,7 @@ def check_frame(frame: Frame) -> Frame:
 
 
 def columns_come_last(function: Callable[P, R]) -> Callable[P, R]:
-    """Explain an argument by position after `columns`, as in `fit("a", "b")` for two columns."""
+    """Give a clear error for `fit("a", "b")`, where a second column was passed by position."""
     most = function.__code__.co_argcount
 
     @wraps(function)
@@ -53,7 +53,7 @@ def columns_come_last(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def listed(columns: Any) -> list[Any]:
-    """None stands for no column, and a name or a selector for itself."""
+    """A name, a selector, several of those or None, as a list."""
     if columns is None:
         return []
     is_many = isinstance(columns, Iterable) and not isinstance(columns, str)
@@ -67,7 +67,7 @@ def expand(
     passed_over: Iterable[str] = (),
     holder: str = "frame",
 ) -> list[str]:
-    """The names that `columns` stands for. Selectors skip those in `passed_over`."""
+    """The column names that `columns` stands for. Selectors skip the names in `passed_over`."""
     names: list[str] = []
     skipped = set(passed_over)
     for column in listed(columns):
@@ -100,6 +100,7 @@ def check_name(name: str) -> None:
 
 
 def hint(name: Any, known: Iterable[str]) -> str:
+    """A "did you mean" for the end of an error message, or nothing if no known name is close."""
     close = get_close_matches(str(name), list(known), 1)
     return f"; did you mean {close[0]!r}?" if close else ""
 
@@ -114,7 +115,7 @@ def check_options(given: Iterable[str], allowed: Sequence[str], subject: str) ->
 
 
 def unused_prefix(names: Iterable[str]) -> str:
-    """A start for the names of scratch columns, which none of the user's `names` has."""
+    """A prefix for the names of scratch columns, which none of the user's `names` starts with."""
     prefix, taken = "lgbin:", [name for name in names if name.startswith("lgbin:")]
     while any(name.startswith(prefix) for name in taken):
         prefix += ":"
@@ -163,21 +164,21 @@ def read_weights(weights: pl.Series, column: str) -> Floats:
 
 
 def as_list(values: Any, problem: str) -> list[Any]:
-    """The items of a sequence. `problem` says what was expected."""
+    """The items of a sequence. `problem` begins the error message if it is none."""
     if isinstance(values, str | bytes | dict | pl.DataFrame) or not hasattr(values, "__iter__"):
         raise TypeError(f"{problem}, not {type(values).__name__}")
     return list(values)
 
 
 def as_ordered(values: Any, problem: str) -> list[Any]:
-    """As `as_list`, where the order means something."""
+    """Like `as_list`, but refuse a set, as the order matters."""
     if isinstance(values, set | frozenset):
         raise TypeError(f"{problem}, not a set, which has no order")
     return as_list(values, problem)
 
 
 def read_values(values: Any, argument: str) -> pl.Series:
-    """A flat sequence of any one kind, text too."""
+    """A flat sequence of values of any one kind, as a Series."""
     if isinstance(values, pl.Series | np.ndarray):
         return _from_array(values)
     values = as_list(values, f"`{argument}` must be a flat sequence")
@@ -190,7 +191,7 @@ def read_values(values: Any, argument: str) -> pl.Series:
 
 
 def by_kind(values: Any, argument: str) -> dict[str, Any]:
-    """Values for a whole frame, sorted into the kinds of column that they are for."""
+    """Sort values that were given for a whole frame by the kind of column that each is for."""
     if isinstance(values, pl.Series | np.ndarray):
         return {kind_of(_from_array(values).dtype): values} if len(values) else {}
     found: dict[str, list[Any]] = {}
@@ -205,7 +206,7 @@ def by_kind(values: Any, argument: str) -> dict[str, Any]:
 
 
 def typed_series(values: list[Any], subject: str) -> pl.Series:
-    """Python values of one kind, in a type that holds them all."""
+    """Python values of one kind as a Series, in a type that holds them all exactly."""
     # Given a mixed list, Polars would quietly turn 5 into a date, or a datetime into its day.
     parts = []
     for python_type, run in groupby(values, type):
@@ -231,7 +232,10 @@ def typed_series(values: list[Any], subject: str) -> pl.Series:
 
 
 def concat_exactly(parts: list[pl.Series], subject: str) -> pl.Series:
-    """Join columns of one kind. Left to itself, Polars would pick the coarser unit of time."""
+    """Concatenate columns of one kind in the finest unit of time.
+
+    Polars would take the coarsest.
+    """
     kinds = sorted({kind_of(part.dtype) for part in parts if part.dtype != pl.Null})
     if len(kinds) > 1:
         raise TypeError(f"{subject} must be all of one type, not {' and '.join(kinds)}")
@@ -248,14 +252,14 @@ def concat_exactly(parts: list[pl.Series], subject: str) -> pl.Series:
 
 
 def _with_nanoseconds(moments: list[Any]) -> pl.Series:
-    """pandas' timestamps and durations, which Polars reads only to the microsecond."""
+    """Read pandas' timestamps or durations, which Polars would cut to microseconds."""
     zone = getattr(pl.Series(moments[:1]).dtype, "time_zone", None)
     dtype = pl.Datetime("ns", zone) if isinstance(moments[0], datetime) else pl.Duration("ns")
     return pl.Series([moment.value for moment in moments]).cast(dtype)
 
 
 def _from_array(array: pl.Series | NDArray[Any]) -> pl.Series:
-    """Polars takes only some of NumPy's time units."""
+    """Read an array as a Series. Polars takes only some of NumPy's units of time."""
     if isinstance(array, np.ndarray) and array.dtype.kind in "mM" and array.dtype != "M8[D]":
         unit = np.datetime_data(array.dtype)[0]
         array = array if unit in ("ms", "ns") else array.astype(f"{array.dtype.kind}8[us]")
@@ -263,7 +267,10 @@ def _from_array(array: pl.Series | NDArray[Any]) -> pl.Series:
 
 
 def unwrap_fit(fitted: Any, argument: str) -> Any:
-    """The list inside the one-row result of a fit. Anything else comes back as it is."""
+    """Take the list out of the one-row result of `fit_bounds` or `cat_bins`.
+
+    Leave anything else.
+    """
     if isinstance(fitted, pl.DataFrame) and fitted.width == 1:
         fitted = fitted.to_series()
     if not isinstance(fitted, pl.Series) or not isinstance(fitted.dtype, pl.List | pl.Array):

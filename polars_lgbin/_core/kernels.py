@@ -1,4 +1,10 @@
-"""How kernels are compiled. This is the only module that imports Numba."""
+"""Kernels: loops that Numba compiles, once they have earned it. No other module imports Numba.
+
+Starting Numba takes half a second, and compiling takes up to 15. So every job also has a plain
+route, and asks `Kernel.chosen_for` which to take. A kernel adds up the time that the plain route
+has lost, and is loaded once that would have paid for it. A short script therefore never touches
+Numba, and a long one loses about the cost of loading once more.
+"""
 
 import hashlib
 import inspect
@@ -29,7 +35,7 @@ _SCALAR_TYPES = {"float": "float64", "int": "int64", "bool": "boolean"}
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
-"""`int` for kernels, where that would leave an unsigned number unsigned."""
+"""A cast to a signed integer. In a kernel, `int` would leave an unsigned number unsigned."""
 
 # What a kernel saves: on a row that NumPy or Polars would handle, and on a step of a Python loop.
 _SECONDS_A_ROW = 15e-9
@@ -41,13 +47,13 @@ _SECONDS_TO_COMPILE_A_LINE = 0.02
 
 _lock = threading.Lock()
 _helpers: dict[Callable[..., Any], bool] = {}
-"""Whether each is inlined."""
+"""The functions that kernels may call, and for each whether it is inlined."""
 _registered: set[Callable[..., Any]] = set()
 _kernels: list["Kernel[..., Any]"] = []
 
 
 use_kernels: bool | None = False if os.environ.get("NUMBA_DISABLE_JIT", "0") != "0" else None
-"""One answer for every call, in place of the accounts."""
+"""True or False overrides every choice of route. Tests set it."""
 
 
 if sys.platform != "win32":
@@ -63,13 +69,16 @@ def load_all_kernels() -> None:
 
 
 def kernel_inline(function: F) -> F:
-    """Let kernels call `function`, which is compiled into each place that calls it."""
+    """Let kernels call `function`, and compile it into each place that does.
+
+    Python can call it too.
+    """
     _helpers[function] = True
     return function
 
 
 def kernel_function(function: F) -> F:
-    """As `helper`, for a function too long to repeat. It is compiled once."""
+    """Like `kernel_inline`, for a long function. It is compiled only once."""
     _helpers[function] = False
     return function
 
@@ -77,8 +86,8 @@ def kernel_function(function: F) -> F:
 class Kernel(Generic[P, R]):
     """A loop over arrays, compiled on its first call for the one signature that it declares.
 
-    Its module needs `from __future__ import annotations`, as the signature is read by name. It
-    cannot allocate, so callers pass it the room that it needs.
+    The signature is read from the annotations' names, so the module needs `from __future__ import
+    annotations`. A kernel cannot allocate: callers pass in its results and its scratch space.
     """
 
     def __init__(self, function: Callable[P, R]) -> None:
@@ -91,6 +100,11 @@ class Kernel(Generic[P, R]):
         return (self._compiled or self.load())(*args, **kwargs)
 
     def chosen_for(self, rows: float = 0, steps: float = 0) -> bool:
+        """Whether to use the kernel for this much work. If not, the caller takes its plain route.
+
+        The work is the `rows` that the plain route hands to NumPy or Polars, and the `steps` that
+        it takes in a Python loop.
+        """
         if use_kernels is not None:
             return use_kernels
         if self._compiled is not None:
@@ -103,6 +117,8 @@ class Kernel(Generic[P, R]):
 
     @cached
     def _seconds_to_get(self) -> float:
+        """The estimated cost of loading the kernel, or of compiling it if it is not cached."""
+
         def is_cached() -> bool:
             with _lock:
                 return _CacheEntry.is_usable(self._function)
@@ -114,7 +130,9 @@ class Kernel(Generic[P, R]):
         return _SECONDS_TO_COMPILE_A_LINE * lines
 
     def or_interpreted(self, steps: float) -> Callable[P, R]:
-        """The kernel if it is `chosen_for` the work, or else its code in the interpreter."""
+        """The kernel if it is chosen for this many steps,
+        and otherwise its code as plain Python.
+        """
         return self if self.chosen_for(steps=steps) else self._interpret
 
     def load(self) -> Callable[P, R]:
@@ -132,7 +150,9 @@ class Kernel(Generic[P, R]):
 
 
 def _viewed(argument: Any) -> Any:
-    """A memoryview hands out Python scalars, which are much faster than NumPy's."""
+    """Swap arrays for memoryviews, whose items are Python's scalars and much faster
+    than NumPy's.
+    """
     if isinstance(argument, tuple):
         return type(argument)(*map(_viewed, argument))
     return argument.data if isinstance(argument, np.ndarray) else argument
@@ -179,7 +199,7 @@ def _compile(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def _run_uncompiled(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Like compiled code, this overflows without a warning and returns Python's own scalars."""
+    """Run a kernel under NUMBA_DISABLE_JIT. Like compiled code, it overflows without a warning."""
     with np.errstate(all="ignore"):
         result = function(*args, **kwargs)
     if isinstance(result, tuple):
@@ -188,6 +208,14 @@ def _run_uncompiled(function: Callable[..., Any], *args: Any, **kwargs: Any) -> 
 
 
 class _CacheEntry:
+    """One kernel's files in Numba's cache, guarded by a digest of our own.
+
+    Numba does not check its files, and damaged machine code crashes the process. A disk that fills
+    up can leave a new index that names old code. Numba also misses changes to a function that the
+    kernel calls, if that lies in another file. So we use the files only while they and the sources
+    match the digest.
+    """
+
     def __init__(self, function: Callable[..., Any]) -> None:
         import numba
 

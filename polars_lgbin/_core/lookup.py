@@ -1,4 +1,8 @@
-"""Match values against known ones, by value and never by a physical code."""
+"""Find a column's values among known ones, such as a Binner's categories or its segments' keys.
+
+Values are matched by what they are, and never by a Categorical's codes, which differ between
+columns.
+"""
 
 from __future__ import annotations
 
@@ -24,13 +28,13 @@ _WITHIN_INT64 = (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.
 
 
 class Lookup:
-    """Translates a column through a table.
+    """Finds each row's position among some known values.
 
-    The table has an entry for each known value, then one for any other value and one for null.
+    Any other value gets the position after them, and null the one after that.
     """
 
     def __init__(self, known: pl.Series) -> None:
-        """`known` has no repeats and no nulls."""
+        """`known` must have no repeats and no nulls."""
         self._known = as_plain_text(known)
         self._by_type: dict[pl.DataType, _Held] = {}
         self.size = len(known) + 2
@@ -48,6 +52,7 @@ class Lookup:
     def translate(
         self, column: pl.Series, table: NDArray[Any], out: NDArray[Any] | None = None
     ) -> NDArray[Any]:
+        """Return `table[self.positions(column)]`, without making the positions."""
         result = large_empty(len(column), table.dtype) if out is None else out
         if column.null_count() == len(column) or not len(self._known):
             result[:] = np.where(column.is_null().to_numpy(), table[-1], table[-2])
@@ -64,12 +69,17 @@ class Lookup:
         return result
 
     def _route(self, column: pl.Series, table: NDArray[Any]) -> tuple[Coder, NDArray[Any]]:
-        """A function from rows to codes, and the table's entry for each code."""
+        """Pick the fastest way to turn rows into integer codes.
+
+        Return that, and each code's result.
+
+        Categoricals and integers of a narrow range are codes already. Anything else is hashed.
+        """
         dtype, other = column.dtype, self.size - 2
         if isinstance(dtype, pl.Categorical | pl.Enum):
             codes = physical(column)
             highest = cast(int, codes.max())
-            if highest < len(column):  # Then its texts are fewer to look up than its rows.
+            if highest < len(column):  # Then it has fewer categories to look up than rows.
                 texts = pl.Series(np.arange(highest + 1)).cast(codes.dtype).cat.to(dtype)
                 return _integers, self.translate(texts.cast(pl.String), table)
         dtype = pl.String() if is_text(dtype) else dtype
@@ -85,7 +95,10 @@ class Lookup:
 
 
 class _Held:
-    """The known values that a column of some type can hold, and their `places` among them all."""
+    """The known values that a column of some type can hold, cast to that type.
+
+    `places` has their positions among all known values.
+    """
 
     def __init__(self, known: pl.Series, dtype: pl.DataType) -> None:
         found = pl.DataFrame({"value": known}).with_row_index()
@@ -131,12 +144,17 @@ class KeyLookup:
         self._rows[lookup.positions(column)] = np.arange(len(keys))
 
     def rows(self, columns: list[pl.Series]) -> Indices:
-        """The known row that each row equals, or the number of known rows where there is none."""
+        """For each row, the known row that it equals,
+        or the number of known rows if there is none.
+        """
         lookup, column = self._combine(columns)
         return lookup.translate(column, self._rows)
 
     def _combine(self, columns: list[pl.Series]) -> tuple[Lookup, pl.Series]:
-        """One column that stands for all, and its lookup. The first call learns the known pairs."""
+        """Fold the key columns into one, a pair at a time. Return its `Lookup`, and that column.
+
+        The first call is on the known keys, and makes the lookups of their pairs.
+        """
         lookup, combined = self._values[0], columns[0]
         for step, (values, key) in enumerate(zip(self._values[1:], columns[1:], strict=True)):
             combined = pair_up(lookup.positions(combined), values.positions(key), values.size)
@@ -151,12 +169,12 @@ def narrower_float(first: pl.DataType, second: pl.DataType) -> pl.DataType:
 
 
 def pair_up(first: NDArray[Any], second: NDArray[Any], second_size: int) -> pl.Series:
-    """One number for each pair of codes."""
+    """Number each pair of codes. The second codes must be below `second_size`."""
     return pl.Series(first.astype(np.int64) * second_size + second)
 
 
 def _integers(column: pl.Series, origin: int = 0) -> NDArray[Any]:
-    """Physical values, counted from `origin`. One that wraps around is far outside any table."""
+    """A column's stored integers minus `origin`. One that overflows ends far outside any table."""
     column = physical(column)
     if column.has_nulls():
         column = column.zip_with(column.is_not_null(), pl.Series([0], dtype=column.dtype))
@@ -164,19 +182,22 @@ def _integers(column: pl.Series, origin: int = 0) -> NDArray[Any]:
 
 
 class HashIndex:
-    """Matches by Polars' hash, then compares the values themselves.
+    """Finds values by Polars' hash of them, and then checks each match.
 
-    It is built once and serves every batch, and beats both a join and a cast to an Enum.
+    It is built once and serves every batch, which makes it faster than a join or a cast to an Enum.
     """
 
     def __init__(self, known: pl.Series) -> None:
-        """`known` has no repeats and no nulls."""
+        """`known` must have no repeats and no nulls.
+
+        A seed is chosen under which no two hash alike.
+        """
         self._seed = next(seed for seed in count() if known.hash(seed).n_unique() == len(known))
         self._hashes = self._hashed(known)
         self._known = pl.concat([known, known.clear(1)], rechunk=True)
 
     def find(self, column: pl.Series) -> Indices:
-        """Each value's position, or the number of known values. That of a null means nothing."""
+        """Each value's position, or the number of known values. A null gets an arbitrary one."""
         hashes = self._hashed(column)
         if probe_hashes.chosen_for(len(column)):
             found = np.empty(len(column), np.uint32)
@@ -191,6 +212,9 @@ class HashIndex:
 
     @cached
     def _slots(self) -> Indices:
+        """The kernel's hash table: positions by open addressing,
+        with the number of values for empty.
+        """
         size = len(self._hashes)
         slots = np.full(1 << max(12, (3 * size).bit_length()), size, np.uint32)
         place_hashes(self._hashes, slots)
@@ -198,6 +222,7 @@ class HashIndex:
 
     @cached
     def _sorted(self) -> tuple[pl.Series, Indices]:
+        """For the plain route: the hashes in ascending order, and the position of each."""
         order = self._hashes.argsort()
         return pl.Series(self._hashes[order]), np.append(order, len(order)).astype(np.uint32)
 

@@ -1,4 +1,4 @@
-"""pandas DataFrames and arrays of objects as Polars ones, for the adapters."""
+"""Read pandas DataFrames and arrays of objects into Polars, for scikit-learn and Dask."""
 
 from collections.abc import Iterable
 from decimal import Decimal
@@ -26,7 +26,10 @@ def read_pandas(frame: Any, blank_is_null: bool = True) -> pl.DataFrame:
 
 
 def read_column(name: str, column: Any, blank_is_null: bool) -> pl.Series:
-    """pandas guesses the type of a column that holds only missing values, so that is ignored."""
+    """Read one pandas column.
+
+    With `blank_is_null`, one with no values loses the type that pandas guessed.
+    """
     if blank_is_null and len(column) and column.isna().all():
         return pl.Series(dtype=pl.Null).clear(len(column))
     levels = getattr(column.dtype, "categories", column)
@@ -40,14 +43,16 @@ def read_column(name: str, column: Any, blank_is_null: bool) -> pl.Series:
 
 
 def with_declared_categories(categorical: Any, dtypes: Iterable[tuple[str, Any]]) -> list[Any]:
-    """Add pandas' `category` columns, which Polars reads as plain numbers if they hold numbers."""
+    """Add pandas' `category` columns to `categorical`,
+    as Polars reads numeric ones as plain numbers.
+    """
     # Unlike a name, a selector passes over the columns that are not being binned.
     declared = pl.selectors.by_name([name for name, dtype in dtypes if dtype == "category"])
     return [*listed(categorical), declared]
 
 
 def read_objects(name: str, objects: list[Any], numbers_as_text: bool = False) -> pl.Series:
-    """Python objects of one kind, among which None, NaN and pandas' NA and NaT are missing."""
+    """Read Python objects of one kind. None, NaN and pandas' NA and NaT are missing."""
     types = set(map(type, objects))
     is_plain = types in ({int}, {float}) and not numbers_as_text and _plain(objects[0]) is not None
     if is_plain or types == {str}:  # These need no look at each value.
@@ -74,7 +79,10 @@ def _plain(value: Any) -> Any:
 
 
 def _as_text(number: Any) -> str:
-    """pandas turns 7 into 7.0 beside a missing value, and both must be one category."""
+    """Write 7.0 as "7".
+
+    pandas makes that of 7 beside a missing value, and both must be one category.
+    """
     return str(int(number) if isinstance(number, float) and number.is_integer() else number)
 
 

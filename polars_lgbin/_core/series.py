@@ -1,4 +1,8 @@
-"""List columns as flat columns with offsets, and back."""
+"""Small operations on Series: nulls, and list columns as flat columns with offsets.
+
+Many methods of a Series run a query inside Polars, which takes longer than binning a short column.
+Several functions here exist only to avoid that.
+"""
 
 from __future__ import annotations
 
@@ -20,18 +24,22 @@ _LIST_OF_BINS = pl.List(pl.UInt32())
 
 @cache
 def constant(value: Any, kind: type[pl.DataType]) -> pl.Series:
-    """A shared column of one value. It is made on first use, as an import must not run Polars."""
+    """A shared Series of one value.
+
+    It is made on first use, as our import must not start Polars.
+    """
     return pl.Series([value], dtype=kind)
 
 
 def nulls(dtype: pl.DataType, length: int = 1) -> pl.Series:
-    """`Series.clear` would run a query, which takes longer than masking a short column."""
+    """A Series of nulls, made without the query that `Series.clear` runs."""
     kind = type(dtype)
     null = constant(None, kind) if kind in _COMMON else pl.Series([None], dtype=dtype)
     return null.new_from_index(0, length)
 
 
 def null_unless(column: pl.Series, keep: pl.Series) -> pl.Series:
+    """The column, with null wherever `keep` is false."""
     return column.zip_with(keep, nulls(column.dtype))
 
 
@@ -40,25 +48,28 @@ def nan_to_null(column: pl.Series) -> pl.Series:
 
 
 def with_one_zero(distinct: pl.Series) -> pl.Series:
-    """Of -0.0 and 0.0, Polars keeps whichever came first. Row order must not show in a result."""
+    """Turn -0.0 into 0.0. `unique` keeps whichever came first, and row order must not show."""
     return distinct.replace(0, 0) if distinct.dtype.is_float() else distinct
 
 
 def physical(column: pl.Series) -> pl.Series:
-    """`to_physical` runs a query even where it has nothing to do, which short columns feel."""
+    """Like `to_physical`, which runs a query even if it has nothing to do."""
     dtype = column.dtype
     is_logical = dtype.is_temporal() or isinstance(dtype, pl.Categorical | pl.Enum | pl.Decimal)
     return column.to_physical() if is_logical else column
 
 
 def is_present(column: pl.Series) -> pl.Series:
-    """A mask for `zip_with` of the rows that are not null. `is_not_null` would run a query."""
+    """A mask for `zip_with` of the rows that are not null, made without a query if they are few."""
     is_quick = len(column) < _ROWS_FOR_A_QUERY and column.dtype.is_numeric()
     return column == column if is_quick else column.is_not_null()
 
 
 def flatten(lists: pl.Series) -> tuple[pl.Series, Ints]:
-    """All items, under the lists' name, and the offsets. A null list counts as empty."""
+    """Return the items of all lists, under the column's name, and their offsets.
+
+    A null list counts as empty.
+    """
     if len(lists) == 1 and not lists.has_nulls():
         items = lists[0].alias(lists.name)
         return items, one_group(len(items))
@@ -72,7 +83,10 @@ def flatten(lists: pl.Series) -> tuple[pl.Series, Ints]:
 def flatten_beside(
     lists: pl.Series | None, offsets: Ints, argument: str, column: str
 ) -> pl.Series | None:
-    """The items of a second input, one for each row of the first. A single item is repeated."""
+    """Flatten a second input, such as weights, so that it has an item for each row of the first.
+
+    A group that has a single item gets it for all its rows.
+    """
     if lists is None:
         return None
     items, own = flatten(lists)
@@ -84,7 +98,10 @@ def flatten_beside(
 
 
 def distinct_lists(lists: pl.Series) -> tuple[pl.Series, Indices]:
-    """The distinct lists, and which of them each row holds. A join repeats a few many times."""
+    """Return the distinct lists, and which of them each row holds.
+
+    A join repeats a few many times.
+    """
     numbered = lists.to_frame("list").with_row_index()
     firsts = numbered.select(pl.first("index").over("list")).to_series().to_numpy()
     is_first = firsts == np.arange(len(lists))
@@ -92,13 +109,16 @@ def distinct_lists(lists: pl.Series) -> tuple[pl.Series, Indices]:
 
 
 def frame_of(columns: Iterable[pl.Series]) -> pl.DataFrame:
-    """A later column replaces one of its name. Given a list, Polars renames an empty name."""
+    """A DataFrame of these columns, in which a later one replaces an earlier one of its name.
+
+    Given a list, Polars would rename a column whose name is empty.
+    """
     named = {column.name: column for column in columns}
     return pl.DataFrame(named if "" in named else list(named.values()))
 
 
 def nest(items: pl.Series, offsets: Ints) -> pl.Series:
-    """The inverse of `flatten`."""
+    """Cut items into one list for each group. This undoes `flatten`."""
     if len(offsets) == 2:
         if offsets[1] and type(items.dtype) is pl.UInt32:  # `implode` would run a query.
             return items.reshape((1, -1)).cast(_LIST_OF_BINS)

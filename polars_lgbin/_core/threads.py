@@ -18,7 +18,7 @@ R = TypeVar("R")
 
 
 class _Pool:
-    """Helper threads, and a token for each core that our work takes up."""
+    """Our helper threads. `busy` holds one token for each core that our work is using."""
 
     def __init__(self) -> None:
         self.executor = ThreadPoolExecutor(pl.thread_pool_size(), thread_name_prefix="lgbin")
@@ -28,7 +28,7 @@ class _Pool:
 
 @cache
 def _pool(process: int) -> _Pool:
-    """One pool for each process, since a fork does not inherit threads."""
+    """The pool of this process. A forked child needs its own, as it inherits no threads."""
     return _Pool()
 
 
@@ -42,7 +42,7 @@ def _settle(future: Future[R], function: Callable[[], R]) -> None:
 
 
 def run_to_the_end(function: Callable[[], R]) -> R:
-    """Call `function` where Ctrl-C cannot leave it half done. Ctrl-C still ends the wait for it."""
+    """Call `function` in another thread, so that Ctrl-C ends the wait but not the call."""
     # Python runs signal handlers in the main thread alone.
     if threading.current_thread() is not threading.main_thread():
         return function()
@@ -55,10 +55,11 @@ def run_to_the_end(function: Callable[[], R]) -> R:
 
 
 def run_workers(worker: Callable[[Iterator[T]], R], items: Sequence[T]) -> list[R]:
-    """Run `worker` here and on idle cores, each taking from `items`; return each one's result.
+    """Run `worker` in this thread and on any idle cores, and return each run's result.
 
-    Polars may already be calling us from all its threads. Helpers join only while cores are idle,
-    so one of Polars' threads always stays free to serve what a helper asks of Polars.
+    The runs share out `items`. Polars may be calling us from all its threads at once, so helpers
+    join only while cores are idle. That leaves one of Polars' threads free for what a helper asks
+    of it.
     """
     if len(items) <= 1:
         return [worker(iter(items))]
@@ -102,12 +103,12 @@ def run_workers(worker: Callable[[Iterator[T]], R], items: Sequence[T]) -> list[
 
 
 def rows_per_thread(length: int) -> int:
-    """The rows for each thread, where a part costs too much to start for small blocks."""
+    """A block size that gives each thread one block, for work with a high cost for each block."""
     return max(BLOCK_ROWS, -(-length // pl.thread_pool_size()))
 
 
 def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """`function` of each item, in order."""
+    """Like `map`, on any idle cores. The results are in the order of `items`."""
     if len(items) == 1:
         return [function(items[0])]
     results: dict[int, R] = {}

@@ -1,1 +1,9 @@
-"""Fit."""
+"""Fit bins to columns that are in memory. Start with `frames`, or for one column with `numbers`.
+
+- `plan`: the user's options, checked, and the model that a result becomes.
+- `frames`, `rows`: a frame's columns and segments, and which rows take part.
+- `numbers`: which way a numeric column is counted. `on_grid`, `cell_steps` and `few_values` are the
+  fast ways.
+- `rounding`: cuts at round numbers.
+- `categories`, `splits`: which categories get a bin, and how a tree would split them.
+"""

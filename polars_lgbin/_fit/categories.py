@@ -1,7 +1,7 @@
-"""Count a column's categories and choose those that get a bin.
+"""Count a column's categories, and choose those that get a bin.
 
-A *tally* is a DataFrame of `group`, `category`, `weight` and `rows`, with null for missing.
-Tallies of parts of a column add up to the tally of the whole.
+Here a *tally* is a DataFrame of `group`, `category`, `weight` and `rows`, with a null category for
+the missing rows. The tallies of a column's batches add up to the tally of all its rows.
 """
 
 from dataclasses import replace
@@ -57,9 +57,10 @@ def add_tallies(tallies: list[pl.DataFrame]) -> pl.DataFrame:
 def first_codes(
     column: pl.Series, group_ids: Indices | None, recipe: CategoryRecipe
 ) -> list[pl.DataFrame]:
-    """A weightless tally of each group's first category, where missing rows will count as it.
+    """A tally, with no weight, of each group's lowest category. Most fits need none.
 
-    LightGBM's sample may leave that category out.
+    LightGBM can count missing rows as code 0, which is that category even if its sample leaves it
+    out.
     """
     lightgbm = recipe.rule.lightgbm
     if lightgbm is None or lightgbm.separates_missing or _is_its_own_code(column.dtype):
@@ -73,7 +74,7 @@ def first_codes(
 def fit_categories(
     column: pl.Series, offsets: Ints, recipe: CategoryRecipe, weight_column: pl.Series | None = None
 ) -> KeptCategories:
-    """Each group's kept categories."""
+    """Choose each group's categories, from a column in memory."""
     groups = len(offsets) - 1
 
     def group_ids() -> Indices | None:
@@ -101,7 +102,10 @@ def choose(
     recipe: CategoryRecipe,
     rounding: WeightRounding | None = None,
 ) -> KeptCategories:
-    """Each group's kept categories, from a tally. Special ones stay out, and then come last."""
+    """Choose each group's categories, from a tally.
+
+    Special ones skip the ranking, and come last.
+    """
     row_weights = np.ones(groups) if rounding is None else rounding.row_weights
     if recipe.specials is None:
         chosen = _rank(counted, row_weights, recipe.rule)
@@ -140,6 +144,7 @@ def _rank_beside(
 
 
 def _rank(counted: pl.DataFrame, row_weights: Floats, rule: CategoryRule) -> KeptCategories:
+    """Order each group's categories by weight, and keep those that the rule allows."""
     dtype = counted.schema["category"]
     if rule.lightgbm and dtype != pl.Null:
         counted = _as_lightgbm_sees(counted, rule.lightgbm.separates_missing)
@@ -166,7 +171,7 @@ def _rank(counted: pl.DataFrame, row_weights: Floats, rule: CategoryRule) -> Kep
 
 
 def _reads_as_numbers(counted: pl.DataFrame) -> bool:
-    """Whether most rows are numbers in text, as when a few blanks mislead a CSV reader."""
+    """Whether the texts are mostly numbers, as when a few blanks have misled a CSV reader."""
     if counted.schema["category"] != pl.String:
         return False
     numbers = (
@@ -180,7 +185,7 @@ def _is_its_own_code(dtype: pl.DataType) -> bool:
 
 
 def _as_lightgbm_sees(counted: pl.DataFrame, separates_missing: bool) -> pl.DataFrame:
-    """Negative codes are missing, and missing rows may count as code 0."""
+    """Make negative codes missing, and unless `separates_missing`, count missing rows as code 0."""
     category, weight = pl.col("category"), pl.col("weight")
     dtype = counted.schema["category"]
     if _is_its_own_code(dtype):
@@ -204,7 +209,7 @@ def _as_lightgbm_sees(counted: pl.DataFrame, separates_missing: bool) -> pl.Data
 
 
 def frequent(counts: Floats, group_ids: Indices, rule: CategoryRule) -> Flags:
-    """The categories that pass `min_frequency`. They need not be ranked yet."""
+    """Mark the categories that pass `min_frequency`. They need not be ranked yet."""
     if rule.lightgbm:
         return np.ones(len(counts), np.bool_)
     exempt = np.bincount(group_ids) < rule.max_cat_to_onehot
@@ -216,7 +221,9 @@ def frequent(counts: Floats, group_ids: Indices, rule: CategoryRule) -> Flags:
 
 
 def leading(rows: Floats, offsets: Ints, has_missing: Flags, rule: CategoryRule) -> Flags:
-    """Of the frequent categories, ranked, those that are kept."""
+    """Mark which of the ranked, frequent categories are kept under `max_bin` or
+    LightGBM's 99% rule.
+    """
     ranks = ranks_of(offsets)
     if rule.max_bin is None:
         return np.ones(len(rows), np.bool_)

@@ -1,4 +1,8 @@
-"""The cells of a grid as the entries that the walk reads. Many are empty."""
+"""The steps of a fit on a grid: from counted cells to the walk's input, and from bounds to rows.
+
+`on_grid` puts them together. A *tally* is a table with four numbers for each cell. Weighted fits
+need one, and so do streamed fits, which cannot keep chains.
+"""
 
 from __future__ import annotations
 
@@ -40,11 +44,11 @@ from polars_lgbin._greedy.cells import (
 )
 
 LOW, HIGH, ROWS, WEIGHT = range(4)
-"""The fields of a cell. Rows without weights add nothing to the last."""
+"""The columns of a tally: a cell's extremes, its rows, and its weight if rows have weights."""
 
 
 def scratch_cells(cumulative: Floats, rows: int, allocate: Callable[..., Floats]) -> CountedCells:
-    """Room to open this many rows, with no extremes."""
+    """Allocate `CountedCells` in which this many rows can be opened. It has no extremes."""
     inner, inner_cumulative = allocate(
         2 * (1 + MOST_PIECES + rows + SPARE_ROWS), np.float64
     ).reshape(2, -1)
@@ -64,15 +68,18 @@ def scratch_cells(cumulative: Floats, rows: int, allocate: Callable[..., Floats]
 
 @kernel_inline
 def cells_for(rows: int, max_bin: int) -> int:
-    """More cells leave fewer rows to sort at each cut, but take longer to go through."""
+    """How many cells to ask for.
+
+    More leave fewer rows to sort at each cut, but take longer to scan.
+    """
     return max(4, min(rows // 2, int(3 * math.sqrt(rows * max_bin))))
 
 
 @kernel_function
 def count_cells(chains: Chains, weights: FloatsOut) -> float:
-    """Write each cell's rows. Returns how many rows the average row shares its cell with.
+    """Write each cell's row count. Return how many rows the average row shares its cell with.
 
-    Cells that are known to hold one value are left out of that, as they never need opening.
+    Cells that are known to hold one value are left out of that figure, as they are never sorted.
     """
     cells, centre = cell_count(chains.grid), chains.grid.below
     for cell in range(cells):
@@ -93,7 +100,7 @@ def count_cells(chains: Chains, weights: FloatsOut) -> float:
 
 @kernel_function
 def find_extremes(values: Floats, cells: Indices, low: FloatsOut, high: FloatsOut) -> None:
-    """Write each cell's lowest and highest value. Among ties a row seldom changes either."""
+    """Write each cell's lowest and highest value."""
     for cell in range(len(low)):
         low[cell], high[cell] = math.inf, -math.inf
     for row in range(len(values)):
@@ -106,7 +113,9 @@ def find_extremes(values: Floats, cells: Indices, low: FloatsOut, high: FloatsOu
 
 @kernel_function
 def read_tally(tables: Floats, counted: CountedCells) -> None:
-    """Take each cell's extremes, and its weight in place of its rows, from one or more tallies."""
+    """Copy each cell's extremes and weight into `counted`,
+    from one or more tallies put end to end.
+    """
     cells = len(counted.low)
     for cell in range(cells):
         lowest, highest, weight = math.inf, -math.inf, 0.0
@@ -118,7 +127,10 @@ def read_tally(tables: Floats, counted: CountedCells) -> None:
 
 @kernel_function
 def sorting_is_faster(counted: CountedCells, max_bin: int) -> bool:
-    """Whether the cuts are likely to open a large share of the rows. It needs the extremes."""
+    """Whether the cuts are likely to open over a quarter of the rows.
+
+    It needs the cells' extremes.
+    """
     total = opened = 0.0
     for cell in range(len(counted.low) - 1):
         total += counted.cumulative[cell]
@@ -132,7 +144,10 @@ def sorting_is_faster(counted: CountedCells, max_bin: int) -> bool:
 
 @kernel_function
 def add_up_cells(chains: Chains, counted: CountedCells) -> float:
-    """Turn the cells' weights into running totals, and return the weight of the NaN cell."""
+    """Turn the cells' weights into running totals, and return the weight of the NaN cell.
+
+    Cells that hold a single known value are marked as open, and all others as closed.
+    """
     cells, centre, cumulative = cell_count(chains.grid) - 1, chains.grid.below, counted.cumulative
     for spare in range(centre + 1, centre + CENTRE_CELLS):
         cumulative[centre] += cumulative[spare]
@@ -160,7 +175,10 @@ def add_up_cells(chains: Chains, counted: CountedCells) -> float:
 
 @kernel_function
 def has_adjacent_values(counted: CountedCells, count: int) -> bool:
-    """Whether LightGBM would join two values that the walk has seen, or two cells."""
+    """Whether LightGBM would join two values that the walk has seen.
+
+    The grid cannot follow that.
+    """
     found, total, highest = False, 0.0, math.nan
     for cell in range(count):
         if counted.cumulative[cell] > total:
@@ -176,7 +194,10 @@ def has_adjacent_values(counted: CountedCells, count: int) -> bool:
 def number_cells(
     counted: CountedCells, chains: Chains, bounds: Floats, table: IndicesOut, cut_cells: IndicesOut
 ) -> int:
-    """Give each cell the range of its lowest value. List the cells that a bound runs through."""
+    """Fill `table` with the range of each cell's lowest value.
+
+    The cells that a bound runs through are listed in `cut_cells`, and the result is their number.
+    """
     done = count = 0
     for first in range(len(bounds) - 1):
         cell = cell_of(bounds[first], chains.grid)
@@ -217,7 +238,7 @@ def look_up_cells(table: Indices, cells: IndicesOut) -> None:
 def settle_cut_cells(
     chains: Chains, bounds: Floats, table: Indices, cut_cells: Indices, ranges: IndicesOut
 ) -> None:
-    """Correct the rows of the cells that a bound runs through."""
+    """Correct the ranges of the rows in the cells that a bound runs through."""
     for cell in cut_cells:
         first = table[cell]
         heads, cells = chains.heads[cell:], len(table)
@@ -231,6 +252,7 @@ def settle_cut_cells(
 
 
 def empty_table(cells: int) -> Floats:
+    """A tally of no rows, of shape (cells, 4)."""
     table = np.zeros((cells, 4))
     table[:, LOW], table[:, HIGH] = np.inf, -np.inf
     return table
@@ -245,14 +267,17 @@ def merge_tables(table: Floats, other: Floats) -> Floats:
 
 
 def tallied_weights(table: Floats) -> Floats:
+    """Each cell's weight, or its rows if there are no weights."""
     return table[:, WEIGHT if table[:, WEIGHT].any() else ROWS]
 
 
 def tally_cells(values: Floats, weights: Floats | None, cells: Indices, table: Floats) -> None:
+    """Add rows whose cells are known to a tally."""
     _add_rows(values, NO_FLOATS if weights is None else weights, cells, table.ravel())
 
 
 def tally_values(values: Floats, weights: Floats | None, grid: Grid, table: Floats) -> None:
+    """Add rows to a tally of the cells of `grid`."""
     weights = NO_FLOATS if weights is None else weights
     _tally_on_grid(values, weights, grid, np.empty(STRIDE, np.uint32), table.ravel())
 

@@ -1,7 +1,7 @@
-"""Count a column of few distinct values in one pass, with a *slot* for each value.
+"""Count a column of few distinct values in one pass, with a counter, or *slot*, for each value.
 
-Integers of a narrow range are their own slots, and other values are hashed. Each row's slot is
-kept, so that its bin is one more look-up.
+An integer of a narrow range is its own slot, and other values find theirs by hashing. Each row's
+slot is kept, so its range is then one more look-up.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ from polars_lgbin._core.threads import parallel_map, rows_per_thread
 from polars_lgbin._greedy.counts import Block, Counts, count_rows
 
 FEWEST_ROWS_TO_COUNT = 1 << 16
-"""A shorter column takes a grid less time than these calls take."""
+"""On a shorter column, a grid takes less time than the calls here do."""
 
 _WHOLE_TYPES = {
     *(pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64),
@@ -39,26 +39,31 @@ _WHOLE_TYPES = {
 }
 _WIDEST = 1 << 18
 _MOST_HASHED = 1 << 14
-"""A long tail fools the sample, and this limit then ends the attempt within its first rows."""
+"""The most distinct values to hash. A long tail fools the sample, and this ends the attempt early.
+"""
 _SAMPLE_ROWS = 1024
 _SHARED_FROM = 1 << 20
 _LANES = 4
-"""Adding to one count twice in a row makes the processor wait, so few slots get several each."""
+"""A processor stalls if it adds to one count twice in a row,
+so few slots get this many counts each.
+"""
 _MOST_WITH_LANES = 1024
 _NO_VALUE = -(2**63)
-"""The bits of -0.0, which is counted as 0.0."""
+"""The key of an empty slot. These are the bits of -0.0, which no row has, as it is counted as 0.0.
+"""
 _SPREADS_BITS = np.uint64(0x9E3779B97F4A7C15)
 
 
 class _Share(NamedTuple):
-    """Some rows that one thread has counted."""
+    """The rows that one thread has counted, and the slots that it numbered for them."""
 
     rows: slice
     size: int
+    """How many slots it has."""
     filled: Ints
     """The slots that hold rows."""
     values: Floats
-    """Of those slots. Missing rows have NaN."""
+    """The value of each filled slot, with NaN for missing rows."""
 
 
 class FewValues(NamedTuple):
@@ -66,7 +71,7 @@ class FewValues(NamedTuple):
     parts: list[_Share]
 
     def tables(self, bounds: Floats) -> list[Indices]:
-        """For each part, the range of each slot."""
+        """For each thread's share, the range of each of its slots."""
         tables = []
         for _, size, filled, values in self.parts:
             tables.append(np.empty(size, np.uint32))
@@ -75,7 +80,10 @@ class FewValues(NamedTuple):
 
 
 def count_integers(column: pl.Series, slots: Indices | None, compiled: bool) -> FewValues | None:
-    """None unless they have a narrow range. Also fills `slots`, where null takes the last."""
+    """Count integers of a narrow range, or return None for any other column.
+
+    Each row's slot is written to `slots`, if that is given. Null takes the last.
+    """
     if type(column.dtype) not in _WHOLE_TYPES:
         return None
     stored, widest = physical(column), min(_WIDEST, len(column) * 3 // 5)
@@ -121,7 +129,11 @@ def _span(column: pl.Series, widest: int) -> range | None:
 
 
 def seems_tied(column: pl.Series) -> bool:
-    """Whether a sample suggests few distinct values, by Chao's estimate of those that it missed."""
+    """Whether a sample suggests few distinct values.
+
+    This is Chao's estimate of the values that a sample missed, from those that it saw once and
+    twice.
+    """
     places, viewed = sample_places(len(column), _SAMPLE_ROWS), viewed_as_floats(column)
     sample = to_floats(column.gather(places)) if viewed is None else viewed.take(places)
     once, twice = _count_repeats(
@@ -131,7 +143,10 @@ def seems_tied(column: pl.Series) -> bool:
 
 
 def count_hashed(column: pl.Series, slots: Indices | None) -> FewValues | None:
-    """None if there are too many values after all. Also fills `slots`."""
+    """Count by hashing, or return None if there are too many values after all.
+
+    It fills `slots` too.
+    """
     most, floats = _most_hashed(len(column)), float_reader(column)
 
     def count(part: slice) -> tuple[_Share, Floats] | None:
@@ -156,19 +171,25 @@ def count_hashed(column: pl.Series, slots: Indices | None) -> FewValues | None:
 
 
 def _most_hashed(length: int) -> int:
-    """Each distinct value takes about as long to sort as this many rows take on a grid."""
+    """How many distinct values hashing still pays for.
+
+    Sorting one costs about 32 rows on a grid.
+    """
     return min(_MOST_HASHED, length // 32)
 
 
 def _empty_table(most: int) -> tuple[Indices, Ints]:
-    """A table of slots by hash, and the bits of each slot's value. Slot 0 stands for none."""
+    """Return a hash table of slot numbers, and each slot's value as bits.
+
+    Slot 0 stands for empty.
+    """
     keys = np.empty(most + 2, np.int64)
     keys[0] = _NO_VALUE
     return np.zeros(4 << most.bit_length(), np.uint32), keys
 
 
 def _parts(length: int) -> list[slice]:
-    """Each is short enough to count in 32 bits."""
+    """Each thread's rows. A share is short enough to be counted in 32 bits."""
     return blocks(length, min(max(_SHARED_FROM // 2, rows_per_thread(length)), 2**32 - 1))
 
 
@@ -176,7 +197,10 @@ def _parts(length: int) -> list[slice]:
 def count_slots(
     bits: Indices, origin: int, lanes: int, slots: IndicesOut, counts: IndicesOut
 ) -> None:
-    """Each slot has `lanes` counts side by side, which rows take in turn."""
+    """Write each row's slot, and count it.
+
+    Each slot has `lanes` counts, which rows take in turn.
+    """
     width, turns = np.uint64(lanes), np.uint64(lanes - 1)
     for i in range(len(bits)):
         row = np.uint64(i)
@@ -188,7 +212,11 @@ def count_slots(
 def hash_values(
     values: Floats, table: IndicesOut, keys: IntsOut, found: int, slots: IndicesOut
 ) -> int:
-    """Give each row the slot of its value. Returns how many are `found`. It stops if full."""
+    """Write each row's slot, and give new values new slots.
+
+    `found` values are known so far, and the result is the new number. It stops early if `keys` is
+    full.
+    """
     mask, half = np.uint64(len(table) - 1), np.uint64(32)
     for row in range(len(values)):
         bits = np.float64(values[row] + 0.0).view(np.uint64)
@@ -213,7 +241,7 @@ def hash_values(
 def _count_repeats(
     sample: Floats, table: IndicesOut, keys: IntsOut, slots: IndicesOut
 ) -> tuple[int, int]:
-    """How many values occur once, and how many twice."""
+    """Count the values that occur once in the sample, and those that occur twice."""
     counts = keys[1 : 1 + hash_values(sample, table, keys, signed(0), slots)]
     for slot in range(len(counts)):
         counts[slot] = 0

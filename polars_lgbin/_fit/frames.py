@@ -1,4 +1,4 @@
-"""Fit the columns of a DataFrame."""
+"""Fit the columns of a DataFrame, and perhaps bin the same rows in the same step."""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -50,11 +50,12 @@ class Grouping(NamedTuple):
 
 
 class Job(NamedTuple):
-    """One column, or several short ones as the groups of one."""
+    """One task for a thread: a column, or several short ones stacked as the groups of one."""
 
     plans: list[ColumnPlan]
     column: pl.Series
     offsets: Ints | None
+    """Those of the stacked columns, or None for a single column."""
 
 
 def fit_in_memory(frame: pl.DataFrame, plan: FitPlan) -> FrameModel:
@@ -79,7 +80,10 @@ def fit_columns(
     *,
     with_ranges: bool,
 ) -> dict[str, T]:
-    """What `use` makes of each fit, for each of the job's columns, by their names."""
+    """Fit every column on our threads, and return what `use` makes of each, by its name.
+
+    `use` gets a job and its fit, and gives one result for each of the job's columns.
+    """
     results: dict[str, T] = {}
 
     columns = dict(zip(frame.columns, frame.get_columns(), strict=True))
@@ -102,9 +106,10 @@ def fit_columns(
 
 
 def _jobs(plan: FitPlan, rows: int) -> list[list[ColumnPlan]]:
-    """Short columns with one recipe are fitted in one go, as the groups of one long column.
+    """Share the columns out into jobs. Short ones with the same recipe are stacked.
 
-    That pays only in the kernel, where a call costs about as much as a short fit.
+    That spares calls to the kernel, each of which costs about as much as a short fit. So it is not
+    done before the kernel is loaded.
     """
     if plan.by or not rows or rows > _MOST_ROWS_TO_STACK or not fit_groups.chosen_for(0):
         return [[column] for column in plan.columns]
@@ -157,11 +162,14 @@ def bin_numbers(
     offsets: Ints | None = None,
     group_ids: Indices | None = None,
 ) -> pl.Series:
-    """The output for the rows that `fit` was made from."""
+    """Give the `output` for the very rows that `fit` was made from.
+
+    A fit with kernels has noted each row's range, which spares the search.
+    """
     cuts, ranges = fit
     if recipe.rule.forced and recipe.forced.needs_units(
         column.dtype
-    ):  # The fit compared rows with those as floats.
+    ):  # The fit compared rows with those bounds as floats, which is not exact here.
         ranges = None
     if ranges is None or output != "index" or not recipe.has_only_ranges:
         applier = ColumnApplier(recipe.model(column.dtype, [cuts]), output, index_type, once=True)
@@ -184,7 +192,7 @@ def _narrowed(bins: pl.Series, index_type: IndexType, highest_bin: Callable[[], 
 def bin_in_memory(
     frame: pl.DataFrame, plan: FitPlan, suffix: str | None, index_type: IndexType
 ) -> pl.DataFrame:
-    """What `transform` would give for the frame, after a fit on it."""
+    """Fit a frame and bin it, with the result of `fit` and then `transform`."""
     check_index_type(index_type)
     check_suffix(suffix)
     if suffix is None:
@@ -230,7 +238,10 @@ def _bin_columns(frame: pl.DataFrame, plan: FitPlan, index_type: IndexType) -> d
 
 
 def assemble(plan: FitPlan, segments: Segments | None, results: list[list[Any]]) -> FrameModel:
-    """Each column has a `Result` for its segments, or for all rows, or both in that order."""
+    """Build a frame's model from the results of its fit, in memory or streamed.
+
+    Each column has a `Result` for its segments, or one for all rows, or both in that order.
+    """
     pairs = list(zip(plan.columns, results, strict=True))
     warn_if_mostly_rare(
         [(column, parts[0]) for column, parts in pairs if isinstance(parts[0], KeptCategories)]
@@ -267,7 +278,7 @@ def _advice(mostly_rare: list[tuple[str, KeptCategories]]) -> str:
 
 
 def _warn(message: str) -> None:
-    """Point at the user's line, however many of our frames lie between."""
+    """Warn at the user's own line, however many of our calls lie in between."""
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
     ours = takewhile(lambda module: module.startswith("polars_lgbin."), modules)
     warnings.warn(message, UserWarning, stacklevel=len(list(ours)) + 1)

@@ -1,4 +1,11 @@
-"""Fit bounds on a column that is in memory: which route each run of groups takes."""
+"""Fit bounds to a numeric column in memory, by the fastest route that suits it.
+
+Every route gives the same bounds. They differ in how they count the values:
+
+- Integers of a narrow range are counted outright, and other heavily tied values by hashing.
+- With kernels, anything else is counted on a grid.
+- Without kernels, or where a grid gives up, the column is sorted.
+"""
 
 from contextlib import nullcontext
 from typing import NamedTuple
@@ -50,7 +57,7 @@ from polars_lgbin.options import NumberRule
 class NumberFit(NamedTuple):
     cuts: Cuts
     ranges: Indices | None
-    """Each row's range, if it was asked for and came at little cost. See `NO_RANGE`."""
+    """Each row's range, if that was asked for and the route gave it cheaply. See `NO_RANGE`."""
 
 
 def fit_numbers(
@@ -62,7 +69,7 @@ def fit_numbers(
     with_ranges: bool = False,
     at_once: bool = False,
 ) -> NumberFit:
-    """The bounds of each group. Threads share out the groups, unless they are to go `at_once`."""
+    """Fit each group. Threads share out the groups, unless the caller wants them done `at_once`."""
     rule, given = recipe.rule, len(column)
     rows = prepare_rows(recipe, column, weight_column)
     column, weights, offsets = rows.column, rows.weights, rows.offsets(offsets)
@@ -99,7 +106,10 @@ def fit_numbers(
 
 
 def _chooses_kernels(rule: NumberRule, rows: int, groups: int) -> bool:
-    """LightGBM's forced bounds part tiny and missing values as only the sorting route can."""
+    """Whether to count on a grid.
+
+    LightGBM's forced bounds need the exact counts that sorting gives.
+    """
     if rule.lightgbm and rule.forced:
         return False
     cuts = min(rows // max(1, rule.min_data_in_bin), groups * rule.max_bin)
@@ -116,6 +126,7 @@ def _fit_run(
     compiled: bool,
     ranges: Indices | None,
 ) -> NumberFit:
+    """Fit a run of neighbouring groups, or one long group. Each route gives None if it declines."""
     cuts = rounding = None
     is_long = len(offsets) == 2 and offsets[-1] > MOST_SHORT_ROWS
     may_count = weights is None and len(offsets) == 2 and offsets[-1] >= FEWEST_ROWS_TO_COUNT
@@ -123,7 +134,9 @@ def _fit_run(
         return _by_counting(few, rule, ranges)
     grid_kind = EITHER
     if may_count and compiled:
-        if not is_long:  # In the cache, the formula's grid is as fast as hashing wherever it fits.
+        # On a column that fits the cache, the formula's grid is as fast as hashing, so try that
+        # first.
+        if not is_long:
             values = to_floats(column)
             if cuts := fit_short_groups(values, None, offsets, rule, None, ranges, FORMULA):
                 return NumberFit(cuts, ranges)
@@ -145,6 +158,10 @@ def _fit_run(
 
 
 def _by_counting(few: FewValues, rule: NumberRule, slots: Indices | None) -> NumberFit:
+    """Finish a fit of few values.
+
+    `slots` holds each row's slot, and is overwritten with its range.
+    """
     cuts = apply_rule(few.counts, rule).cuts
     if slots is not None:
         for part, table in zip(few.parts, few.tables(cuts.uppers), strict=True):

@@ -1,6 +1,11 @@
-"""Fit groups that fit the processor's cache, and bin their rows, all in one call to a kernel.
+"""Fit bounds by counting rows on a grid, and note each row's range on the way.
 
-Each group is tallied on a grid of its own. The walk then sorts only the cells that it cuts.
+1. Lay a grid over a sample. 2. Count each row into its cell, and link it into that cell's chain. 3.
+Run the greedy walk, which sorts only the cells that it cuts. 4. Look each row's range up by its
+cell, and correct the rows of the cells that were cut.
+
+Groups that fit the processor's cache take all four steps in one call to a kernel. A longer column
+takes them one by one, so that threads can share the second and the fourth.
 """
 
 from __future__ import annotations
@@ -71,13 +76,13 @@ MOST_SHORT_ROWS = 1 << 20
 """A longer group is shared among threads."""
 
 FEWEST_LANES = 4
-"""Beyond the cache, each step along a chain waits for memory, so several are taken at once."""
+"""Outside the cache, each step along a chain waits for memory. Several chains share that wait."""
 
 MARGIN = 2.0
 """How much further than its sample a grid reaches."""
 
 FORMULA, EITHER, PIECES = range(3)
-"""The layouts that a grid may take. With only the formula, a fit stops if values crowd it."""
+"""Which layouts the grid may take. Under `FORMULA`, the fit gives up if the values crowd it."""
 
 _ROWS_IN_CACHE = 1 << 18
 _ROWS_FOR_POLARS_SORT = 20_000
@@ -109,7 +114,7 @@ _find_extremes = Kernel(find_extremes)
 
 
 class _Scratch(NamedTuple):
-    """Scratch space for one group."""
+    """The arrays that `fit_groups` works in, for one group after another."""
 
     sample: FloatsOut
     pieces: FloatsOut
@@ -123,7 +128,7 @@ class _Scratch(NamedTuple):
 
 
 _spare: deque[tuple[CountedCells, _Scratch]] = deque()
-"""Scratch space is kept between calls, as setting it up would take longer than a short fit."""
+"""Scratch space that is kept between calls, as allocating it would take longer than a short fit."""
 
 
 def fit_short_groups(
@@ -135,7 +140,10 @@ def fit_short_groups(
     ranges: Indices | None,
     grid_kind: int,
 ) -> Cuts | None:
-    """Also fills `ranges`. None where another route is faster, or LightGBM needs sorted rows."""
+    """Fit groups of up to `MOST_SHORT_ROWS`, and fill `ranges` if that is given.
+
+    The result is None if another route would be faster, or if LightGBM's rule needs sorted rows.
+    """
     rows = len(values)
     counted, scratch = reused = _take_scratch(rows, rule.max_bin)
     walk = start_walk(rule, len(offsets) - 1, rows, rounding)
@@ -192,6 +200,7 @@ def fit_groups(
     ranges: IndicesOut,
     grid_kind: int,
 ) -> bool:
+    """Take all four steps for each group. Return False on giving up."""
     for group in range(len(offsets) - 1):
         start, stop = offsets[group], offsets[group + 1]
         own, own_weights = values[start:stop], weights[start:stop]
@@ -249,7 +258,7 @@ def fit_groups(
 
 @kernel_function
 def _formula_for(values: Floats, max_bin: int, scratch: _Scratch) -> tuple[Grid, bool]:
-    """A grid from a small sample, and whether the values crowd it."""
+    """Lay a formula over a small sample. Also return whether the values crowd it."""
     if len(values) <= _ROWS_IN_ONE_CELL:
         return Grid(0.0, 1.0, 0, 1, 1, scratch.pieces[:0]), False
     size, taken, sample = int(math.sqrt(len(values))) // 2 + 3, 0, scratch.sample
@@ -271,7 +280,7 @@ def _formula_for(values: Floats, max_bin: int, scratch: _Scratch) -> tuple[Grid,
 def _pieces_for(
     values: Floats, max_bin: int, formula: Grid, reused: CountedCells, scratch: _Scratch
 ) -> Grid:
-    """A grid from a larger sample; or the `formula`, if there is too little to lay out."""
+    """Lay pieces over a larger sample, or keep the `formula` if that has too few values."""
     cells = cells_for(len(values), max_bin)
     size, taken = min(len(values) // _ROWS_A_SAMPLED_ONE, SAMPLE_ROWS), 0
     for i in range(size):
@@ -287,7 +296,7 @@ def _pieces_for(
 
 @kernel_inline
 def _sampled(values: Floats, place: int, size: int) -> float:
-    """A sample steers only the speed. Its steps are uneven, as data often repeats in a cycle."""
+    """One of `size` sampled values. The steps are uneven, as data often repeats in a cycle."""
     return values[int((place + (place * 40503 & 0xFFFF) / 0x10000) * (len(values) / size))]
 
 
@@ -298,7 +307,10 @@ def fit_long_column(
     rounding: WeightRounding | None,
     ranges: Indices | None,
 ) -> Cuts | None:
-    """Also fills `ranges`. None where sorting the column is faster, or LightGBM needs it."""
+    """Fit one long group, and fill `ranges` if that is given.
+
+    The result is None if sorting would be faster, or if LightGBM's rule needs sorted rows.
+    """
     if len(column) < _FEWEST_ROWS_A_BIN * rule.max_bin:
         return None
     chains, cells = _link_column(column, weights, rule.max_bin, ranges)
@@ -338,6 +350,7 @@ def fit_long_column(
 
 
 def look_up_in_place(table: Indices, cells: Indices) -> None:
+    """Replace each item of `cells` by its entry in `table`, on our threads."""
     parallel_map(
         lambda rows: _look_up_cells(table, cells[rows]), blocks(len(cells), 4 * BLOCK_ROWS)
     )
@@ -346,9 +359,9 @@ def look_up_in_place(table: Indices, cells: Indices) -> None:
 def _link_column(
     column: pl.Series, weights: Floats | None, max_bin: int, cells: Indices | None
 ) -> tuple[Chains, Indices]:
-    """The chains, and each row's cell."""
+    """Lay a grid and count the column into it. Return the chains, and each row's cell."""
     length = len(column)
-    wanted = 2 * cells_for(length, max_bin)  # Opening a cell holds up every thread.
+    wanted = 2 * cells_for(length, max_bin)  # One thread opens the cells, so they are made finer.
     sample = np.sort(to_floats(column.gather(sample_places(length))))
     wanted = min(wanted, max(_CELLS_IN_CACHE, wanted // 4))
     grid = Grid.over(sample, wanted, max_bin, MARGIN, is_scattered=True)
@@ -376,6 +389,8 @@ def _link_column(
 
 
 def _with_extremes(counted: CountedCells, chains: Chains, cells: Indices) -> CountedCells:
+    """Add each cell's lowest and highest value, so that one of a single value is never opened."""
+
     def of_part(rows: slice) -> Floats:
         low, high = both = large_empty(2 * len(counted.cumulative), np.float64).reshape(2, -1)
         _find_extremes(chains.values[rows], cells[rows], low, high)
@@ -389,7 +404,7 @@ def _with_extremes(counted: CountedCells, chains: Chains, cells: Indices) -> Cou
 
 
 def _with_weights(counted: CountedCells, chains: Chains, cells: Indices) -> CountedCells:
-    """Also with the extremes, of the rows that weigh anything."""
+    """Replace each cell's rows by their weight, and add the extremes of the rows that have any."""
     parts, size = blocks(len(cells), rows_per_thread(len(cells))), len(counted.cumulative)
     tables = large_empty(len(parts) * size * 4, np.float64).reshape(len(parts), -1)
 

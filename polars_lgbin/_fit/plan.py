@@ -1,4 +1,8 @@
-"""Work out, from a schema and the user's options, how each column is to be fitted."""
+"""Work out how each column is to be fitted, from the schema and the user's options.
+
+A *recipe* holds one column's checked options, and turns the result of its fit into a model. A
+*plan* has a recipe for every column.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -59,6 +63,8 @@ _GIVEN_BY_KIND = ("forced_bounds", "special_values")
 
 @dataclass(frozen=True, eq=False)
 class NumberRecipe:
+    """How to fit a numeric column."""
+
     rule: NumberRule
     forced: Numbers
     specials: Numbers
@@ -89,16 +95,20 @@ class NumberRecipe:
 
     @cached
     def suits_any_type(self) -> bool:
-        """Whether a column's Float64 values are all that the recipe needs."""
+        """Whether the fit needs only the column's Float64 values,
+        so that columns can be stacked.
+        """
         return not self.rule.forced and not len(self.specials)
 
     @cached
     def has_only_ranges(self) -> bool:
-        """Whether the bins are just the ranges, and missing rows get null."""
+        """Whether a row's bin is simply its range: no special values, and null for missing rows."""
         return self.missing in ("auto", "null") and not len(self.specials)
 
     def for_column(self, name: str, dtype: pl.DataType) -> Self:
-        """The recipe for a column that suits it. Rows meet a forced bound in their own type."""
+        """Check that the recipe suits a column,
+        and put the forced bounds where that type meets them.
+        """
         check_number_column(name, dtype)
         if self.forced.exact is not None:
             self.forced.check(name, dtype, "`forced_bounds`")
@@ -111,6 +121,7 @@ class NumberRecipe:
         return replace(self, rule=replace(self.rule, forced=forced))
 
     def model(self, dtype: pl.DataType, results: list[Cuts]) -> ColumnModel:
+        """Build the column's model from the cuts of its groups."""
         cuts = Cuts.concat(results)
         values, exact = rounded_bounds(cuts, dtype) if self.round_bounds else cuts.uppers, None
         as_float64 = np.full(cuts.groups, self.rule.lightgbm is not None)
@@ -118,7 +129,7 @@ class NumberRecipe:
         if stores_units(dtype):
             # A cut that fell on a value must keep all the rows that read as that float below it.
             plain = (cuts.clearances == 0) & blurs_units(values, dtype)
-        if self.rule.forced and self.rule.lightgbm:  # Its own bound above zero stands for 0.
+        if self.rule.forced and self.rule.lightgbm:  # LightGBM's bound ZERO stands for a forced 0.
             asked = self.forced.values
             is_forced = np.isin(values, np.where(np.abs(asked) <= ZERO, ZERO, asked))
         elif self.rule.forced:
@@ -144,14 +155,17 @@ class KeptCategories(NamedTuple):
 
     categories: Categories
     rows: Floats
-    """Of each kept category."""
+    """The rows of each kept category."""
     rare_share: float
-    """Of all rows that are not missing, those in bin 0."""
+    """The share of the rows that land in bin 0, among those that are not missing."""
     reads_as_numbers: bool
+    """Whether the column is text that mostly holds numbers, which the warning then points out."""
 
 
 @dataclass(frozen=True, eq=False)
 class CategoryRecipe:
+    """How to fit a categorical column."""
+
     rule: CategoryRule
     specials: pl.Series | None
     missing: Missing
@@ -165,7 +179,10 @@ class CategoryRecipe:
         return cls(rule, specials if len(specials) else None, missing_after(missing, rule.lightgbm))
 
     def for_column(self, name: str, dtype: pl.DataType, strict: bool = True) -> Self:
-        """The recipe for a column that suits it. `strict` refuses specials that it cannot hold."""
+        """Check that the recipe suits a column, and cast the special values to its type.
+
+        One that the type cannot hold is an error if `strict`, and otherwise drops out.
+        """
         check_category_column(name, dtype)
         if self.specials is None:
             return self
@@ -208,7 +225,10 @@ def make_plan(
     settings: Mapping[str, Mapping[str, Any]] | None,
     **defaults: Any,
 ) -> FitPlan:
-    """`defaults` are the options that `settings` may override."""
+    """Check the options of `fit` against the schema.
+
+    `defaults` are those that `settings` can override.
+    """
     check_choice("unseen", unseen, Unseen)
     settings = check_settings(settings)
     keys = expand(schema, by, "by")
@@ -254,7 +274,8 @@ def make_plan(
     for name in names:
         dtype, own = schema[name], settings.get(name)
         is_categorical = name in as_categories or is_text(dtype)
-        # With nothing typed, one recipe suits all the columns of a sort that can be binned.
+        # Parsing is slow on wide frames, so columns of one sort share a recipe. Their exact type
+        # matters only if values were typed.
         sort = is_categorical, is_text(dtype) or is_number(dtype), None if is_plain else dtype
         if own or sort not in shared:
             with errors_about(name):

@@ -26,6 +26,7 @@ _DROPS_FRACTIONS = 1.5 * 2.0**52
 
 
 def rounded_bounds(cuts: Cuts, dtype: pl.DataType) -> Floats:
+    """The bounds of `cuts`, rounded for a column of this type."""
     if dtype.is_temporal():
         return _round_times(cuts, dtype)
     rounded = short_decimals(cuts)
@@ -36,7 +37,9 @@ def rounded_bounds(cuts: Cuts, dtype: pl.DataType) -> Floats:
 
 
 def _round_times(cuts: Cuts, dtype: pl.DataType) -> Floats:
-    """The nearest whole second, millisecond or microsecond, or else the stored value just below."""
+    """Move each cut to a whole second, millisecond or microsecond,
+    or else to the stored value below.
+    """
     is_cut = cuts.clearances > 0
     seconds = np.where(is_cut, cuts.uppers, 0.0)
     if isinstance(dtype, pl.Date):
@@ -54,7 +57,7 @@ def _round_times(cuts: Cuts, dtype: pl.DataType) -> Floats:
 
 
 def tolerances(cuts: Cuts) -> Floats:
-    """How far each cut may move: short of the nearest value, and of halfway to the next bound."""
+    """How far each cut may move: not as far as the nearest value, nor halfway to another bound."""
     with np.errstate(all="ignore"):
         gaps = np.abs(np.diff(cuts.uppers, prepend=np.inf, append=np.inf))
         apart = np.fmin(np.fmin(gaps[:-1], gaps[1:]), np.inf)
@@ -62,7 +65,10 @@ def tolerances(cuts: Cuts) -> Floats:
 
 
 def short_decimals(cuts: Cuts) -> Floats:
-    """Cuts of up to 7 digits lose only floating-point noise. Longer ones keep as few as 4."""
+    """Round each cut.
+
+    One of up to 7 digits loses only its float noise; a longer one keeps 4 or more.
+    """
     rounded = cuts.uppers.copy()
     round_cuts.or_interpreted(len(rounded))(rounded, tolerances(cuts), _POWERS_OF_TEN)
     return rounded
@@ -70,6 +76,10 @@ def short_decimals(cuts: Cuts) -> Floats:
 
 @kernel_inline
 def _to_places(value: float, places: int, powers: Floats) -> float:
+    """Round to this many decimal places.
+
+    Adding and subtracting a large number drops the fraction.
+    """
     if abs(places) >= len(powers):
         return math.nan
     power = powers[abs(places)]

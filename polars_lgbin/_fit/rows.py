@@ -1,6 +1,6 @@
-"""Prepare rows for a fit: check them, weigh them, and leave out those that take no part.
+"""Prepare rows for a fit: weigh them, leave out those that take no part, and group them by segment.
 
-A column in memory and a streamed batch both come through here.
+Columns in memory and streamed batches both come through `prepare_rows`.
 """
 
 from __future__ import annotations
@@ -42,11 +42,12 @@ from polars_lgbin.options import INT32_MAX, LightGBM
 class FitRows(NamedTuple):
     column: pl.Series
     weights: Floats | None
-    """0 for a row that takes no part."""
+    """A row that takes no part has weight 0."""
     kept: Flags | None
-    """Which of the given rows these are, unless they are all."""
+    """Marks the given rows that remain, or is None if all do."""
     specials: Sequence[tuple[Ints, Ints]] = ()
-    """The positions of the special rows that stay as NaN, with their ranks, a block at a time."""
+    """For each block, the rows that were special and are now NaN, and which special value each was.
+    """
 
     def offsets(self, given: Ints) -> Ints:
         return given if self.kept is None else offsets_after(self.kept, given)
@@ -58,7 +59,10 @@ class FitRows(NamedTuple):
 def prepare_rows(
     recipe: NumberRecipe | CategoryRecipe, column: pl.Series, weight_column: pl.Series | None = None
 ) -> FitRows:
-    """Special categories stay among the rows, as `cat_bins` reports their counts."""
+    """Check the weights, and take the special numbers out.
+
+    Special categories stay among the rows, as `cat_bins` reports their counts.
+    """
     weights = None if weight_column is None else read_weights(weight_column, column.name)
     # Only LightGBM's rules count missing rows.
     if weights is not None and not recipe.rule.lightgbm and _may_have_missing(column):
@@ -96,7 +100,10 @@ def prepare_rows(
 def take_sample(
     column: pl.Series, offsets: Ints, lightgbm: LightGBM | None
 ) -> tuple[pl.Series, Ints]:
-    """The unweighted rows of each group that the method looks at."""
+    """Keep only the rows that the LightGBM method samples from each group.
+
+    Weighted fits never sample.
+    """
     if lightgbm is None or sizes_of(offsets).max(initial=0) <= lightgbm.bin_construct_sample_cnt:
         return column, offsets
     size, seed = lightgbm.bin_construct_sample_cnt, lightgbm.data_random_seed
@@ -121,7 +128,10 @@ def _may_have_missing(column: pl.Series) -> bool:
 
 
 class RowGrouper:
-    """Finds each row's place once. Any number of columns can then be arranged."""
+    """Puts rows group after group, and keeps their order within each.
+
+    It finds each row's place once, and can then arrange any number of columns.
+    """
 
     def __init__(self, group_ids: Indices, groups: int) -> None:
         self._parts = blocks(len(group_ids), rows_per_thread(len(group_ids)))
@@ -141,7 +151,8 @@ class RowGrouper:
         def run(part: int) -> None:
             place_rows(group_ids[self._parts[part]], free[part], places[self._parts[part]])
 
-        parallel_map(run, range(len(free)))  # Only counts each part's rows of each group.
+        # This first run only counts each thread's rows of each group.
+        parallel_map(run, range(len(free)))
         self.offsets = offsets_of(free.sum(axis=0))
         free = free.cumsum(axis=0) - free + self.offsets[:-1]
         parallel_map(run, range(len(free)))
@@ -158,7 +169,7 @@ class RowGrouper:
         return arranged
 
     def restore(self, arranged: Indices) -> Indices:
-        """The inverse of `arrange`."""
+        """Put arranged rows back into their first order."""
         if self._in_order:
             return arranged
         restored = large_empty(len(arranged), np.uint32)
@@ -171,7 +182,7 @@ class RowGrouper:
 
     @cached
     def order(self) -> Indices:
-        """The row that goes to each place."""
+        """For each place, the row that goes there."""
         return self.arrange(np.arange(self.offsets[-1], dtype=np.float64)).astype(np.uint32)
 
 

@@ -1,4 +1,4 @@
-"""Splits of the kept categories in two, as a LightGBM tree tries them at its root."""
+"""`cat_splits`: ways to split the kept categories in two, as a LightGBM tree tries at its root."""
 
 from __future__ import annotations
 
@@ -29,11 +29,11 @@ from polars_lgbin.options import Objective, SplitRule
 
 
 class Splits(NamedTuple):
-    """Each group's candidates, best first."""
+    """Each group's candidate splits, best first."""
 
     offsets: Ints
     left: Ints
-    """The categories on the left of each, as positions among all groups' categories."""
+    """The categories on the left of each split, as positions among those of all groups."""
     left_offsets: Ints
     rows: Floats
     gains: Floats
@@ -47,7 +47,7 @@ def sums_by_category(
     weight_column: pl.Series | None,
     objective: Objective,
 ) -> tuple[Floats, Floats, Ints, Floats, Floats]:
-    """The rows and target sums of each kept category, their offsets, and those of each group."""
+    """Return the first five arguments of `find_splits`."""
     group_ids = group_ids_of(offsets)
     target = read_target(targets, binary=objective == "binary")
     if objective == "regression":  # Gains ignore a shift, and sums keep more digits near zero.
@@ -78,7 +78,9 @@ def find_splits(
     group_sums: Floats,
     rule: SplitRule,
 ) -> Splits:
-    """From the rows and target sums of each kept category, and of each group as a whole."""
+    """Find and rank the splits, from the rows and target sums of each kept category and
+    of each group.
+    """
     group_ids = group_ids_of(offsets)
     means = group_sums / np.where(group_rows > 0, group_rows, 1)
     row_hessians = means * (1 - means) if rule.objective == "binary" else np.ones(len(means))
@@ -116,7 +118,10 @@ def find_splits(
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:
-    """A binary target that never varies has no Hessian, and nothing to gain."""
+    """Divide, with 0 for no Hessian.
+
+    That is a 0/1 target that never varies, and has nothing to gain.
+    """
     return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 0)
 
 
@@ -135,7 +140,10 @@ def scan_splits(
     left_rows: FloatsOut,
     left_gradients: FloatsOut,
 ) -> int:
-    """Write each candidate's `first` and `last` category and its sums; return how many."""
+    """List the candidates, each as a run of the ordered categories from `first` to `last`.
+
+    It also writes the sums of their left sides, and returns their number.
+    """
     found = 0
     for group in range(len(group_rows)):
         start, count = offsets[group], offsets[group + 1] - offsets[group]

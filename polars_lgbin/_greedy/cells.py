@@ -1,9 +1,12 @@
-"""What the greedy walk reads: running totals of ascending values, which it opens where it must.
+"""What the greedy walk reads: running totals of cells, and a way to look inside one.
 
-An *entry* is one distinct value, or a range of values that were only counted together. The walk
-needs single values only at its cuts and where one may be heavy, so most ranges stay closed. A range
-is opened from sorted rows, or from chains. With neither, it is marked for a later
-pass.
+A *cell* is a stretch of neighbouring values that were counted together, or a single distinct value.
+To *open* a cell is to list its distinct values. The walk opens only the few that it must, in one of
+three ways:
+
+- If the column was sorted, every cell is open from the start.
+- If it was counted on a grid, each cell's rows are linked in a *chain*, and are sorted on demand.
+- If it is streamed, the cell is marked as `undecided`, and a later pass collects its rows.
 """
 
 from __future__ import annotations
@@ -37,28 +40,37 @@ from polars_lgbin._core.grid import (
 from polars_lgbin._core.kernels import kernel_function, kernel_inline, signed
 
 SPARE_ROWS = 48
-"""The most rows that are ranked at once. The arrays need this much room after the rows."""
+"""The most rows that `_rank_rows` sorts at once. Arrays need this much space after their rows."""
 
 
 class CountedCells(NamedTuple):
+    """The cells of one or more groups, in ascending order.
+
+    Most fields have an item for each cell.
+    """
+
     low: FloatsOut
     high: FloatsOut
-    """Both are empty where any entry may be a range."""
+    """With `low`, each cell's extremes. Both are empty if they were not worked out."""
     cumulative: FloatsOut
-    """The weight of a group's entries up to and including each."""
+    """The total weight of a group's cells, up to and including each."""
     spans: IntsOut
-    """The start and stop of each entry's values in `inner`. The stop is 0 while it is closed."""
+    """Two items for each cell: the start and stop of its values in `inner`,
+    or 0 while it is closed.
+    """
     inner: FloatsOut
+    """The distinct values of the open cells; or all rows, if the column was sorted without weights.
+    """
     inner_cumulative: FloatsOut
-    """As `cumulative`, for `inner`. Empty where that holds unweighted rows, ties and all."""
+    """Like `cumulative`, for the distinct values in `inner`. It is empty if that holds all rows."""
     inner_size: IntsOut
-    """One number: how much of `inner` is filled."""
+    """A single item: how much of `inner` is in use."""
     heaviest: FloatsOut
-    """One number: a weight that no entry exceeds."""
+    """A single item: a weight that no cell exceeds."""
     undecided: FlagsOut
-    """Marks each range that had to be opened, but could not be."""
+    """Marks each cell that the walk had to open, but could not."""
     overshoot: FloatsOut
-    """Of such a range that a cut falls in, the share that probably lies past the cut."""
+    """For such a cell with a cut in it, the share of its weight that probably lies past the cut."""
 
 
 @kernel_inline
@@ -68,14 +80,17 @@ def step_up(value: float) -> float:
 
 @kernel_inline
 def adjacent(below: float, above: float) -> bool:
-    """Whether `above` is at most one float step up."""
+    """Whether `above` is at most one float step above `below`."""
     # The first test only spares most values the second, which is slow.
     return not above > below + abs(below) * 1e-15 + 1e-300 and above <= step_up(below)
 
 
 @kernel_inline
 def first_past(ascending: Floats, start: int, stop: int, limit: float, or_at: bool) -> int:
-    """The first place in `start:stop` whose value is above `limit`, or at it too; else `stop`."""
+    """The first position in `start:stop` whose value exceeds `limit`, or equals it if `or_at`.
+
+    It is `stop` if there is none.
+    """
     size = stop - start
     if size > 16 and ascending[start + 16] > limit:  # The walk mostly takes short steps.
         size = 16
@@ -97,10 +112,11 @@ def may_hold_several(counted: CountedCells, cell: int) -> bool:
 def value_at(
     counted: CountedCells, chains: Chains, cell: int, before: float, goal: float
 ) -> tuple[float, float, float, float]:
-    """The value of a range at which the total reaches `goal`, given the total `before` the range.
+    """Open a cell, and find the value at which the running total reaches `goal`.
 
-    Returns the totals before and through that value, the value, and the next if it is in the range
-    or else NaN. A range that cannot be opened stands as one value.
+    `before` is the total below the cell. The result is the total below that value, the total
+    through it, the value, and the next value in the cell or else NaN. A cell that cannot be opened
+    is marked, and counts as one value.
     """
     if not counted.spans[2 * cell + 1]:
         if not chains.lanes:
@@ -127,7 +143,7 @@ def value_at(
 def weight_below(
     counted: CountedCells, chains: Chains, first: int, stop: int, limit: float
 ) -> float:
-    """The weight of the values under `limit`, in the group of entries `first:stop`."""
+    """The total weight of the values under `limit`, in the group whose cells are `first:stop`."""
     if chains.lanes:
         cell = cell_of(limit, chains.grid)
     else:
@@ -153,6 +169,7 @@ def weight_below(
 
 @kernel_inline
 def _open(counted: CountedCells, chains: Chains, cell: int, before: float) -> None:
+    """Sort a cell's chained rows into `inner`."""
     start = counted.inner_size[0]
     count = gather_cell(
         chains.values, chains.weights, chains.heads[cell:], cell_count(chains.grid), chains.lanes,
@@ -163,20 +180,27 @@ def _open(counted: CountedCells, chains: Chains, cell: int, before: float) -> No
 
 
 class Chains(NamedTuple):
-    """The rows of each cell, as linked lists. A link is a row plus one, so that 0 ends a chain."""
+    """The rows of each cell of a grid, as linked lists.
+
+    A link is a row plus one, so 0 ends a chain.
+    """
 
     values: Floats
     weights: Floats
-    """Empty where there are none."""
+    """The weight of each row, or empty if there are none."""
     grid: Grid
     lanes: int
-    """How many stretches of the rows have chains of their own."""
+    """The rows are split into this many stretches, or *lanes*, each with chains of its own.
+
+    Threads fill them side by side. It is 0 if there are no chains.
+    """
     heads: IntsOut
-    """For each lane and cell: its count in the upper 32 bits, and the link to its last row."""
+    """For each lane and cell: its row count in the upper 32 bits, and in the lower its last link.
+    """
     links: IndicesOut
-    """For each row, the link to the one before it."""
+    """For each row, the link to the row before it in its chain."""
     rows: IndicesOut
-    """Scratch space for the rows of any one cell, and one more for each lane."""
+    """Scratch space for the rows of any one cell, and one more item for each lane."""
 
 
 NO_CHAINS = Chains(
@@ -193,7 +217,10 @@ NO_CHAINS = Chains(
 def link_rows(
     values: Floats, grid: Grid, first_row: int, heads: IntsOut, cells: IndicesOut, links: IndicesOut
 ) -> None:
-    """Add rows, numbered from `first_row`, to one lane. Also writes each one's cell."""
+    """Count rows into one lane's chains, and write each one's cell.
+
+    `first_row` numbers the first.
+    """
     for start in range(0, len(values), STRIDE):
         own_cells, own_links = cells[start : min(start + STRIDE, len(values))], links[start:]
         fill_cells(values[start : start + STRIDE], grid, own_cells)
@@ -207,6 +234,9 @@ def link_rows(
 
 @kernel_inline
 def _link(cells: Indices, links: IndicesOut, heads: IntsOut, first_row: int, place: int) -> None:
+    """Make a row the head of its cell's chain,
+    and add one to the count in the head's upper bits.
+    """
     cell = cells[np.uint64(place)]
     links[np.uint64(place)] = head = heads[cell]
     heads[cell] = (head | 0xFFFFFFFF) + (first_row + place + 2)
@@ -214,6 +244,7 @@ def _link(cells: Indices, links: IndicesOut, heads: IntsOut, first_row: int, pla
 
 @kernel_inline
 def rows_in(head: int) -> int:
+    """The row count in an item of `Chains.heads`."""
     return signed(np.uint64(head) >> np.uint64(32))
 
 
@@ -221,7 +252,10 @@ def rows_in(head: int) -> int:
 def follow_chains(
     heads: IntsOut, cells: int, lanes: int, links: IndicesOut, rows: IndicesOut
 ) -> int:
-    """List the rows of the cell at which `heads` starts, and return how many they are."""
+    """Write one cell's rows into `rows`, and return their number.
+
+    `heads` must start at that cell.
+    """
     one = np.uint32(1)
     if lanes == 1:
         row, count = np.uint32(heads[0]), rows_in(heads[0])
@@ -261,7 +295,8 @@ def gather_cell(
 ) -> int:
     """Write a cell's distinct values and their running totals, and return how many there are.
 
-    It takes arrays singly, as copying whole records into the call would take as long as its work.
+    It takes the arrays one by one, as copying whole named tuples into the call would double its
+    cost.
     """
     count = np.uint64(0)
     for i in range(follow_chains(heads, cells, lanes, links, rows)):
@@ -285,9 +320,11 @@ def _rank_rows(
     total: float,
     written: int,
 ) -> int:
-    """Append the distinct values of rows `low:high` to the first `written`; return the new number.
+    """Append the distinct values of the rows `low:high` after the first `written`;
+    return the new count.
 
-    Equal values get one rank, so this sorts and counts without a branch to mispredict.
+    Each row goes to the position given by the number of smaller rows, in the space at `spare`.
+    Equal values meet there, so this sorts and counts with no branch to mispredict.
     """
     first, size, spare_start = np.uint64(low), np.uint64(high - low), np.uint64(spare)
     for i in range(size):
@@ -311,9 +348,10 @@ def _rank_rows(
 def sort_rows(
     values: FloatsOut, weights: FloatsOut, count: int, total: float, stack: IndicesOut
 ) -> int:
-    """Turn the first `count` rows into distinct values and their totals, which go on from `total`.
+    """Replace the first `count` rows by their distinct values, and `weights` by running totals.
 
-    Returns how many values there are. It is quicksort, down to parts that can be ranked.
+    The totals go on from `total`, and the result is the number of values. This is quicksort, down
+    to parts that are small enough for `_rank_rows`.
     """
     low, high, depth, written = signed(0), count, 0, signed(0)
     while low < count:

@@ -1,4 +1,4 @@
-"""What the rules read: each group's distinct values in order, with their counts."""
+"""Count a column's distinct values by sorting. This is the plain route, which needs no kernel."""
 
 from __future__ import annotations
 
@@ -28,19 +28,21 @@ _CELLS_A_BIN = 8
 
 @dataclass(frozen=True, eq=False)
 class Counts:
+    """Each group's cells in ascending order, with the weight of each."""
+
     low: Floats
     high: Floats
-    """An entry with `low < high` is a range of values that were only counted together."""
+    """With `low`, each cell's extremes. They are equal for a single distinct value."""
     weights: Floats
     offsets: Ints
     missing: Floats
     """The weight of each group's null and NaN rows."""
     row_weights: Floats
-    """The weight that stands for one row, in each group."""
+    """For each group, the weight that stands for one row, as `min_data_in_bin` counts rows."""
     rounding: WeightRounding | None = None
 
     def weighed(self, rounding: WeightRounding | None) -> Counts:
-        """These counts, as sums of weights that were rounded so."""
+        """Note that these counts are sums of weights which were rounded in this way."""
         return (
             self
             if rounding is None
@@ -49,7 +51,7 @@ class Counts:
 
 
 class Block(NamedTuple):
-    """A block of a column. NaN is missing; without `group_ids`, all rows are in group 0."""
+    """Some rows of a column, with NaN for missing. If `group_ids` is None, all are in group 0."""
 
     values: Floats
     weights: Floats | None = None
@@ -57,7 +59,10 @@ class Block(NamedTuple):
 
 
 def sorted_cells(values: Floats, max_bin: int, writable: bool) -> tuple[CountedCells, int]:
-    """Unweighted rows of one group as ranges that are all open, and how many rows are NaN."""
+    """Sort one group without weights into cells that are all open. Also return its count of NaN.
+
+    This spares finding every distinct value, as the walk reads only a few of them.
+    """
     rows = _sorted(values, writable)
     rows = rows[: rows.searchsorted(np.inf, side="right")]
     step = 1 + len(rows) // (_CELLS_A_BIN * max_bin)
@@ -76,7 +81,10 @@ def sorted_cells(values: Floats, max_bin: int, writable: bool) -> tuple[CountedC
 
 
 def count_rows(rows: Block, groups: int) -> Counts:
-    """Count rows in any order, with any weights. Rows of weight 0 drop out."""
+    """Count the distinct values of rows in any order, with any weights.
+
+    Rows of weight 0 drop out.
+    """
     values, weights, group_ids = rows
     group_ids = None if groups == 1 else group_ids
     if weights is None and group_ids is None:
@@ -114,7 +122,7 @@ def count_rows(rows: Block, groups: int) -> Counts:
 
 
 def _sorted(values: Floats, writable: bool) -> Floats:
-    """NaN comes last."""
+    """Sort, with NaN last."""
     if len(values) < _ROWS_FOR_POLARS:
         return np.sort(values)
     return pl.Series(values).sort().to_numpy(writable=writable)
@@ -127,7 +135,10 @@ def _order(values: Floats) -> Ints:
 
 
 def group_order(group_ids: Indices, groups: int) -> Indices:
-    """The rows group after group. NumPy sorts 16 bits at a time in linear time."""
+    """The order that puts rows group after group, and keeps their order within each.
+
+    NumPy's stable sort takes linear time on 16 bits, so this sorts 16 at a time.
+    """
     order = group_ids.astype(np.uint8 if groups <= 256 else np.uint16).argsort(kind="stable")
     if groups > 1 << 16:
         order = order.take((group_ids.take(order) >> 16).astype(np.uint16).argsort(kind="stable"))

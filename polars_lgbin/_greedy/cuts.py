@@ -1,4 +1,4 @@
-"""The bounds that a rule gives, and the step from counts to them."""
+"""Run the greedy rule on counts, and hold the bounds that it gives."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -26,17 +26,17 @@ from polars_lgbin._greedy.weights import WeightRounding, running_totals
 from polars_lgbin.options import NumberRule
 
 EVEN_BINS = 10
-"""In so few bins, chance hardly looks like signal."""
+"""How many pools a test or a report uses. In so few, chance hardly looks like signal."""
 
 MOST_UNPOOLED = 20
-"""Reports take up to this many bins as they are."""
+"""Reports do not pool a column of up to this many bins."""
 
 _BITS = 40
 
 
 @dataclass(frozen=True, eq=False)
 class Cuts:
-    """The upper bounds of many groups."""
+    """The result of a fit of numbers: the upper bounds of many groups."""
 
     uppers: Floats
     """The bounds of each group ascend, and the last one is inf."""
@@ -44,10 +44,17 @@ class Cuts:
     has_missing: Flags
     """For each group, whether the fit saw a missing row."""
     clearances: Floats
-    """How far each greedy cut lies from the nearest value. NaN for a bound that was fixed."""
+    """How far each cut lies from the nearest value.
+
+    It is NaN for a bound that was fixed in advance.
+    """
 
     @classmethod
     def of(cls, walk: Walk, rounding: WeightRounding | None) -> Self:
+        """Copy the results out of a finished walk.
+
+        Refuse them if rounding the weights could have mattered.
+        """
         if rounding is not None and len(walk.light):
             # A heavy value has its bin whatever it weighs, so the light ones decide.
             rounding.check(walk.light[0::2], proportions_matter=True)
@@ -72,7 +79,7 @@ class Cuts:
         return len(self.offsets) - 1
 
     def split(self) -> Iterator[Self]:
-        """Each group by itself."""
+        """Yield each group's cuts by themselves."""
         offsets = np.zeros((self.groups, 2), np.int64)
         offsets[:, 1] = sizes_of(self.offsets)
         for group, (start, stop) in enumerate(pairwise(self.offsets.tolist())):
@@ -84,14 +91,14 @@ class Cuts:
 
 class Outcome(NamedTuple):
     cuts: Cuts
-    """Exact, unless a decisive entry is a range of values."""
+    """They are exact only if no cell of several values is `undecided`."""
     undecided: Flags
     overshoot: Floats
-    """Of a range that a cut falls in, the share that probably lies past the cut."""
+    """See `CountedCells` for this and `undecided`."""
 
 
 def start_walk(rule: NumberRule, groups: int, values: int, rounding: WeightRounding | None) -> Walk:
-    """A walk for groups that hold at most this many distinct values in all."""
+    """Allocate a `Walk` for groups that hold at most this many distinct `values` in all."""
     fixed, lightgbm = len(rule.forced) + 3, rule.lightgbm
     capacity = min(groups * rule.max_bin, values + groups * fixed)
     floats = np.empty(2 * capacity + fixed + 2 * min(rule.max_bin, values))
@@ -111,7 +118,7 @@ def start_walk(rule: NumberRule, groups: int, values: int, rounding: WeightRound
 
 
 def apply_rule(counts: Counts, rule: NumberRule) -> Outcome:
-    """The bounds of counted values. Ranges among them stay closed."""
+    """Find the bounds of counted values. Cells of several values cannot be opened here."""
     if rule.lightgbm is None:
         return _cut_counts(counts, rule)
     joined, destinations, straddles_zero = as_lightgbm_sees(counts, rule.lightgbm)
@@ -133,7 +140,7 @@ def _cut_counts(counts: Counts, rule: NumberRule) -> Outcome:
         undecided=np.zeros(size, np.bool_),
         overshoot=np.zeros(size),
     )
-    # The walk may guess one cut inside a range, and make another at its end.
+    # The walk may guess one cut inside a cell, and make another at its end.
     walk = start_walk(rule, len(counts.row_weights), 2 * size, counts.rounding)
     find = find_cuts.or_interpreted(STEPS_A_CUT * min(len(walk.bounds), size))
     find(counted, NO_CHAINS, counts.offsets, counts.missing, counts.row_weights, walk)
@@ -142,9 +149,11 @@ def _cut_counts(counts: Counts, rule: NumberRule) -> Outcome:
 
 
 def even_pools(weights: Floats, offsets: Ints, pools: int, among: Flags | bool = True) -> Flags:
-    """Whether each bin begins a pool. Only the groups that `among` marks are pooled.
+    """Pool neighbouring bins into about `pools` of even weight,
+    and mark the first bin of each pool.
 
-    A bin of no weight goes with the one after it, or else with the last.
+    Only the groups that `among` marks are pooled. An empty bin goes with the next one, or at the
+    end with the last.
     """
     is_long = (sizes_of(offsets) > pools) & among
     begins = ~is_long.repeat(sizes_of(offsets))

@@ -1,4 +1,6 @@
-"""Counted values as LightGBM sees them."""
+"""What the LightGBM library does before the greedy rule: it samples rows,
+and joins close values.
+"""
 
 from __future__ import annotations
 
@@ -24,9 +26,10 @@ from polars_lgbin.options import LightGBM
 
 
 def as_lightgbm_sees(counts: Counts, method: LightGBM) -> tuple[Counts, Ints, Flags]:
-    """Tiny values become zero, as missing ones may, and values one float step apart the larger.
+    """Turn tiny values into zero, and join values that are one float step apart into the larger.
 
-    Also gives where each entry went, and which ranges hold both zeros and other values.
+    Missing rows become zeros too, if the method says so. The result is the new counts, the new
+    position of each old cell, and which cells hold both zeros and other values.
     """
     is_zero = (counts.high >= -ZERO) & (counts.low <= ZERO)
     straddles_zero = is_zero & ((counts.low < -ZERO) | (counts.high > ZERO))
@@ -56,6 +59,7 @@ def as_lightgbm_sees(counts: Counts, method: LightGBM) -> tuple[Counts, Ints, Fl
 
 @kernel_inline
 def _advance(state: int) -> int:
+    """The next state of LightGBM's random number generator."""
     return (214013 * state + 2531011) & 0xFFFFFFFF
 
 
@@ -66,6 +70,7 @@ def data_seed_from(seed: int) -> int:
 
 @Kernel
 def draw_in_order(rows: int, state: int, chosen: IntsOut) -> None:
+    """LightGBM's way to draw a large share of the rows: it decides for one row after another."""
     taken = 0
     for row in range(rows):
         state = _advance(state)
@@ -76,7 +81,11 @@ def draw_in_order(rows: int, state: int, chosen: IntsOut) -> None:
 
 @Kernel
 def draw_at_random(rows: int, size: int, state: int, slots: IntsOut) -> None:
-    """Floyd's algorithm, into a hash set. `slots` starts as -1s; its length is a power of two."""
+    """LightGBM's way to draw a small share, which is Floyd's algorithm.
+
+    The rows go into the hash set `slots`, which must start as all -1 and have a power of two as its
+    length.
+    """
     mask = len(slots) - 1
     for last in range(rows - size, rows):
         state = _advance(state)
@@ -93,7 +102,7 @@ def draw_at_random(rows: int, size: int, state: int, slots: IntsOut) -> None:
 
 @lru_cache(maxsize=4)  # Every column of a frame asks for the same rows.
 def sample_rows(rows: int, size: int, seed: int) -> Ints:
-    """The ascending positions of `size` out of `rows` rows."""
+    """The ascending positions of the `size` rows that LightGBM draws out of `rows`."""
     if size > 1 and size > rows / math.log2(size):
         chosen = np.empty(size, np.int64)
         draw_in_order.or_interpreted(rows)(rows, seed, chosen)
@@ -106,9 +115,9 @@ def sample_rows(rows: int, size: int, seed: int) -> Ints:
 
 
 def sample_groups(offsets: Ints, size: int, seed: int) -> tuple[Ints, Ints]:
-    """The positions of each group's sample, and the offsets of the groups among them.
+    """Sample each group that is longer than `size`, of which there must be one.
 
-    Some group must be longer than `size`.
+    Return the positions of all rows that remain, and the offsets of the groups among them.
     """
     sizes = sizes_of(offsets)
     if len(sizes) == 1:

@@ -1,8 +1,13 @@
-"""The greedy walk, and the rules that wrap it: forced bounds and LightGBM's zero bin.
+"""The greedy rule, with forced bounds and LightGBM's bin for zero.
 
-A place among a group's values is the total weight of the values before it. So the walk jumps from
-cut to cut by binary search, and is quick in the interpreter too. Its bounds are exact unless it has
-marked a range as decisive.
+`tests/reference.py` has the same rule as a plain loop over distinct values. Read that first.
+
+That loop visits every value. This one jumps from cut to cut instead. The *rank* of a value is the
+total weight of the values below it, so the next cut is at a known rank, which a binary search of
+the running totals finds. The walk needs single values only there, and where one may be *heavy*:
+frequent enough for a bin of its own. Other values can stay counted together in cells.
+
+The bounds are exact, unless the walk marks a cell as `undecided` because it could not look inside.
 """
 
 from __future__ import annotations
@@ -24,7 +29,7 @@ from polars_lgbin._greedy.cells import (
 )
 
 ZERO = 1.0000000180025095e-35
-"""1e-35 as a float32. LightGBM takes anything this close to zero for zero."""
+"""1e-35 as a Float32. LightGBM takes anything this close to zero for zero."""
 
 STEPS_A_CUT = 16
 """How long the interpreter takes for a cut, in the steps of `Kernel.chosen_for`."""
@@ -33,21 +38,28 @@ _ROUND_UP = 1 + 2.0**-50
 
 
 class Walk(NamedTuple):
-    """A rule's settings, and the room for its results."""
+    """A rule's settings, and the arrays that its results are written to."""
 
     max_bin: int
     min_data: int
     lightgbm: bool
     separates_missing: bool
+    """Whether missing rows take one of the `max_bin` bins, as they can in LightGBM."""
     forced: FloatsOut
     scratch: FloatsOut
-    """Room for `len(forced) + 3` fixed bounds, and then both ends of each heavy value."""
+    """Space for `len(forced) + 3` fixed bounds, and then for two ranks for each heavy value."""
     bounds: FloatsOut
+    """The bounds of all groups. This and the next three fields become those of `Cuts`."""
     clearances: FloatsOut
     offsets: IntsOut
     has_missing: FlagsOut
     light: FloatsOut
-    """Unless empty, each group's light weight in walks of many values, and then in those of few."""
+    """For each group, the weight of the values that are not heavy,
+    to check weights' rounding against.
+
+    It has two numbers: from walks over more distinct values than bins, and from walks over fewer.
+    It is empty if no weight was rounded noticeably.
+    """
 
 
 @Kernel
@@ -59,6 +71,7 @@ def find_cuts(
     row_weights: Floats,
     walk: Walk,
 ) -> None:
+    """Find the bounds of every group. `offsets` says which cells each group has."""
     for group in range(len(offsets) - 1):
         first, stop = offsets[group], offsets[group + 1]
         cut_group(counted, chains, first, stop, missing[group], row_weights[group], walk, group)
@@ -75,9 +88,11 @@ def cut_group(
     walk: Walk,
     group: int,
 ) -> None:
-    """Append the bounds of the group of entries `first:stop`, in which one row weighs `row_weight`.
+    """Append the bounds of one group, whose cells are `first:stop`.
 
-    Fixed bounds, the *fences*, part its values into stretches, and each gets one greedy walk.
+    Some bounds are fixed in advance: the forced ones, LightGBM's two around zero, and the final
+    inf. They cut the values into stretches. Each stretch gets a share of the bins by its weight,
+    and one greedy walk.
     """
     walk.has_missing[group] = missing > 0
     has_missing_bin = walk.separates_missing and missing > 0
@@ -111,7 +126,8 @@ def cut_group(
                 written = _insert(bounds, first_bound, written, ZERO)
         elif lightgbm or not last:
             fixed_bound = fixed[stretch]
-            # LightGBM counts a value that equals a fence above it, and the greedy rule below.
+            # LightGBM counts a value that equals a fixed bound above it, and the greedy rule counts
+            # it below.
             end = weight_below(
                 counted, chains, first, stop, fixed_bound if lightgbm else step_up(fixed_bound)
             )
@@ -128,7 +144,7 @@ def cut_group(
             written = _greedy_cuts(
                 counted, chains, first, stop, start, end, row_weight, share, walk, group, written
             )
-        if lightgbm:  # Its bounds can overflow, and so pass a fence.
+        if lightgbm:  # Its bounds can overflow to inf, so they are sorted in among the fixed ones.
             for at in range(cuts, written):
                 _insert(bounds, first_bound, at, bounds[at])
         walk.clearances[written] = math.nan
@@ -151,7 +167,12 @@ def _greedy_cuts(
     group: int,
     written: int,
 ) -> int:
-    """Append the cuts among the values from place `start` to `end`; return the new `written`."""
+    """Append the cuts among the values from rank `start` to `end`, and return the new `written`.
+
+    With `few` distinct values, at most `max_bin`, a bin closes once it holds `min_data` rows. With
+    more, each heavy value closes a bin, and the other, light values share the remaining bins
+    evenly.
+    """
     low, cumulative, bounds, lightgbm = counted.low, counted.cumulative, walk.bounds, walk.lightgbm
     cell = first_past(cumulative, first, stop, start, False)
     filled = 1
@@ -160,7 +181,7 @@ def _greedy_cuts(
         if filled > max_bin:
             break
     few, rank, distinct = filled <= max_bin, start, 0
-    while few and rank < end:  # A range may hold any number of values.
+    while few and rank < end:  # One cell may hold many values, so count the values themselves.
         cell, _, rank, _, _ = _value_after(counted, chains, first, stop, cell, rank)
         distinct += 1
         few = distinct <= max_bin
@@ -198,14 +219,15 @@ def _greedy_cuts(
             counted, chains, first, stop, cell, rank, goal
         )
         if light and before >= bin_start and rank > goal > before and _stays_closed(counted, cell):
-            # The cut lies inside this range. Guess where, so that later guesses are close too.
+            # The cut lies in a cell that only a later pass can open. Guess where, so that the later
+            # cuts are guessed well too.
             guess = min(rank, bin_start - (-(goal - bin_start) // row_weight) * row_weight)
             counted.overshoot[cell] = (rank - guess) / (rank - before)
             rank = guess
         if rank >= end:
             break
         if math.isnan(above):
-            # LightGBM counts values one float step apart as the larger, so it must look inside.
+            # LightGBM joins values that are one float step apart, so it needs the true next value.
             if lightgbm or chains.lanes:
                 above = _value_after(counted, chains, first, stop, cell, rank)[3]
             else:
@@ -237,7 +259,10 @@ def _next_value(
     rank: float,
     goal: float,
 ) -> tuple[int, float, float, float, float]:
-    """The first value past `rank` whose total reaches `goal`: its entry, then as `value_at`."""
+    """Find the first value past `rank` at which the running total reaches `goal`.
+
+    Return its cell, followed by what `value_at` returns.
+    """
     if goal <= rank:
         goal = step_up(rank)
     cell = first_past(counted.cumulative, cell, stop, goal, True)
@@ -271,9 +296,10 @@ def _find_heavy(
     max_bin: int,
     heavies: FloatsOut,
 ) -> int:
-    """Write where each heavy value starts and ends, and return how many there are.
+    """Write the ranks at which each heavy value starts and ends, and return how many there are.
 
-    A step of the least heavy weight cannot pass over one, so it looks only where such steps land.
+    A heavy value weighs at least `least`, so steps of that size cannot pass over one. It is enough
+    to look where those steps land.
     """
     least, cumulative = (end - rank) / max_bin, counted.cumulative
     cell, count = first, 0
@@ -292,19 +318,22 @@ def _find_heavy(
 
 @kernel_inline
 def _reaching(rank: float, weight: float) -> float:
-    """The least total that lies `weight` past `rank`. Their sum may have been rounded down."""
+    """`rank + weight`, rounded up, so that a total which reaches it truly has that much
+    more weight.
+    """
     goal = rank + weight
     return step_up(goal) if goal - rank < weight else goal
 
 
 @kernel_inline
 def _divide(rows: float, bins: int) -> float:
-    """IEEE 754 division, which Python's own refuses."""
+    """Divide as IEEE 754 does, to inf or NaN. The rule relies on that, and Python would raise."""
     return rows / bins if bins else rows * math.inf
 
 
 @kernel_inline
 def _bound_between(below: float, above: float, lightgbm: bool) -> float:
+    """The bound of a cut: the midpoint, or `below` if rounding would take that up to `above`."""
     middle = (below + above) / 2
     if lightgbm:
         return step_up(middle)
@@ -315,7 +344,7 @@ def _bound_between(below: float, above: float, lightgbm: bool) -> float:
 
 @kernel_function
 def _insert(bounds: FloatsOut, start: int, stop: int, bound: float) -> int:
-    """Add `bound` to the ascending `bounds[start:stop]`; return the new stop."""
+    """Insert `bound` into the ascending `bounds[start:stop]`, and return the new stop."""
     at = stop
     while at > start and bounds[at - 1] > bound:
         bounds[at] = bounds[at - 1]
@@ -328,7 +357,7 @@ def _insert(bounds: FloatsOut, start: int, stop: int, bound: float) -> int:
 def _list_fixed_bounds(
     forced: Floats, negatives: bool, positives: bool, bins: int, lightgbm: bool, fixed: FloatsOut
 ) -> int:
-    """Fill `fixed` with the bounds that are fixed before any walk; return how many."""
+    """Write the bounds that are fixed before any walk, in ascending order. Return their number."""
     count = 0
     if lightgbm and bins >= 2:
         if negatives:

@@ -1,7 +1,8 @@
-"""Weights that add up to the same sums in any order.
+"""Round weights so that they add up to the same sums in any order.
 
-Floating-point sums depend on their order, and a cut can hang on the last bit. So each weight is
-rounded to a multiple of a power of two, the *step*, at which no sum in its group needs rounding.
+A sum of floats depends on its order, and a cut can hang on its last bit. So each weight is rounded
+to a multiple of a power of two, the *step*. That is coarse enough that every sum in its group is
+exact.
 """
 
 from typing import NamedTuple
@@ -29,13 +30,13 @@ _HEADROOM = 1.2345678901234
 
 
 class WeightRounding(NamedTuple):
-    """What became of each group's weights."""
+    """How each group's weights were rounded."""
 
     row_weights: Floats
-    """The weight that stands for one row: 1, or the average where that is less."""
+    """The weight that stands for one row: 1, or the average weight if that is less."""
     steps: Floats
     blurred: Floats
-    """How many weights rounding changed noticeably."""
+    """How many weights changed by more than `_TOLERANCE`."""
 
     @classmethod
     def of(cls, totals: Floats, rows: Floats, steps: Floats, blurred: Floats) -> "WeightRounding":
@@ -43,7 +44,12 @@ class WeightRounding(NamedTuple):
         return cls(row_weights, np.maximum(steps, _FINEST_STEP), blurred)
 
     def check(self, deciding: Floats, proportions_matter: bool) -> None:
-        """Refuse where the errors are large beside the weight that is `deciding` the bins."""
+        """Refuse the fit if the rounding errors are large beside the weight that is
+        `deciding` the bins.
+
+        Unless `proportions_matter`, the bins depend only on whole rows, and errors well below one
+        row are harmless.
+        """
         swamped = (deciding > 0) & (self.blurred * self.steps > _TOLERANCE * deciding)
         if (swamped & (proportions_matter | (self.steps > _TOLERANCE * self.row_weights))).any():
             raise ValueError(
@@ -53,7 +59,11 @@ class WeightRounding(NamedTuple):
 
 
 def steps_for(largest: Floats, totals: Floats, rows: Floats) -> Floats:
-    """The step of each group. Its sums are below `largest * rows`, and far below if skewed."""
+    """Choose each group's step from a bound on its sums.
+
+    `largest * rows` is a bound that no order of the rows can change. The total is used if that is
+    much too loose.
+    """
     loose = np.frexp(largest)[1] + np.frexp(rows)[1] - 53
     tight = np.frexp(totals * _HEADROOM)[1] - 53
     return np.ldexp(
@@ -62,7 +72,10 @@ def steps_for(largest: Floats, totals: Floats, rows: Floats) -> Floats:
 
 
 def rounded(weights: Floats, steps: Floats, out: Floats | None = None) -> tuple[Floats, Flags]:
-    """A weight above zero stays above zero. Also says which changed noticeably."""
+    """Return the weights as multiples of `steps`, and which changed noticeably.
+
+    None becomes zero.
+    """
     exact = np.divide(weights, steps, out=out)
     np.rint(exact, out=exact)
     blurred = exact <= 0.5 / _TOLERANCE
@@ -75,7 +88,7 @@ def rounded(weights: Floats, steps: Floats, out: Floats | None = None) -> tuple[
 
 
 def make_exact(weights: Floats, offsets: Ints) -> tuple[Floats, WeightRounding]:
-    """Threads share one long group a block at a time, which also keeps each step in the cache."""
+    """Round the weights of rows in memory. Threads share a single long group, a block at a time."""
     parts = blocks(len(weights)) if len(offsets) == 2 and len(weights) else [slice(0, len(weights))]
     exact = large_empty(len(weights), np.float64)
 
@@ -109,7 +122,7 @@ def make_exact(weights: Floats, offsets: Ints) -> tuple[Floats, WeightRounding]:
 
 
 def running_totals(weights: Floats, offsets: Ints, rounding: WeightRounding | None) -> Floats:
-    """The sum of each group's weights up to each. Whole numbers of steps add up exactly."""
+    """The exact running sum of each group's weights."""
     if len(offsets) == 2:
         return weights.cumsum()
     sizes = sizes_of(offsets)

@@ -1,4 +1,6 @@
-"""The fewest bins in which each of a model's splits sends all rows the same way."""
+"""The bins of a trained model: the fewest in which every split sends all of a bin's
+rows the same way.
+"""
 
 import reprlib
 from collections import defaultdict
@@ -99,9 +101,10 @@ def _renamed(booster: Booster, names: Sequence[str] | None) -> Booster:
 
 
 def _ways(feature: Feature, values: Floats) -> list[Hashable]:
-    """For each number, something that is equal where all splits of numbers agree.
+    """For each value, a key that is equal for values which every numeric split sends the same way.
 
-    That is how many thresholds lie below it, unless it goes where no plain number would.
+    That is the number of thresholds below it. Zero and NaN can go where no other number does, and
+    then get a key of their own.
     """
     thresholds = np.unique(feature.thresholds)
     ways: list[Hashable] = thresholds.searchsorted(values).tolist()
@@ -115,11 +118,13 @@ def _ways(feature: Feature, values: Floats) -> list[Hashable]:
 
 
 def _numbered(ways: list[Hashable]) -> list[int]:
+    """Number the distinct keys in the order in which they first come."""
     numbers: dict[Hashable, int] = {}
     return [numbers.setdefault(way, len(numbers)) for way in ways]
 
 
 def _ranges(feature: Feature) -> ColumnModel:
+    """The bins of a numeric feature."""
     around_zero = [-ZERO, ZERO] * (
         feature.takes_zero_for_missing or bool((np.abs(feature.thresholds) <= ZERO).any())
     )
@@ -127,7 +132,7 @@ def _ranges(feature: Feature) -> ColumnModel:
     inside = np.where(uppers == -ZERO, np.nextafter(uppers, -np.inf), uppers)
     *bins, of_zero, of_missing = _numbered(_ways(feature, np.append(inside, [0, np.nan])))
     parts = np.diff(bins, append=-1) != 0
-    # A range holds its upper bound, but this one counts as zero.
+    # LightGBM takes -ZERO itself for zero, so where that is a bound it must be a special value too.
     edge = np.array([-ZERO] * bool((uppers[parts] == -ZERO).any()))
     bounds, specials = (
         Numbers(each, one_group(len(each)), np.ones(1, np.bool_)) for each in (uppers[parts], edge)
@@ -142,7 +147,10 @@ def _ranges(feature: Feature) -> ColumnModel:
 
 
 def _groups(feature: Feature, categories: pl.Series | None) -> ColumnModel:
-    """Bin 0 takes the missing rows, and all categories that go where they go."""
+    """The bins of a categorical feature.
+
+    Bin 0 takes the missing rows, and all categories that go with them.
+    """
     if feature.is_categorical:
         sets: dict[int, list[int]] = defaultdict(list)
         for number, left in enumerate(set(feature.code_sets)):
@@ -168,10 +176,11 @@ def _groups(feature: Feature, categories: pl.Series | None) -> ColumnModel:
 def categories_of(
     booster: Booster, named: Columns | None, *, guess_text: bool
 ) -> dict[str, pl.Series]:
-    """The categories that each such feature's codes stand for.
+    """Find the features that were pandas `category` columns, and return the categories of each.
 
-    `guess_text` is for a Binner, which refuses a column of numbers that was taken for text. Nothing
-    would show a wrong guess about categories that are numbers, so none is ever made.
+    A model lists those categories, but not which features they belong to. `guess_text` allows a
+    guess about text, as a Binner would later refuse a column of numbers. Nothing would show a wrong
+    guess about numbers, so none is made.
     """
     names, lists = [feature.name for feature in booster.features], booster.category_lists
     if named is None:
@@ -192,7 +201,10 @@ def categories_of(
 
 
 def _owners(booster: Booster, guess_text: bool) -> tuple[int, ...]:
-    """The lists are in the features' order. Of the ways to match them, one must fit best."""
+    """Match the lists of categories to features, in order.
+
+    Refuse unless a single match scores best.
+    """
     # For each number of lists: the best score so far, and up to two matches that reach it.
     best: list[tuple[int, list[tuple[int, ...]]]] = [(0, [()])]
     best += [(-1, []) for _ in booster.category_lists]
@@ -212,7 +224,11 @@ def _owners(booster: Booster, guess_text: bool) -> tuple[int, ...]:
 
 
 def _fit(feature: Feature, categories: list[Any], guess_text: bool) -> int | None:
-    """None if a feature's values cannot be a list's codes. Else a score, which only a guess has."""
+    """Score how well a feature's values suit a list's codes,
+    or return None if they cannot be those.
+
+    Without `guess_text` every possible match scores 0.
+    """
     if feature.info == "none":  # The feature was constant.
         uses_all = len(categories) <= 1
     else:

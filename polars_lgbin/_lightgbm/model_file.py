@@ -28,6 +28,8 @@ _SPLIT_FIELDS = {
 
 @dataclass
 class Feature:
+    """One feature of a model. The arrays have an item for each split on it."""
+
     name: str
     info: str
     """`[lowest:highest]`, the categories' codes between colons, or `none` for a constant."""
@@ -43,7 +45,10 @@ class Feature:
         return bool((self.decisions & _ZERO_IS_MISSING).any())
 
     def zero_goes_left(self, is_nan: bool) -> Any:
-        """For each split of numbers. One that knows no NaN reads it as zero."""
+        """For each numeric split, whether zero goes left, or NaN if `is_nan`.
+
+        A split that has no rule for NaN reads it as zero.
+        """
         is_missing = self.decisions & (_ZERO_IS_MISSING | _NAN_IS_MISSING * is_nan) != 0
         return np.where(is_missing, self.decisions & _DEFAULTS_LEFT != 0, self.thresholds >= 0)
 
@@ -51,7 +56,10 @@ class Feature:
 class Booster(NamedTuple):
     features: list[Feature]
     category_lists: list[list[Any]]
-    """Of each pandas `category` column, in order. The model does not say which those were."""
+    """The categories of each pandas `category` column, in order.
+
+    The model does not name those columns.
+    """
 
 
 def read_booster(model: Any) -> Booster:
@@ -88,7 +96,7 @@ def read_booster(model: Any) -> Booster:
 
 
 def _parts(text: str, origin: str) -> tuple[str, str]:
-    """The header with the trees, and what follows them."""
+    """Split a model's text into the header with the trees, and what follows them."""
     if end := _END_OF_TREES.search(text):
         tail = text[end.end() :]
         # The pandas categories come last, so a file that stops among its parameters has lost them.
@@ -129,7 +137,10 @@ def _features(header: dict[str, str], trees: list[dict[str, str]], tail: str) ->
 
 
 def _code_sets(tree: dict[str, str]) -> list[tuple[int, ...]]:
-    """A categorical split's threshold is the number of its set of bits."""
+    """The codes that go left in each of a tree's categorical splits.
+
+    They are stored as sets of bits.
+    """
     if int(tree["num_cat"]) == 0:
         return []
     starts = list(map(int, tree["cat_boundaries"].split()))

@@ -1,4 +1,4 @@
-"""Fit from a LightGBM parameter dict."""
+"""Read LightGBM's parameters as it does, and read and write its file of forced bins."""
 
 import json
 import re
@@ -115,7 +115,10 @@ def _is_position(item: Any) -> bool:
 
 
 def _text(value: Any) -> str:
-    """LightGBM reads every parameter from its text, so "63" and [63] will do, and 63.0 will not."""
+    """A parameter as the text that LightGBM parses.
+
+    So "63" and [63] are integers, and 63.0 is not.
+    """
     is_list = isinstance(value, list | tuple | set | range) or np.ndim(value) == 1
     return (",".join(map(str, value)) if is_list else str(value)).rstrip().strip("'\"")
 
@@ -140,7 +143,9 @@ def _items(text: str) -> list[str]:
 
 
 def write_forced_bins(model: FrameModel, path: str | Path, features: Sequence[str]) -> int:
-    """Return the `max_bin` with which LightGBM keeps every bound."""
+    """Write the numeric columns' bounds,
+    and return the `max_bin` with which LightGBM keeps them all.
+    """
     if model.segments:
         raise ValueError("LightGBM has one set of bins; pick a segment with `Binner.segment`")
     if isinstance(features, str):
@@ -174,7 +179,9 @@ def read_forced_bins(path: str | Path, features: Sequence[str]) -> dict[str, lis
 
 
 def _check_path(path: str | Path) -> None:
-    """LightGBM gets its parameters as one `key=value key=value` text, and trims their quotes."""
+    """Refuse a path that LightGBM would misread,
+    as it gets all parameters in one `key=value` text.
+    """
     if found := re.search(r"""[\s=]|^['"]|['"]$""", str(path), re.ASCII):
         raise ValueError(
             f"LightGBM would ignore the forced bins at {str(path)!r}, as it cannot read the"

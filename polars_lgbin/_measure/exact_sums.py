@@ -17,7 +17,7 @@ from polars_lgbin._core.arrays import NO_INTS, Floats, Indices, Ints, IntsOut
 from polars_lgbin._core.kernels import Kernel
 
 Digits: TypeAlias = dict[int, Ints]
-"""By their place. An empty array stands for all ones."""
+"""Terms as integer digits, by place. An empty array stands for a 1 in every row."""
 
 ONES: Digits = {0: NO_INTS}
 
@@ -26,7 +26,7 @@ _PLACES = 5
 
 
 def digits_of(terms: Floats) -> Digits:
-    """Cutting toward zero gives a term the same digits, whichever terms stand beside it."""
+    """Cut terms into digits. Cutting toward zero gives a term the same digits in any batch."""
     largest = max(terms.max(initial=0), -terms.min(initial=0))
     top = (math.frexp(largest)[1] - 1) // _BITS
     rest, digits = np.ldexp(terms, -_BITS * top), {}
@@ -40,11 +40,12 @@ def digits_of(terms: Floats) -> Digits:
 
 
 def some_digits(digits: Digits, rows: Ints) -> Digits:
+    """The digits of some rows only."""
     return {place: each.take(rows) if len(each) else each for place, each in digits.items()}
 
 
 def exact_product(first: Floats, second: Floats) -> tuple[Floats, Floats]:
-    """The rounded products, and what rounding took from each, by Dekker's method."""
+    """Return the rounded products, and what rounding took from each. This is Dekker's method."""
     (a, a_rest), (b, b_rest) = _halves(first), _halves(second)
     product = first * second
     return product, a * b - product + a * b_rest + a_rest * b + a_rest * b_rest
@@ -58,13 +59,13 @@ def _halves(values: Floats) -> tuple[Floats, Floats]:
 
 @dataclass
 class ExactSums:
-    """A sum for each of `width` cells, in as many rows as are asked for."""
+    """A table of sums that is `width` wide, and grows to as many rows as are asked for."""
 
     width: int
     places: Digits = field(default_factory=dict)
 
     def add(self, slots: Indices, digits: Digits, rows: int) -> None:
-        """`slots` count on from row to row."""
+        """Add each term to its slot, which is `row * width + column`."""
         for place, each in digits.items():
             sums = self._place(place, rows)
             if len(sums) == 1:
@@ -75,13 +76,13 @@ class ExactSums:
                 np.add.at(sums, slots, each if len(each) else 1)
 
     def merge(self, other: ExactSums, destinations: Indices, rows: int) -> None:
-        """Add each row of `other` to one of ours."""
+        """Add each row of `other` to the row that `destinations` gives it here."""
         for place in list(other.places):
             theirs = other._place(place, len(destinations)).reshape(-1, self.width)
             self._place(place, rows).reshape(-1, self.width)[destinations] += theirs
 
     def regrouped(self, slots: Ints, destinations: Indices, width: int) -> ExactSums:
-        """Add some cells of a single row up into fewer."""
+        """Add some slots of a single row up into a new row of `width` sums."""
         sums = ExactSums(width)
         sums.add(destinations, {at: each[slots] for at, each in self.places.items()}, 1)
         return sums

@@ -24,13 +24,18 @@ _BATCH_ROWS = 1 << 20
 
 @dataclass(frozen=True)
 class Request:
+    """The checked `target`, `weights` and `by` of one call.
+
+    Each becomes a scratch column of the batches.
+    """
+
     target: Input | None
     weights: dict[str, Input | None]
-    """For each binned column."""
+    """The weights of each binned column. Those of a fit can differ between columns."""
     by: dict[str, str]
-    """The user's name for each column of keys."""
+    """For each scratch column of keys, the user's name for it."""
     derived: dict[str, pl.Expr]
-    """What each of those columns holds."""
+    """The expression that fills each scratch column."""
 
     @classmethod
     def of(
@@ -93,20 +98,24 @@ class Request:
 
     @property
     def not_features(self) -> set[str]:
+        """The frame's columns that the target and the weights are made from."""
         return {
             name for each in (self.target, *self.weights.values()) if each for name in each.sources
         }
 
     def columns_read(self, schema: pl.Schema) -> list[str]:
-        """A selector may go by position, and so needs them all."""
+        """The frame's columns that the expressions need.
+
+        A selector may go by position, and so needs all.
+        """
         if any(expr.meta.has_multiple_outputs() for expr in self.derived.values()):
             return schema.names()
         return [name for expr in self.derived.values() for name in expr.meta.root_names()]
 
     def check_row_wise(self, schema: pl.Schema) -> None:
-        """Partitions are read apart, so an expression must not look at other rows.
+        """Refuse an expression that looks at other rows, since partitions are read separately.
 
-        Polars moves a filter ahead of just those that do not.
+        Polars moves a filter ahead of an expression only if it does not, so its plan tells us.
         """
         flag = unused_prefix([*schema, *self.derived])
         frame = pl.LazyFrame(schema={**schema, flag: pl.Boolean})
@@ -120,18 +129,22 @@ class Request:
 
 
 class Measured(NamedTuple):
+    """The result of a pass."""
+
     model: FrameModel
-    """Each column has its totals. Unseen segments that have no bins are a last group."""
+    """The model with each column's totals. If unseen segments get null, they are a last group."""
     schema: dict[str, pl.DataType]
     keys: Sequence[pl.Series] = ()
-    """Of the parts."""
+    """The `by` keys of the periods."""
     target: Input | None = None
     targets: frozenset[float] = frozenset()
-    """Up to three of its values."""
+    """Up to three of the target's values, which show whether it has only two."""
     outside: Mapping[str, Floats] = {}
-    """For current rows of numbers, the weight beyond the reference's, by part and cell."""
+    """For drift in numbers: the weight outside the reference's extremes, of shape (periods,
+    members).
+    """
     categories: Mapping[str, CategoryCounts] = {}
-    """For current rows of categories."""
+    """For drift in categories: the weight of each, rare ones too."""
 
     @property
     def periods(self) -> int:
@@ -142,7 +155,9 @@ class Measured(NamedTuple):
         return next(iter(self.model.columns.values())).layout.groups
 
     def locate(self, sections: Ints) -> tuple[Ints, Ints, Ints]:
-        """The column, the part and the group of some wholes, which are numbered in that order."""
+        """Return the column, period and group of some sections,
+        which a report numbers in that order.
+        """
         rest, groups = np.divmod(sections.astype(np.int64), self.groups)
         return *np.divmod(rest, max(1, self.periods)), groups
 
@@ -157,7 +172,10 @@ def measure(
     role: Role = "table",
     only_features: bool = False,
 ) -> Measured:
-    """`only_features` leaves out the columns that the target and the weights are made from."""
+    """Add up the rows of every member of every column.
+
+    With `only_features`, the columns that the target and the weights are made from are left out.
+    """
     schema = schema_of(rows)
     request = Request.of(model, schema, target, weights, by)
     if only_features:
@@ -165,7 +183,7 @@ def measure(
     model.check(schema, rows if isinstance(rows, pl.DataFrame | pl.LazyFrame) else None)
     model, needed = with_unseen_group(model), [*model.columns, *model.by]
     own, monitored = _measurements(model, request, role), _monitors(model, role)
-    # A monitor's ranges are not the column's, so the same pass counts them by themselves.
+    # A monitor has other ranges than its column, so the same pass counts it as a column of its own.
     watching = _measurements(monitored, replace(request, target=None), "reference")
     probe = _Pass(own + watching, {})
     if isinstance(rows, pl.DataFrame):
@@ -193,7 +211,7 @@ def measure(
 
 
 def remembered(measured: Measured) -> FrameModel:
-    """The model that a Binner keeps. Rows that would get no bin are left out of it."""
+    """The model for a Binner to keep as its reference. Rows that would get no bin are left out."""
     model = measured.model
     for column in model.columns.values():
         if not column.measured.sums[1].any():
@@ -208,7 +226,9 @@ def remembered(measured: Measured) -> FrameModel:
 
 
 def with_unseen_group(model: FrameModel) -> FrameModel:
-    """Where unseen segments get null, a last group of one bin takes their rows."""
+    """If unseen segments get null, add a last group of one bin,
+    so that reports can count their rows.
+    """
     segments = model.segments
     if segments is None or segments.unseen != "null":
         return model
@@ -238,13 +258,16 @@ def _without(model: FrameModel, names: set[str]) -> FrameModel:
 
 
 def _monitors(model: FrameModel, role: Role) -> FrameModel:
-    """The monitors that new reference rows make out of date."""
+    """The monitors that must be counted again, because these rows will be the new reference."""
     columns = model.columns.items() if role in ("reference", "merge") else ()
     return replace(model, columns={name: each.monitor for name, each in columns if each.monitor})
 
 
 def _measurements(model: FrameModel, request: Request, role: Role) -> list[Measurement]:
-    """The overall bins of a reference are measured on all its rows, as they were fitted."""
+    """One probe for each set of columns that share their weights.
+
+    For a reference, the "overall" bins get one more, as they were fitted on all rows.
+    """
     alike: dict[Input | None, dict[str, ColumnModel]] = defaultdict(dict)
     for name, column in model.columns.items():
         alike[request.weights[name]][name] = column
@@ -268,10 +291,11 @@ def _gathered(
     measurements: list[Measurement],
     states: list[PassSums],
 ) -> Measured:
+    """Turn the probes' final states into totals, with the periods in the order of their keys."""
     keys, orders = [], [np.zeros(1, np.uint32)] * len(states)
     if request.by:
         known = [state.keys for state in states if state.keys is not None]
-        if len(known) > 1:  # Zero weights can hide a part from some of them.
+        if len(known) > 1:  # A period whose rows all have weight 0 is missing from some states.
             known = [pl.concat(known).unique()]
         order = (
             known[0].with_row_index().sort(list(request.by), nulls_last=True)["index"].to_numpy()
@@ -298,9 +322,11 @@ def _gathered(
 
 @dataclass(frozen=True, eq=False)
 class _Pass:
+    """A probe that runs several measurements on each batch."""
+
     measurements: list[Measurement]
     derived: dict[str, pl.Expr]
-    """The columns that each batch still lacks."""
+    """The scratch columns to add to each batch, if the source has not done that."""
 
     def start(self) -> list[PassSums]:
         return [PassSums() for _ in self.measurements]

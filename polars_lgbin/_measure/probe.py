@@ -1,4 +1,4 @@
-"""One pass that adds up the rows of every cell, for columns that share weights and segments."""
+"""The pass that adds up each member's rows, and the step from its sums to `Totals`."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -40,7 +40,13 @@ from polars_lgbin._measure.terms import (
 from polars_lgbin._transform.appliers import ColumnApplier
 
 Role: TypeAlias = Literal["table", "reference", "merge", "current"]
-"""All but the first take `surveys`. A merge is a reference whose target will be tested."""
+"""What the rows are measured for.
+
+- "table": a report of them, which needs only the sums.
+- "reference": the Binner's totals, which also need their extremes and rare categories.
+- "merge": as "reference", and also what the test of chance needs.
+- "current": drift, which needs the rows that lie outside the reference.
+"""
 
 _MOST_SUMS = 50_000_000
 
@@ -48,14 +54,14 @@ _MOMENTS = ("known", "total", "target_squares")
 
 
 class Input(NamedTuple):
-    """A target or weights."""
+    """A target, weights or a key, as the user gave it."""
 
     column: str
-    """Its name in the batches."""
+    """The name of its scratch column in the batches."""
     name: str
-    """Its name for the user."""
+    """Its name in messages and results."""
     shown: str
-    """As an expression."""
+    """How an error message writes it as code: `pl.col(name)`, or else the argument's own name."""
     sources: frozenset[str]
     """The frame's columns that it is made from."""
     dtype: pl.DataType
@@ -66,14 +72,19 @@ class Input(NamedTuple):
 
 @dataclass
 class PassSums:
-    """What a pass has found so far. A *whole* is one group of one part."""
+    """What a pass has added up so far."""
 
     keys: pl.DataFrame | None = None
-    """Of the parts, in the order in which they came."""
+    """The keys of the periods, in the order in which they were first seen."""
     sums: dict[tuple[str | None, str], ExactSums] = field(default_factory=dict)
-    """By column and term, with a row for each part. None stands for the wholes."""
+    """By column and by the name of a `Term`, with a row for each period.
+
+    A column has a sum for each member. The column None has one for each group as a whole.
+    """
     extremes: dict[str, Floats] = field(default_factory=dict)
+    """By column, as `extremes_of` gives them."""
     rare: dict[str, list[pl.DataFrame]] = field(default_factory=partial(defaultdict, list))
+    """By column, as `tally_rare` gives them."""
     targets: set[float] = field(default_factory=set)
 
     @property
@@ -86,7 +97,7 @@ class PassSums:
             sums.add(members if rows is None else members.take(rows), digits, self.periods)
 
     def floats(self, column: str | None, term: str, width: int) -> Floats:
-        """Of shape (parts, width)."""
+        """One term's sums, of shape (periods, width)."""
         return self.sums.get((column, term), ExactSums(width)).floats(self.periods)
 
     def widen(self, column: str, extremes: Floats) -> None:
@@ -100,7 +111,7 @@ class PassSums:
         self.targets = set(sorted(self.targets | values)[:3])
 
     def period_ids(self, keys: pl.DataFrame) -> Indices:
-        """Each row's part. New keys become new parts."""
+        """Each row's period. Keys that are new become new periods."""
         if keys.is_empty():
             self.keys = keys if self.keys is None else self.keys
             return NO_INDICES
@@ -117,7 +128,7 @@ class PassSums:
 
 
 class _SharedInputs(NamedTuple):
-    """What all columns share of a batch."""
+    """What is worked out once for a batch, and used by all its columns."""
 
     frame: pl.DataFrame
     group_ids: Indices | None
@@ -126,12 +137,15 @@ class _SharedInputs(NamedTuple):
     weights: Digits
     terms: Terms
     starts: dict[int, Indices]
-    """The first cell of each row's part, for the columns with some number of cells."""
+    """Caches `period_ids * width`, by the width: a column's number of members."""
 
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
-    """A probe. Its results add up exactly, so rows may come in any order and from any machine."""
+    """A probe for columns that share their weights and segments.
+
+    Its sums are exact, so the rows may come in any order and from any machine.
+    """
 
     columns: dict[str, ColumnModel]
     segments: Segments | None
@@ -205,6 +219,7 @@ class Measurement:
             )
 
     def _add_column(self, state: PassSums, rows: _SharedInputs, name: str | None) -> None:
+        """Add one column's rows to the state. None stands for the sums of whole sections."""
         terms = rows.terms.of_members
         if name is None:
             state.add(
@@ -240,7 +255,7 @@ class Measurement:
 
 
 def results_of(measurement: Measurement, state: PassSums, order: Indices) -> dict[str, ColumnModel]:
-    """`order` puts the parts in the order of their keys."""
+    """Give each column its totals from a finished pass. `order` sorts the periods by their keys."""
     kind: TargetKind = "binary" if state.targets <= {0, 1} else "number"
     kind = kind if measurement.target else "none"
 
@@ -311,7 +326,8 @@ def results_of(measurement: Measurement, state: PassSums, order: Indices) -> dic
             model.totals
             and not np.isnan(noise := SectionStats(*model.totals.stats).search_noise).all()
         ):
-            # The very rows that a merge was made on still flatter its bins.
+            # The search's noise still applies if these are the very rows that the bins were merged
+            # against.
             are_same = _are_the_same(model.totals.sums, totals.sums, model.layout.member_offsets)
             totals = totals.with_search_noise(np.where(are_same, noise, np.nan))
         # A report on a frame shows what each bin holds, with none of them neutral.
@@ -321,7 +337,7 @@ def results_of(measurement: Measurement, state: PassSums, order: Indices) -> dic
 
 
 def _are_the_same(saved: Floats, sums: Floats, offsets: Ints) -> Flags:
-    """For each part and group. Joined bins were added up as floats, so rounding may differ."""
+    """For each period and group, whether two sets of sums agree, but for rounding."""
     gap, size = (
         np.add.reduceat(np.abs(each), offsets[:-1], axis=-1) for each in (saved - sums, saved)
     )
@@ -329,6 +345,7 @@ def _are_the_same(saved: Floats, sums: Floats, offsets: Ints) -> Flags:
 
 
 def _powers_of_weights(state: PassSums, name: str, width: int, kind: TargetKind) -> Floats:
+    """The sums for `Dispersion.weights`."""
     powers = np.zeros((2, 2, width))
     for at, rows in enumerate(("non_event", "event") if kind == "binary" else ("known",)):
         for power, term in enumerate((f"{rows}_squares", f"{rows}_fourths")):
@@ -337,7 +354,7 @@ def _powers_of_weights(state: PassSums, name: str, width: int, kind: TargetKind)
 
 
 def _kurtosis(state: PassSums, variation: Floats) -> Floats:
-    """Each group's excess. It is taken as 0 where the target's mean is so far off as to hide it."""
+    """Each group's excess kurtosis. It is 0 if the mean is so large that rounding would hide it."""
     known, *sums = (state.sums[None, term].floats(1)[0] for term in ("known", "total", *POWERS))
     with np.errstate(all="ignore"):
         mean, squares, cubes, fourths = np.array(sums) / known
@@ -358,7 +375,10 @@ def _moments_apart(state: PassSums, name: str, model: ColumnModel) -> NDArray[An
 
 
 def _variation(moments: NDArray[Any]) -> Floats:
-    """From the `_MOMENTS` of each group as fractions, since it is a small difference of them."""
+    """The sum of squares about the mean.
+
+    That is a small difference of large sums, so it takes fractions.
+    """
     return np.array(
         [
             float(max(squares - total**2 / known, 0)) if known > 0 else 0.0

@@ -1,4 +1,8 @@
-"""What each row of a batch adds to the sums: its weight, and that times its target."""
+"""What each row of a batch adds to the sums, and what a pass notes beside the bins.
+
+Bins cannot tell whether a value lies beyond all of the reference, or which rare category it is. So
+a pass also notes each column's extremes, and tallies the categories in its rare bin.
+"""
 
 from typing import Any, NamedTuple
 
@@ -27,22 +31,30 @@ POWERS = ("target_squares", "target_cubes", "target_fourths")
 
 
 class Term(NamedTuple):
-    """Something to add to the sum of this name."""
+    """Numbers to add to the sum called `name`, one for each row."""
 
     name: str
     digits: Digits
     rows: Ints | None = None
-    """The rows that the digits are for, unless they are all."""
+    """The rows that `digits` is for, or None for all."""
 
 
 class Terms(NamedTuple):
+    """All that the rows of one batch add."""
+
     of_members: list[Term]
+    """What is summed for each member: the "known" and "lacking" weights, and the target's "total".
+    """
     of_sections: list[Term]
-    """Further ones, which are summed only for each group as a whole."""
+    """What is summed only for whole sections: the higher powers of the target."""
     of_weights: list[Term]
-    """Their powers, unless they count rows. A merge sums them for each cell too."""
+    """The powers of the weights, unless those count rows. A merge also sums them for each member.
+    """
     excess: list[Term]
-    """These add up to the target's squares less the target, and so are none for a 0/1 target."""
+    """These add up to the target's square minus the target, so a 0/1 target needs none.
+
+    A merge sums them over the missing and special rows, to leave those out of its test.
+    """
     targets: set[float]
     """Up to three of the target's values, which show whether it has only two."""
 
@@ -52,7 +64,10 @@ def checked_weights(column: pl.Series, weighed: str) -> Floats:
 
 
 def checked_target(column: pl.Series, shown: str) -> Floats | Flags:
-    """`shown` is the target as an expression. Flags are several times as quick to go through."""
+    """Read a target as floats, or as flags if it is all 0 and 1, which is faster.
+
+    `shown` is how an error message writes it.
+    """
     if column.null_count() == len(column):
         return np.full(len(column), np.nan)
     if is_text(column.dtype):
@@ -74,7 +89,7 @@ def checked_target(column: pl.Series, shown: str) -> Floats | Flags:
 def terms_of(
     target: NDArray[Any] | None, weights: Floats | None, are_counts: bool, for_a_test: bool
 ) -> Terms:
-    """The rows without a target are *lacking*, and the others *known*."""
+    """Work out a batch's terms. A row is "known" if it has a target, and otherwise "lacking"."""
     terms = Terms([], [], [], [], set())
 
     def count(name: str, rows: Ints | None, of_members: str | None) -> None:
@@ -122,7 +137,7 @@ def terms_of(
 
 
 def among(terms: list[Term], is_chosen: Flags) -> list[Term]:
-    """Terms that are all for the same rows, narrowed to the chosen ones."""
+    """Narrow terms, which must all be for the same rows, to the chosen rows."""
     rows = terms[0].rows
     at = np.flatnonzero(is_chosen if rows is None else is_chosen[rows])
     chosen = at if rows is None else rows[at]
@@ -142,7 +157,7 @@ def _within_limit(values: Floats, subject: str) -> Floats:
 
 
 class MatchedRows(NamedTuple):
-    """A batch of one column, with each row's cell and group."""
+    """A batch of one column, with each row's member and group."""
 
     model: ColumnModel
     column: pl.Series
@@ -151,7 +166,9 @@ class MatchedRows(NamedTuple):
 
 
 def extremes_of(rows: MatchedRows) -> Floats:
-    """The lowest value in each group's ranges, and the highest one negated."""
+    """Of shape (2, groups): the lowest value in the ranges, and minus the highest,
+    so both are minima.
+    """
     model, column, members, group_ids = rows
     found = np.full((2, model.layout.groups), np.inf)
     if group_ids is None and model.layout.extra_bins.shape[1] == 1:
@@ -165,7 +182,10 @@ def extremes_of(rows: MatchedRows) -> Floats:
 
 
 def beyond_the_reference(rows: MatchedRows) -> Ints:
-    """The rows below or above all the measured ones. Floats meet at the narrower width."""
+    """The rows below or above all reference rows.
+
+    Floats are compared at the narrower of their widths.
+    """
     model, column, members, group_ids = rows
     reference = model.measured.reference_stats
     lowest, highest = (
@@ -183,14 +203,16 @@ def beyond_the_reference(rows: MatchedRows) -> Ints:
 
 
 def _ends(column: pl.Series) -> Floats:
-    """The least and the greatest value, NaN aside."""
+    """The least and the greatest value of a column, not counting NaN."""
     # Python's own times would lose digits, or overflow.
     stored = column.cast(pl.Int64) if column.dtype.is_temporal() else column
     return to_floats(pl.Series([stored.min(), stored.max()], dtype=stored.dtype).cast(column.dtype))
 
 
 def tally_rare(rows: MatchedRows, section_ids: Indices, weights: Digits) -> list[pl.DataFrame]:
-    """The digits of each rare category's weight, in each whole."""
+    """The weight of each rare category in each section,
+    with a column for each place of its `Digits`.
+    """
     model, column, members, group_ids = rows
     own = model.rare_members
     at = np.flatnonzero(members == (int(own[0]) if group_ids is None else own.take(group_ids)))
@@ -206,26 +228,29 @@ def tally_rare(rows: MatchedRows, section_ids: Indices, weights: Digits) -> list
 
 
 def joined_tallies(tallies: list[pl.DataFrame]) -> list[pl.DataFrame]:
-    """They are added up only once they have doubled, so that the time stays linear."""
+    """Add tallies up once the new ones outgrow the first, which keeps the total time linear."""
     return [_added_up(tallies)] if sum(map(len, tallies[1:])) > len(tallies[0]) else tallies
 
 
 class CategoryCounts(NamedTuple):
-    """Each category of each part and group."""
+    """The weight of each category in each section. Most fields have an item for each such pair."""
 
     sections: Ints
-    """As `part * groups + group`."""
+    """As `period * groups + group`."""
     digests: Ints
     weights: Floats
     kept: int
-    """How many come from the column's bins. The rare ones follow them."""
+    """How many items are categories with a bin. They come first, and the `rare` ones follow."""
     rare: pl.Series
 
 
 def all_categories(
     model: ColumnModel, member_weights: Floats, tallies: list[pl.DataFrame], order: Indices
 ) -> CategoryCounts:
-    """`order` lists the parts of the `tallies` as `member_weights` has them."""
+    """Put the kept categories' weights and the rare ones' tallies together.
+
+    `order` lists the tallies' periods in the order that `member_weights` has them.
+    """
     layout, periods = model.layout, len(order)
     sections = (np.arange(periods)[:, None] * layout.groups + group_ids_of(layout.offsets)).ravel()
     digests = np.tile(digests_of(model.categories.values, model.dtype), periods)

@@ -1,6 +1,6 @@
-"""What chance alone can do: whether a column beats it, and what it adds to a merge's gain.
+"""What chance alone can do: whether a column beats it, and how much it adds to a merge's gain.
 
-A *unit* is what chance adds to the gain, on average, for one more bin.
+A *unit* is what chance adds to the gain, on average, for each further bin.
 """
 
 from statistics import NormalDist
@@ -29,15 +29,17 @@ _WIDEST_SPREAD = 2 / 3  # Beyond it, the cube root is too far from normal.
 
 
 class ChanceTest(NamedTuple):
-    """The bins of many groups as their test sees them: without missing and special rows."""
+    """The input of the test: the bins of many groups, without their missing and special rows."""
 
     sums: Floats
-    """Of shape (4, bins): weights, those times the target, and their squares and fourth powers."""
+    """Of shape (4, bins): sums of weights, of weight times target,
+    and of weights squared and to the 4th.
+    """
     offsets: Ints
     are_ranges: Flags
-    """For each group."""
+    """For each group, whether its bins are ranges, which the test pools first."""
     target: Floats
-    """As `Dispersion.target`."""
+    """See `Dispersion.target`."""
 
     @classmethod
     def concat(cls, parts: list["ChanceTest"]) -> "ChanceTest":
@@ -48,6 +50,7 @@ class ChanceTest(NamedTuple):
 
 
 def sample_of(model: ColumnModel) -> ChanceTest:
+    """The input of the test for one measured column."""
     layout, totals = model.layout, model.measured
     assert totals.dispersion is not None
     powers, are_ranges = totals.dispersion.weights, model.has_ranges
@@ -78,10 +81,10 @@ def sample_of(model: ColumnModel) -> ChanceTest:
 
 
 def _without_lucky_categories(model: ColumnModel, rows: Floats, class_weights: Floats) -> Ints:
-    """The bin of each cell, where a category that owes its bin to its class is rare again.
+    """Each member's bin id, with any category that was kept only for its class put back as rare.
 
-    A fit on class weights keeps the small categories that happen to hold the heavier class, so they
-    differ from the rare ones by construction.
+    A fit on class weights keeps the small categories that happen to hold the heavier class. Those
+    differ from the rare ones by construction, which the test would take for signal.
     """
     layout, weights = model.layout, model.measured.sums[1, 0]
     sizes, (light, heavy) = sizes_of(layout.member_offsets), np.sort(class_weights, axis=0)
@@ -100,17 +103,21 @@ def _without_lucky_categories(model: ColumnModel, rows: Floats, class_weights: F
 
 
 def information_unit(stats: SectionStats) -> Floats:
+    """The unit of a 0/1 target, in information value: `1 / events + 1 / non-events`."""
     events, others = stats.effective_events, stats.effective_non_events
     return quotient(events + others, events * others)
 
 
 def explained_unit(stats: SectionStats) -> Floats:
-    """As a share of the target's variation."""
+    """The unit of any other target, as a share of its variation."""
     return quotient(np.ones(len(stats.effective_known)), stats.effective_known - 1)
 
 
 def beats_chance(sample: ChanceTest, target: TargetKind, significance: float) -> Flags:
-    """Whether each group's bins differ in their means, by Pearson's test or else the F test."""
+    """For each group, whether its bins' means differ by more than chance would make them.
+
+    That is Pearson's chi-square test for a 0/1 target, and the F test for any other.
+    """
     (weights, totals, squares, fourths), offsets = _pooled(sample)
 
     def each_group(of_bins: Floats) -> Floats:
@@ -147,7 +154,9 @@ def beats_chance(sample: ChanceTest, target: TargetKind, significance: float) ->
 
 
 def _pooled(sample: ChanceTest) -> tuple[Floats, Ints]:
-    """The sums and offsets of the bins that hold rows, with many ranges pooled into a few."""
+    """Return the sums and offsets of the bins that hold rows,
+    with ranges pooled into `EVEN_BINS`.
+    """
     filled = sample.sums[0] > 0
     sums, offsets = sample.sums[:, filled], offsets_after(filled, sample.offsets)
     begins = even_pools(sums[0], offsets, EVEN_BINS, sample.are_ranges)
@@ -155,10 +164,11 @@ def _pooled(sample: ChanceTest) -> tuple[Floats, Ints]:
 
 
 def search_noise(bins: Histogram, shares: Floats, rule: MergeRule, are_sorted: bool) -> Floats:
-    """The units that a search gains from pure noise, on average, in each group.
+    """For each group, how many units the search would gain on average from pure noise.
 
-    `shares` are those of the whole, in the search's order, and 0 for a bin that sat out. The
-    constants here are fitted to simulations, and a test holds them to that.
+    `shares` has each prebin's share of the rows, in the search's order, or 0 if it took no part.
+    The constants in these formulas were fitted to simulations, and `tests/test_chance.py` holds
+    them to those.
     """
     rarer_class = np.minimum(bins.stats.effective_events, bins.stats.effective_non_events)
     events = np.nan_to_num(rarer_class, nan=1e9)
@@ -169,13 +179,17 @@ def search_noise(bins: Histogram, shares: Floats, rule: MergeRule, are_sorted: b
 
 
 def _noise_of_sorting(bins: Histogram, shares: Floats, events: Floats) -> Floats:
-    """Sorting by the mean turns chance into a trend, and gathers the categories with no event."""
+    """For categories.
+
+    Sorting by the mean turns chance into a trend, and gathers those with no event.
+    """
     expected, others = shares * bins.spread(events), 1 - shares / bins.spread(bins.sum(shares))
     missed = bins.sum(expected * np.exp(-expected))
     return bins.sum(-np.expm1(-3 * expected) * others) + 0.8 * missed * np.log(np.fmax(missed, 1))
 
 
 def _noise_of_cutting(bins: Histogram, shares: Floats, events: Floats, rule: MergeRule) -> Floats:
+    """For prebins in a fixed order, where the search can only choose where to cut."""
     # A bin that expects under one event cannot stand out by much, whatever `min_share` allows.
     least = bins.spread(np.maximum(rule.min_share, 0.6 / events))
     searched, count = bins.spread(bins.sum(shares)), bins.spread(bins.sum(np.sign(shares)))

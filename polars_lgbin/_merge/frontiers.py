@@ -1,11 +1,16 @@
-"""The best ways to join the bins from each cut to the end, as a dynamic programme.
+"""The dynamic programme of a merge: the best ways to join the prebins from each cut to the end.
 
-A *lane* is a shape that the target's mean may take from a cut on: rising, falling, or either of
-those and then the other. A joined bin's *key* is its mean, negated in the lanes that begin by
-falling, so keys must rise from bin to bin. All that an earlier bin needs to know of what follows a
-cut is then its *frontier*: for each key of the first bin, the most gain with at most `k` bins.
+A *tail* is one way to join all prebins after a cut. It has a *shape*: its means rise, fall, peak or
+dip. A bin's *key* is its mean, negated in the shapes that begin by falling, so that a trend always
+means rising keys.
 
-Frontiers are built from the last cut back to the first, by a kernel or else in NumPy.
+A bin may come before a tail only if its key is below that of the tail's first bin. So an earlier
+bin needs to know just one thing about a cut: for each key, the most that `k` bins can gain in a
+tail that starts above it. That list is the cut's *frontier*. Frontiers are built from the last cut
+back to the first.
+
+It is written twice, as a kernel and in NumPy. The kernel's loops would take a short script seconds
+in the interpreter.
 """
 
 from __future__ import annotations
@@ -19,6 +24,7 @@ from polars_lgbin._core.arrays import FloatsOut, IntsOut
 from polars_lgbin._core.kernels import kernel_function, kernel_inline, signed
 
 EVENNESS, INFORMATION, SQUARES = range(3)
+"""What the search maximises: even shares, information value, or the fall in squared error."""
 RISING, FALLING, PEAK, VALLEY = range(4)
 SHAPES = 4
 
@@ -26,17 +32,19 @@ _ONE = np.uint64(1)  # Unsigned positions spare Numba a test for negative ones.
 
 
 class Goal(NamedTuple):
+    """What all groups of one search have in common."""
+
     objective: int
     slots: int
-    """One for each number of bins, from 0."""
+    """How many gains each tail has: one for each number of bins, from 0."""
     shapes: int
-    """A bit for each lane that is searched."""
+    """A bit for each shape that is searched."""
     has_trend: bool
-    """Without one, the only lane is `RISING` with all keys equal, and any bin may follow any."""
+    """If False, the only shape is `RISING` with all keys 0, and any bin may follow any other."""
 
 
 class Limits(NamedTuple):
-    """Of one group. The first seven are in its weights, and the last four are gains."""
+    """One group's limits and totals. The first seven are weights, and the last four are gains."""
 
     least_weight: float
     least_non_events: float
@@ -47,49 +55,60 @@ class Limits(NamedTuple):
     event_weight: float
     most_bins: float
     charge: float
-    """For each cut."""
+    """What each cut must gain to be worth making."""
     clear_turn: float
-    """What a turn must add, where it has to be clear. Elsewhere this is -inf."""
+    """What a peak or a valley must add under the trend "auto". Under any other it is -inf."""
     rounding_error: float
     """The most that rounding alone could gain."""
     penalty: float
-    """For breaking the trend at a forced cut. It is over twice any gain."""
+    """The cost of breaking the trend at a forced cut.
+
+    It is over twice any gain, so that is a last resort.
+    """
 
 
 class Workspace(NamedTuple):
-    """Scratch space for one group after another."""
+    """Scratch space for one group after another. Cut `i` lies just before prebin `i`."""
 
     weights: FloatsOut
     target_sums: FloatsOut
     non_events: FloatsOut
+    """With the two before it, the running sums of `Prebins` at each cut."""
     next_forced: IntsOut
-    """For each cut, the next forced cut or else the end."""
+    """For each cut, the next forced cut or else the end. No bin can reach past it."""
     ends: IntsOut
-    """Of the bins that begin at one cut, in the order of their `means`."""
+    """The ends of the bins that begin at the current cut, in the order of their `means`."""
     means: FloatsOut
     bin_gains: FloatsOut
-    """Of the bins that begin at one cut, by their end."""
+    """The gain of each bin that begins at the current cut, by its end."""
     starts: IntsOut
     """With `stops`, where the tails of each frontier lie. The index is `SHAPES * cut + shape`."""
     stops: IntsOut
     keys: FloatsOut
-    """Of each entry. They fall within a frontier."""
+    """For each tail, the key of its first bin. They fall within a frontier."""
     gains: FloatsOut
-    """For each entry, `slots` of them. Each is the best of all entries up to it."""
+    """For each tail, `slots` gains.
+
+    Each is the best of this tail and all before it in its frontier.
+
+    Tail 0 stands for none, and tail 1 is the empty one at the end.
+    """
     answers: IntsOut
-    """For each frontier, the entry that was last found in it."""
+    """For each frontier, the tail that was last found in it."""
     earned: FloatsOut
-    """For the walk forward: each lane's gain so far, and then with one more bin."""
+    """For the trace: each shape's gain up to the last cut taken, and then that with one more bin.
+    """
 
 
 @kernel_inline
 def sign_of(goal: Goal, shape: int) -> float:
+    """What to multiply a mean by to get its key."""
     return (-1.0 if shape & 1 else 1.0) if goal.has_trend else 0.0
 
 
 @kernel_inline
 def shape_after_turn(shape: int) -> int:
-    """A peak turns into `FALLING` and a valley into `RISING`. It works backwards too."""
+    """A peak turns into `FALLING`, and a valley into `RISING`. It maps those two back as well."""
     return VALLEY - shape
 
 
@@ -100,6 +119,7 @@ def is_forced(work: Workspace, cut: int) -> bool:
 
 @kernel_inline
 def sums_between(work: Workspace, start: Any, end: Any) -> tuple[Any, Any, Any]:
+    """The weight, target sum and non-events of the bin between two cuts. Those may be arrays."""
     return (
         work.weights[end] - work.weights[start],
         work.target_sums[end] - work.target_sums[start],
@@ -121,6 +141,7 @@ def mean_of(sums: tuple[Any, Any, Any]) -> Any:
 
 @kernel_inline
 def gain_of(goal: Goal, limits: Limits, sums: tuple[Any, Any, Any]) -> Any:
+    """What a bin with these sums adds to the objective."""
     weight, target_sum, non_events = sums
     if goal.objective == INFORMATION:
         return divergence(
@@ -136,7 +157,7 @@ def gain_of(goal: Goal, limits: Limits, sums: tuple[Any, Any, Any]) -> Any:
 
 @kernel_inline
 def tail_after(work: Workspace, cut: int, shape: int, key: float) -> int:
-    """The best entry that may follow a bin with this key. Entry 0 stands for none."""
+    """The best tail at `cut` that may follow a bin with this key, or 0 if there is none."""
     low, high = work.starts[SHAPES * cut + shape], work.stops[SHAPES * cut + shape]
     if low == high or not work.keys[low] > key:
         return 0
@@ -150,9 +171,10 @@ def tail_after(work: Workspace, cut: int, shape: int, key: float) -> int:
 
 @kernel_inline
 def _follows_one_run(goal: Goal, work: Workspace, shape: int, size: int) -> bool:
-    """Whether the bins before one in this lane must all have lower keys.
+    """Whether the keys must rise all the way from the first bin to a tail of this shape.
 
-    Then so has their union, which rules out half of all bins at a glance.
+    Then a tail's first key must exceed that of all earlier prebins taken together, which rules out
+    half of them at once.
     """
     after_a_turn = shape < PEAK and goal.shapes >> shape_after_turn(shape) & 1 == 1
     return goal.has_trend and not after_a_turn and work.next_forced[0] == size
@@ -160,7 +182,7 @@ def _follows_one_run(goal: Goal, work: Workspace, shape: int, size: int) -> bool
 
 @kernel_inline
 def _begin(goal: Goal, work: Workspace, size: int) -> None:
-    """Entry 1 is the frontier at the end, which a peak or a valley reaches only by its turn."""
+    """Set up tails 0 and 1. A peak or a valley has no tail at the end, as it must turn first."""
     for slot in range(goal.slots):
         work.gains[slot], work.gains[goal.slots + slot] = -np.inf, 0.0
     work.keys[1] = np.inf
@@ -171,7 +193,10 @@ def _begin(goal: Goal, work: Workspace, size: int) -> None:
 
 @kernel_function
 def _allow_a_break(goal: Goal, limits: Limits, work: Workspace, start: int, stop: int) -> int:
-    """Put an entry before a forced cut's frontier, by which any bin may come first at a penalty."""
+    """Let any bin come before a forced cut, at a penalty, by a first tail with an infinite key.
+
+    The frontier is `start:stop`, and the result is its new stop.
+    """
     slots, gains = goal.slots, work.gains
     for slot in range(slots):
         broken = gains[(stop - 1) * slots + slot] - limits.penalty
@@ -186,6 +211,7 @@ def _allow_a_break(goal: Goal, limits: Limits, work: Workspace, start: int, stop
 
 @kernel_function
 def build_frontiers(goal: Goal, limits: Limits, work: Workspace, size: int) -> None:
+    """Build the frontiers of a group of `size` prebins."""
     _begin(goal, work, size)
     free, listed = 2, 0
     for cut in range(size - 1, -1, -1):
@@ -212,7 +238,10 @@ def build_frontiers(goal: Goal, limits: Limits, work: Workspace, size: int) -> N
 
 @kernel_inline
 def _rate_bins(goal: Goal, limits: Limits, work: Workspace, cut: int, count: int) -> None:
-    """Find their gains, and sort them by mean: by insertion, as the last cut's order is near."""
+    """Work out the gains of the bins that begin at `cut`, and sort those bins by their mean.
+
+    Insertion sort is fast here, as the order at the last cut was nearly the same.
+    """
     ends, means = work.ends, work.means
     for i in range(count):
         end = np.uint64(ends[i])
@@ -230,7 +259,11 @@ def _rate_bins(goal: Goal, limits: Limits, work: Workspace, cut: int, count: int
 def _sweep(
     goal: Goal, work: Workspace, size: int, cut: int, shape: int, count: int, start: int
 ) -> int:
-    """Try the bins from `cut` by falling key, and keep each that betters those before it."""
+    """Build one frontier from `start` on, and return its stop.
+
+    It tries the bins that begin at `cut` by falling key, each before the best tail that may follow
+    it. One is kept only if it beats all with higher keys, for some number of bins.
+    """
     sign, floor, slots = sign_of(goal, shape), -np.inf, np.uint64(goal.slots)
     if cut and _follows_one_run(goal, work, shape, size):
         floor = sign * mean_of(sums_between(work, 0, cut))
@@ -257,7 +290,11 @@ def _sweep(
 
 @kernel_inline
 def _offer(gains: FloatsOut, slots: Any, gain: float, rest: int, rival: int, into: int) -> bool:
-    """Write the better of entry `rival` and a bin before entry `rest`. Say if the bin won."""
+    """Write into tail `into` the better of tail `rival`,
+    and of a bin with `gain` before tail `rest`.
+
+    Return whether the second won for any number of bins.
+    """
     after, old, new = np.uint64(rest) * slots, np.uint64(rival) * slots, np.uint64(into) * slots
     gains[new], wins = -np.inf, 0
     for slot in range(_ONE, slots):
@@ -269,7 +306,7 @@ def _offer(gains: FloatsOut, slots: Any, gain: float, rest: int, rival: int, int
 
 @kernel_inline
 def _tail_near(work: Workspace, at: int, key: float) -> int:
-    """As `tail_after`, by a walk from the answer for the cut before, which is seldom far."""
+    """Like `tail_after`, by stepping from the last answer in that frontier, which is seldom far."""
     frontier = np.uint64(at)
     low, high = np.uint64(work.starts[frontier]), np.uint64(work.stops[frontier])
     if low == high or not work.keys[low] > key:
@@ -284,7 +321,7 @@ def _tail_near(work: Workspace, at: int, key: float) -> int:
 
 
 def build_frontiers_in_numpy(goal: Goal, limits: Limits, work: Workspace, size: int) -> None:
-    """As `build_frontiers`, with a matrix of all bins from one cut to another."""
+    """Like `build_frontiers`, on matrices that hold every bin from one cut to another."""
     _begin(goal, work, size)
     sums = sums_between(work, np.arange(size + 1)[:, None], slice(size + 1))
     means, gains = mean_of(sums), gain_of(goal, limits, sums)
@@ -296,7 +333,7 @@ def build_frontiers_in_numpy(goal: Goal, limits: Limits, work: Workspace, size: 
     allowed[[0, *forced], [*forced, size]] = True
     table, free = work.gains.reshape(-1, goal.slots), 2
     work.starts[: SHAPES * size] = work.stops[: SHAPES * size] = 0
-    # For each lane and each bin, the best entry that may follow it.
+    # For each shape and each bin, the best tail that may follow it.
     following = np.zeros((SHAPES, size + 1, size + 1), np.int32)
     for shape in range(SHAPES):
         if not goal.shapes >> shape & 1:

@@ -1,4 +1,4 @@
-"""Join a measured column's bins into a few: against its target, or evenly."""
+"""The steps of a merge: prepare each column's prebins, measure them, search, and join the bins."""
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
@@ -44,6 +44,7 @@ def merge_bins(
     rule: MergeRule,
     settings: Mapping[str, Mapping[str, Any]] | None,
 ) -> FrameModel:
+    """Merge every column against `target`, or into even shares if that is None."""
     settings = check_settings(settings)
     for name in settings.keys() - model.columns.keys():
         raise ValueError(
@@ -77,7 +78,7 @@ def merge_bins(
         solutions = best_bins(tasks)
         return {name: _merged(columns[name], tasks[name], solutions[name]) for name in names}
 
-    # Long columns are a batch each, so that threads share all their steps and not just the search.
+    # A column with many segments is a batch by itself, so that threads share all its steps.
     sizes = np.array([each.layout.bin_offsets[-1] for each in columns.values()])
     batches = groupby(zip(sizes.cumsum() // BINS_IN_A_BATCH, columns, strict=True), itemgetter(0))
     merged = parallel_map(merge_some, [[name for _, name in batch] for _, batch in batches])
@@ -87,6 +88,7 @@ def merge_bins(
 def _own_rule(
     column: ColumnModel, rule: MergeRule, own: Mapping[str, Any], has_target: bool
 ) -> MergeRule:
+    """The merge's rule, with one column's `settings` laid over it."""
     if own:
         allowed = [each.name for each in fields(rule)]
         check_options(own, [*allowed, "forced_bounds"], "of `merge`")
@@ -105,6 +107,7 @@ def _own_rule(
 
 
 def _check_classes(measured: Measured) -> None:
+    """Refuse a target of two values other than 0 and 1, as either could be the event."""
     if measured.target and len(measured.targets) == 2 and measured.targets != {0, 1}:
         low, high = (int(each) if each % 1 == 0 else each for each in sorted(measured.targets))
         raise ValueError(
@@ -114,6 +117,11 @@ def _check_classes(measured: Measured) -> None:
 
 
 def _task(model: ColumnModel, rule: MergeRule, in_order: bool) -> Task:
+    """Say which of a column's bins are free to join, and in which order.
+
+    Ranges keep their order, and so does an Enum that is `in_order`. Other categories are sorted by
+    their target's mean.
+    """
     layout, totals, matcher = model.layout, model.measured, model.matcher
     bins, free, places = totals.by_bin(layout), model.ordinary_bins(), model.places()
     forced, are_sorted = np.zeros_like(free), False
@@ -133,6 +141,7 @@ def _task(model: ColumnModel, rule: MergeRule, in_order: bool) -> Task:
 
 
 def _merged(model: ColumnModel, task: Task, solution: Solution) -> ColumnModel:
+    """Join a column's bins as the search found best."""
     numbers, layout = solution.numbers, model.layout
     if task.are_sorted:  # A category without rows is as good as unseen.
         unseen = model.ordinary_bins() & (task.bins.known == 0)
@@ -143,7 +152,7 @@ def _merged(model: ColumnModel, task: Task, solution: Solution) -> ColumnModel:
 
 
 def _with_small_bins_joined(model: ColumnModel, min_share: float) -> ColumnModel:
-    """Each small side bin that has rows joins the range or the categories of the nearest mean."""
+    """Join each small side bin that has rows to the ordinary bin with the nearest mean."""
     layout, is_side = model.layout, side_bins(model)
     bins = model.measured.by_bin(layout)
     small = np.flatnonzero(is_side & (bins.known > 0) & under_share(bins, min_share))
@@ -160,7 +169,7 @@ def _with_small_bins_joined(model: ColumnModel, min_share: float) -> ColumnModel
 
 
 def with_every_category(model: ColumnModel) -> ColumnModel:
-    """An Enum's rare categories lie anywhere in its order, so each needs a bin of its own."""
+    """Give each of an Enum's rare categories a prebin, as they can lie anywhere in its order."""
     old, matcher = model.layout, model.categories
     dtype = matcher.values.dtype
     assert isinstance(dtype, pl.Enum)
@@ -184,7 +193,9 @@ def with_every_category(model: ColumnModel) -> ColumnModel:
 def with_candidate_cuts(
     model: ColumnModel, name: str, digits: int | None, forced_bounds: Any
 ) -> ColumnModel:
-    """With its cuts moved to round numbers, and more forced ones among them."""
+    """Round the prebins' bounds to `digits`,
+    and add the `forced_bounds` of the merge's settings.
+    """
     old = model.ranges
     given = () if forced_bounds is None else forced_bounds
     forced = in_order(read_numbers(given, "forced_bounds"))
@@ -197,7 +208,8 @@ def with_candidate_cuts(
     if moved is old.bounds and not len(forced):
         return model
     bounds = _united(moved, forced)
-    if np.array_equal(bounds.pairs(), old.bounds.pairs()):  # Then its names and values still hold.
+    # No cut has moved, so the names and values still hold.
+    if np.array_equal(bounds.pairs(), old.bounds.pairs()):
         return replace(model, matcher=replace(old, bounds=bounds))
     new = replace(old, bounds=bounds)
     recut = replace(
@@ -209,7 +221,10 @@ def with_candidate_cuts(
 
 
 def _rounded(bounds: Numbers, digits: int, left_closed: bool) -> Numbers:
-    """A tie goes to the closed side, so that 39.5 becomes a bound that parts 39 from 40 too."""
+    """Round bounds to this many significant digits.
+
+    A tie goes to the closed side, so that 39.5 becomes a bound that still parts 39 from 40.
+    """
     moves = np.isfinite(bounds.values) & (bounds.values != 0) & ~bounds.forced_flags()
     distinct, places = np.unique(bounds.values[moves], return_inverse=True)
     nudged = distinct + (2 if left_closed else -2) * np.spacing(np.abs(distinct))
@@ -225,7 +240,7 @@ def _rounded(bounds: Numbers, digits: int, left_closed: bool) -> Numbers:
 
 
 def _united(bounds: Numbers, forced: Numbers) -> Numbers:
-    """Each group's bounds and the forced ones, in order. Of two alike, a forced one stays."""
+    """Sort the forced bounds in among each group's own. Of two equal ones, the forced one stays."""
     groups = len(bounds.offsets) - 1
     forced = replace(forced, forced=np.ones(len(forced), np.bool_)).take(np.zeros(groups, np.int64))
     both = Numbers.concat([bounds, forced])
@@ -244,7 +259,10 @@ def _united(bounds: Numbers, forced: Numbers) -> Numbers:
 
 
 def _with_old_joins(model: ColumnModel, old: Layout, successors: Ints) -> ColumnModel:
-    """Special and missing rows that shared a bin still do, given each old range's new one."""
+    """Keep special and missing rows in the bins that they shared under the `old` layout.
+
+    `successors` has the new range of each old one.
+    """
     offsets = model.layout.offsets
     holds_range = np.zeros(old.bin_offsets[-1], np.bool_)
     holds_range[old.entry_bin_ids] = True

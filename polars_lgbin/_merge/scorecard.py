@@ -1,4 +1,4 @@
-"""A logistic regression on weights of evidence, as whole points for each bin."""
+"""`with_points`: a logistic regression on weights of evidence, as whole points for each bin."""
 
 import math
 from dataclasses import replace

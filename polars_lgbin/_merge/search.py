@@ -1,4 +1,8 @@
-"""Put the totals of many columns to the test of chance, and to the search for their best bins."""
+"""Find the best of all ways to join neighbouring prebins, exactly.
+
+The first half turns columns' totals into the search's input and limits. The second runs the dynamic
+programme in `frontiers`, picks the number of bins, and traces their cuts.
+"""
 
 from __future__ import annotations
 
@@ -66,7 +70,7 @@ _POOLING = MergeRule(EVEN_BINS, min_share=0, min_events=0, trend="any")
 _OBJECTIVES = {"none": EVENNESS, "binary": INFORMATION, "number": SQUARES}
 _CLEAR_TURN_UNITS = 12
 _BEYOND_ANY_INFORMATION = 1000
-"""The `penalty` for a trend that breaks at a forced bound, which no gain may make up for."""
+"""The `Limits.penalty` of a 0/1 target. No information value comes near it."""
 # Shares of a sum that rounding alone can account for.
 _WEIGHT_TOLERANCE = 1e-15
 _MEAN_TOLERANCE = 1e-15
@@ -91,30 +95,35 @@ _SHAPES_OF: dict[Trend, int] = {
 
 
 class Task(NamedTuple):
-    """One column's bins. The flags after `ranked` are in its order."""
+    """The prebins of one column, or of several put end to end."""
 
     bins: Histogram
     ranked: Ints
-    """The bins in the order in which they may join. In each group the free ones come first."""
+    """The bin ids in the order in which they may join. In each group the free ones come first."""
     free: Flags
+    """In that order, whether each prebin may join its neighbours. The others stay as they are."""
     forced: Flags
-    """Whether a bin must not join the one before it."""
+    """In that order, whether a forced bound lies just before each prebin."""
     sample: ChanceTest | None
-    """For the test of chance, if there is one."""
+    """The input of the test of chance, or None to skip that."""
     target: TargetKind
     rule: MergeRule
     are_sorted: bool
-    """Whether they are ranked by the very means that the trend is of."""
+    """Whether the prebins are categories that were ranked by their target's mean."""
 
 
 class Solution(NamedTuple):
     numbers: Ints
-    """The new number of each bin."""
+    """The new bin of each prebin, by its bin id."""
     search_noise: Floats
+    """For each group, the units that chance may have added. It is NaN if there was no search."""
 
 
 def best_bins(tasks: dict[str, Task]) -> dict[str, Solution]:
-    """Small tasks that are alike go together, which spares calls."""
+    """Solve the tasks of many columns.
+
+    Small ones with the same rule go together, which spares calls.
+    """
     batches: dict[tuple[Any, ...], list[str]] = defaultdict(list)
     sizes = offsets_of(np.array([len(task.free) for task in tasks.values()]))
     for (name, task), before in zip(tasks.items(), sizes, strict=False):
@@ -141,7 +150,10 @@ def best_bins(tasks: dict[str, Task]) -> dict[str, Solution]:
 
 
 def pooling(model: ColumnModel) -> Task | None:
-    """The task of making the most even few ranges out of many, if any group has many."""
+    """A task that pools many ranges into the most even few, for reports.
+
+    It is None if all are few.
+    """
     if not model.has_ranges:
         return None
     layout, free = model.layout, model.ordinary_bins()
@@ -157,10 +169,14 @@ def pooling(model: ColumnModel) -> Task | None:
 
 
 def _solve(task: Task) -> Solution:
+    """Search each group that has signal.
+
+    In the others, all free prebins between forced bounds join.
+    """
     bins, ranked = task.bins, task.ranked
     begins = task.forced | ~task.free
     begins[bins.offsets[:-1]] = True
-    # Empty bins sit out. They go with the next bin, as the lowest of equal cuts is the best.
+    # Empty prebins take no part. Each goes with the next one, as the lowest of equal cuts wins.
     shares = quotient(bins.known[ranked], bins.spread(bins.sum(bins.known)))
     searched = task.free & (shares > _WEIGHT_TOLERANCE)
     sizes = sizes_of(offsets_after(searched, bins.offsets))
@@ -181,7 +197,7 @@ def _solve(task: Task) -> Solution:
 
 
 def _has_signal(task: Task) -> Flags:
-    """For each group, whether its target varies, and more from bin to bin than by chance."""
+    """For each group, whether its target varies, and differs between bins by more than chance."""
     bins, significance = task.bins, task.rule.significance
     if task.target == "none":
         return np.ones(len(bins.offsets) - 1, np.bool_)
@@ -205,7 +221,7 @@ def _varies(bins: Histogram) -> Flags:
 
 
 def _search(task: Task, at: Ints, opens_stretch: Flags, offsets: Ints, groups: Flags) -> Flags:
-    """Whether a joined bin begins with each of the bins `at`, which are those of some `groups`."""
+    """Mark which of the prebins `at` begin a joined bin. They belong to the marked `groups`."""
     bins, rule, bin_ids = task.bins, task.rule, task.ranked[at]
     pools = even_pools(bins.known[bin_ids], offsets, _MOST_TO_SEARCH) | opens_stretch
     known, total = np.add.reduceat(
@@ -217,7 +233,8 @@ def _search(task: Task, at: Ints, opens_stretch: Flags, offsets: Ints, groups: F
         mean = quotient(*(reduce_groups(np.add, each, offsets) for each in (total, known)))
         total = total - known * mean.repeat(sizes_of(offsets))
 
-    # A stretch is always a bin, even past `max_bin`. One that is empty counts toward it too.
+    # Each stretch is at least one bin, even past `max_bin`. An empty one counts toward that limit
+    # too.
     stretches = sizes_of(offsets_after(forced, offsets))
     empty = 1 + sizes_of(offsets_after(task.forced, bins.offsets))[groups] - stretches
     fitting = stretches - 1 + int(1 / max(rule.min_share, 1 / _MOST_TO_SEARCH) + 1e-6)
@@ -231,7 +248,7 @@ def _search(task: Task, at: Ints, opens_stretch: Flags, offsets: Ints, groups: F
 
 
 def _limits(task: Task) -> Floats:
-    """The fields of `Limits` for each group, but for `most_bins`."""
+    """Of shape (groups, fields of `Limits`). The caller fills in `most_bins`."""
     bins, stats, rule = task.bins, task.bins.stats, task.rule
     known, total = bins.sum(bins.known), bins.sum(bins.target_sum)
     fields: dict[str, Any] = {
@@ -263,16 +280,24 @@ def _limits(task: Task) -> Floats:
 
 
 class Prebins(NamedTuple):
+    """The sums of the prebins of many groups, in the order in which they may join.
+
+    None is empty.
+    """
+
     weights: FloatsOut
     target_sums: FloatsOut
+    """The events of a 0/1 target. Any other target is summed about its mean."""
     non_events: FloatsOut
+    """They are all 0 unless the target is 0/1."""
     forced: FlagsOut
+    """Whether a joined bin must begin with each."""
 
 
 def best_joins(
     prebins: Prebins, offsets: Ints, limits: Floats, objective: int, trend: Trend
 ) -> Flags:
-    """For each bin, whether a joined bin begins with it.
+    """Mark the prebins that begin a joined bin. `limits` has a row for each group.
 
     Among equal gains, the fewest bins win, and then the lowest cuts.
     """
@@ -301,7 +326,10 @@ def best_joins(
 
 
 def _workspace(goal: Goal, size: int) -> Workspace:
-    """Frontiers are seldom long, so most of this memory is never touched."""
+    """Allocate for groups of up to `size` prebins.
+
+    Frontiers are seldom long, so most stays untouched.
+    """
     tails = 3 + (goal.shapes.bit_count() * size * (size + 3) // 2 if goal.has_trend else size)
     weights, target_sums, non_events, means, bin_gains = np.empty((5, size + 1))
     next_forced, ends, starts, stops, answers = np.zeros((5, SHAPES * (size + 1)), np.int64)
@@ -327,6 +355,9 @@ def join_groups(
 
 @kernel_inline
 def _add_up(prebins: Prebins, start: int, stop: int, work: Workspace) -> int:
+    """Put the running sums of the prebins `start:stop` into the workspace,
+    and return their number.
+    """
     work.weights[0] = work.target_sums[0] = work.non_events[0] = 0.0
     size = reach = stop - start
     for i in range(size):
@@ -341,6 +372,7 @@ def _add_up(prebins: Prebins, start: int, stop: int, work: Workspace) -> int:
 
 @kernel_function
 def _best_of_all(goal: Goal, work: Workspace, shapes: int, bins: int) -> float:
+    """The most that up to `bins` bins can gain over all prebins, in any of these shapes."""
     best = -np.inf
     for shape in range(SHAPES):
         if shapes >> shape & 1:
@@ -352,7 +384,9 @@ def _best_of_all(goal: Goal, work: Workspace, shapes: int, bins: int) -> float:
 def _best_after_charges(
     goal: Goal, limits: Limits, work: Workspace, shapes: int
 ) -> tuple[int, float]:
-    """The number of bins that gains most once each cut is paid for, and their gain before that."""
+    """Return the number of bins that gains most once each cut is charged for,
+    and its uncharged gain.
+    """
     chosen, best = 1, _best_of_all(goal, work, shapes, 1)
     for bins in range(2, int(limits.most_bins) + 1):
         gain = _best_of_all(goal, work, shapes, bins)
@@ -363,11 +397,13 @@ def _best_after_charges(
 
 @kernel_inline
 def _slack(limits: Limits, gain: float) -> float:
+    """How far two gains may differ by rounding alone."""
     return _TIE * abs(gain) + limits.rounding_error
 
 
 @kernel_inline
 def _turn_is_clear(goal: Goal, limits: Limits, work: Workspace, size: int) -> bool:
+    """Whether a peak or a valley gains enough over a monotonic trend for "auto" to take it."""
     one_bin = gain_of(goal, limits, sums_between(work, 0, size))
     straight = _without_penalties(limits, _best_after_charges(goal, limits, work, _MONOTONIC)[1])
     turned = _without_penalties(limits, _best_after_charges(goal, limits, work, goal.shapes)[1])
@@ -381,7 +417,9 @@ def _without_penalties(limits: Limits, gain: float) -> float:
 
 @kernel_function
 def _trace(goal: Goal, limits: Limits, work: Workspace, begins: FlagsOut) -> None:
-    """Walk from the first bin on, and take each cut that still leads to the best gain."""
+    """Mark the best cuts: go forward,
+    and take each cut from which the best gain can still be reached.
+    """
     size, shapes, earned = len(begins), goal.shapes, work.earned
     if limits.clear_turn > -np.inf and not _turn_is_clear(goal, limits, work, size):
         shapes = _MONOTONIC
@@ -420,7 +458,7 @@ def _trace(goal: Goal, limits: Limits, work: Workspace, begins: FlagsOut) -> Non
 
 @kernel_inline
 def _best_after(goal: Goal, work: Workspace, cut: int, shape: int, key: float, bins: int) -> float:
-    """The most that `bins` bins from `cut` on can gain, after a bin with this key."""
+    """The most that up to `bins` bins can gain from `cut` on, after a bin with this key."""
     onward = tail_after(work, cut, shape, key)
     turned = tail_after(work, cut, shape_after_turn(shape), -key) if shape >= PEAK else 0
     return max(work.gains[onward * goal.slots + bins], work.gains[turned * goal.slots + bins])

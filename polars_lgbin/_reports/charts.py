@@ -1,4 +1,9 @@
-"""One column's bins as an Altair chart."""
+"""`plot` and `plot_drift`, as Altair charts.
+
+A chart holds only totals, under field names of our own, so that users' text is never read as a
+field or an expression. Each mark has a `description`, as Vega would otherwise build one out of the
+titles.
+"""
 
 import math
 from collections.abc import Sequence
@@ -41,12 +46,15 @@ _MUCH_OUTSIDE = 0.1
 Chart: TypeAlias = alt.LayerChart | alt.FacetChart
 
 MOST_MARKS = 20_000
-# Vega keys JavaScript objects by these texts, where one such as "constructor" means something else.
+# Vega uses labels as keys of JavaScript objects, where "constructor" means something else. So each
+# gets this prefix, which the axis takes off again.
 MARK = ":"
 UNMARKED = "slice(datum.value, 1)"
 
 
 class _Look(NamedTuple):
+    """What decides how a chart of bins is drawn."""
+
     column: str
     has_ranges: bool
     mean_title: str | None
@@ -112,6 +120,9 @@ def _measured(
     weights: Weights,
     pool: bool,
 ) -> list[Measured]:
+    """Return the totals of the frame or of the Binner,
+    and then those of `compare` if it is given.
+    """
     if frame is None and compare is not None:  # The arguments are for the only frame that there is.
         first = measured_or_saved(with_unseen_group(model), None, None, None, None)
     else:
@@ -124,7 +135,9 @@ def _measured(
 
 
 def _x_axis(table: pl.DataFrame, look: _Look, every: int) -> alt.X:
-    """Where labels would overlap, only some are shown, but always those that stand apart."""
+    """Show only every few labels if they would overlap,
+    but always those of special and missing rows.
+    """
     axis: dict[str, Any] = {"labelExpr": UNMARKED, "labelAngle": -40, "labelOverlap": False}
     axis["labelLimit"] = 600 if look.has_ranges else 260
     if every > 1:
@@ -137,7 +150,10 @@ def _x_axis(table: pl.DataFrame, look: _Look, every: int) -> alt.X:
 
 
 def _bars(base: alt.Chart, table: pl.DataFrame, look: _Look) -> alt.Chart:
-    """The limits of the axes are fixed, as that alone makes panels with two axes share them."""
+    """The bars.
+
+    Their scale has fixed limits, as nothing else makes panels with two axes share it.
+    """
     field = "share" if look.compares else "count"
     scale = alt.Scale(domain=[0, table[field].to_numpy().max(initial=0).item() or 1], nice=True)
     title = "weight" if look.is_weighted else "rows"
@@ -170,6 +186,7 @@ def _bars(base: alt.Chart, table: pl.DataFrame, look: _Look) -> alt.Chart:
 
 
 def _means(base: alt.Chart, table: pl.DataFrame, look: _Look, is_crowded: bool) -> Any:
+    """The target's mean, as dots that a line joins along the ranges."""
     known = table["mean"].drop_nulls()
     limits: Any = [0 if look.is_binary else known.min(), known.max()] if len(known) else [0, 1]
     y = alt.Y("mean:Q", title=look.mean_title).scale(domain=limits, nice=True, zero=False)
@@ -213,7 +230,7 @@ def _drift_bars(drift: Drift) -> pl.DataFrame:
 
 
 def _aggregates(table: pl.DataFrame, measured: Measured, by_mean: bool) -> pl.DataFrame:
-    """The bins to draw: all that have a number, and any others that have rows."""
+    """The chart's data: a row for each bin that has a number or holds rows."""
     count = pl.col("count")
     table = table.filter(
         count.sum().over(SECTION) > 0, pl.col("bin").is_not_null() | (count.sum().over("place") > 0)
@@ -338,12 +355,12 @@ def drift_chart(drift: Drift) -> Chart:
 
 
 def title_of(*names: str) -> str:
-    """Vega reads a text such as "constructor" or "if" as code, unless it ends in a space."""
+    """An axis title. It ends in a space, or Vega would read one such as "constructor" as code."""
     return ", ".join(names) + " "
 
 
 def key_titles(keys: Sequence[pl.Series]) -> pl.Series:
-    """A different text for each row of keys."""
+    """A different text for each row of these keys."""
     texts = {
         str(at): (bound_text(key) if key.dtype.is_temporal() else value_text(key)).fill_null(
             "(null)"
@@ -356,7 +373,7 @@ def key_titles(keys: Sequence[pl.Series]) -> pl.Series:
 
 
 def segment_titles(measured: Measured) -> pl.Series:
-    """For each group."""
+    """A title for each group."""
     if measured.model.segments is None:
         return pl.Series([""])
     titles = key_titles(measured.model.segments.keys.get_columns())

@@ -1,4 +1,9 @@
-"""How far rows have moved between bins: the population stability index."""
+"""How far current rows have moved from the reference, by the population stability index (PSI).
+
+By default, drift does not use the Binner's own bins, in which a merge could hide it. Numbers are
+compared in about ten even pools of the ranges as they were first measured. Categories are compared
+in bins that `CategoryGroups` makes from all of them.
+"""
 
 import math
 from collections.abc import Callable
@@ -53,26 +58,32 @@ from polars_lgbin._reports.shared import (
 _even_columns: WeakKeyDictionary[ColumnModel, ColumnModel] = WeakKeyDictionary()
 
 _ROWS_FOR_A_BIN = 100
-"""A small reference cannot afford 20 bins, as chance would then pass the customary 0.1."""
+"""The reference rows that each bin needs.
+
+With more bins, chance would pass the customary PSI of 0.1.
+"""
 _NAMES_IN_A_LABEL = 3
 # A rare category is named only if it is this frequent now, so that no report spells out a person.
 _NAMED_SHARE, _NAMED_ROWS = 0.001, 10
 
 
 class Comparison(NamedTuple):
-    """One column's weights in the bins that its index is summed over.
+    """One column's reference and current weights, in the bins that its PSI is summed over.
 
-    Each group ends in a bin for the outside rows that the others would hide.
+    Each group ends in an extra bin, for rows outside the reference that its other bins would hide.
     """
 
     reference: Floats
     current: Floats
-    """Of shape (parts, bins)."""
+    """Of shape (periods, bins)."""
     offsets: Ints
     outside: Floats
-    """Of shape (parts, groups). NaN where the reference cannot tell."""
+    """The weight outside the reference, of shape (periods, groups).
+
+    It is NaN if that cannot be known.
+    """
     describe: Callable[[], pl.DataFrame]
-    """It gives each bin's `bin`, `label` and `IS_ORDINARY`, which only a detailed report needs."""
+    """Gives each bin's `bin`, `label` and `IS_ORDINARY`. Only a detailed report calls it."""
 
 
 class Drift(NamedTuple):
@@ -89,6 +100,7 @@ def compare_frames(
     weights: Weights,
     pool: bool,
 ) -> Drift:
+    """Measure `current` against `reference`, or if that is None against the Binner's own totals."""
     if pool:
         model = replace(
             model, columns={name: each.monitor or each for name, each in model.columns.items()}
@@ -155,7 +167,11 @@ def drift_table(drift: Drift, detail: bool) -> pl.DataFrame:
 
 
 def _even(column: ColumnModel) -> ColumnModel:
-    """With many ranges pooled into a few even ones. That is kept for as long as it lives."""
+    """Pool many ranges into about ten even ones. The result is cached.
+
+    This uses the greedy rule. The exact search that `summary` uses would take a short script 10 ms
+    a column.
+    """
     if not column.has_ranges:
         return column
     layout, is_range = column.layout, column.ordinary_bins()
@@ -187,6 +203,7 @@ def _histogram(counts: list[Floats], offsets: Ints, measured: Measured, repeats:
 def _compared(
     name: str, reference: ColumnModel, dtype: pl.DataType, after: Measured, pool: bool
 ) -> Comparison:
+    """Line up one column's reference weights with the current ones."""
     layout, members = reference.layout, after.model.columns[name].measured.sums[0]
     hidden = np.zeros_like(members)
     if name in after.outside:
@@ -213,9 +230,9 @@ def _compared(
 
 
 def _is_alone(reference: ColumnModel) -> Floats:
-    """For each cell, 1 if its range holds all of the reference's values, as for a constant.
+    """For each member, 1 if its bin holds all of the reference's values, and otherwise 0.
 
-    Rows could move any distance without leaving that bin.
+    That is so for a constant, whose rows could move any distance without leaving the bin.
     """
     layout = reference.layout
     filled = layout.bins_with(layout.is_entry & (reference.measured.sums[0, 0] > 0))
@@ -233,7 +250,15 @@ def _describe_bins(model: ColumnModel, dtype: pl.DataType) -> pl.DataFrame:
 
 
 class CategoryGroups:
-    """Each segment's bins are those of its categories, then the missing rows, then the outside."""
+    """The bins in which one categorical column's drift is measured, whatever its own bins are.
+
+    A few categories get a bin each. Many are pooled evenly, in the order of their digests. Pooling
+    by their counts would show drift by chance, as a sample's largest counts fall back in the next
+    one.
+
+    Each segment's bins end in one for the missing rows, and one for categories outside the
+    reference. Here *known* means the reference's categories, and *found* the current ones.
+    """
 
     def __init__(self, reference: ColumnModel, current: ColumnModel, found: CategoryCounts) -> None:
         assert reference.measured.categories is not None
@@ -250,11 +275,15 @@ class CategoryGroups:
         self._is_many = (sizes > most) | self._known.bucketed
 
     def outside(self) -> Floats:
-        """For each part and segment, the weight of the categories that the reference never saw."""
+        """Of shape (periods, segments):
+        the weight of the categories that the reference never saw.
+        """
         return np.where(self._known.bucketed, np.nan, self._unseen)
 
     def weights(self) -> tuple[Floats, Floats, Ints]:
-        """Those of the reference and of each part in each bin, and the offsets of the bins."""
+        """Return each bin's weight in the reference and in each period,
+        and the offsets of the bins.
+        """
         bins, offsets = self._bins_of_known
         size, missing = int(offsets[-1]), self._reference.layout.missing_members
         old = sum_by(self._known.weights, bins, size)
@@ -265,7 +294,7 @@ class CategoryGroups:
         return old, new, offsets
 
     def describe(self) -> pl.DataFrame:
-        """A label lists the categories of its bin whose shares moved most. `bin` is left null."""
+        """Label each bin by the categories in it whose shares moved most. `bin` is left null."""
         bins, offsets = self._bins_of_known
         names = self._movers().group_by("at").agg(pl.col("name").head(_NAMES_IN_A_LABEL))
         segments = group_ids_of(offsets)
@@ -303,7 +332,10 @@ class CategoryGroups:
 
     @cached
     def _bins_of_known(self) -> tuple[Ints, Ints]:
-        """The bin of each of the reference's digests, and their offsets. Large bins come first."""
+        """Return the bin of each known digest, and the offsets of the bins.
+
+        The heaviest bins come first.
+        """
         known = self._known
         begins = even_pools(known.weights, known.offsets, EVEN_BINS, self._is_many)
         if self._matcher.specials is not None:
@@ -317,9 +349,12 @@ class CategoryGroups:
 
     @cached
     def _bins_of_found(self) -> Ints:
-        """Unseen categories fall among the groups, unless there are far more than chance brings.
+        """The bin of each current category.
 
-        By Good and Turing, that is the share of the reference's rows that were one of a kind.
+        In a column such as ids, unseen categories are normal, and fall into the pools by their
+        digests. They go to the outside bin only if there are far more than chance brings. By Good
+        and Turing, that is the share of the reference's rows that were the only one of their
+        category.
         """
         known, (bins, offsets) = self._known, self._bins_of_known
         before, now = self._reference.measured.reference_stats, SectionStats(*self._current.stats)
@@ -337,7 +372,9 @@ class CategoryGroups:
         )
 
     def _movers(self) -> pl.DataFrame:
-        """Each `name` that may be shown, and the bin that it is `at`. The largest move is first."""
+        """The `name` of each category that may be shown, and the bin that it is `at`,
+        by the size of its move.
+        """
         found, known = self._found, self._known
         before, now = self._reference.measured.reference_stats, SectionStats(*self._current.stats)
         rows = quotient(found.weights, now.row_weight.ravel()[found.sections])

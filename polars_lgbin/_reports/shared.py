@@ -1,4 +1,8 @@
-"""What all reports share. A *whole* is one segment of one part of one column, numbered in turn."""
+"""What the reports have in common: their totals, their pooling, and the columns that name a row.
+
+A report numbers its *sections*: one for each column, period and segment, in that order. It works on
+flat arrays of all their bins, and `with_keys` puts the names and keys back at the end.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -47,6 +51,7 @@ def measured_or_saved(
     by: Columns | None,
     only_features: bool = False,
 ) -> Measured:
+    """Measure `frame`, or if that is None use the Binner's own totals."""
     if frame is not None:
         return measure(model, frame, target, weights, by, only_features=only_features)
     for argument, given in (("target", target), ("weights", weights), ("by", by)):
@@ -58,6 +63,10 @@ def measured_or_saved(
 
 
 def saved(model: FrameModel, purpose: str) -> Measured:
+    """The Binner's own totals, as the result of a pass.
+
+    `purpose` begins the error if it has none.
+    """
     for name, column in model.columns.items():
         with errors_about(name):
             measured_totals(column, purpose)
@@ -65,7 +74,9 @@ def saved(model: FrameModel, purpose: str) -> Measured:
 
 
 def weighted_as_measured(model: FrameModel, rows: AnyFrame) -> FrameModel:
-    """Rows that are set beside measured totals take the same weights, if they have that column."""
+    """Weigh rows as the Binner's totals were weighed, if they have that column,
+    so that the two compare.
+    """
     schema, columns = schema_of(rows), {}
     for name, column in model.columns.items():
         totals = column.measured
@@ -80,7 +91,7 @@ def pooled(measured: Measured) -> Measured:
 
 
 def pooled_columns(columns: dict[str, ColumnModel]) -> dict[str, ColumnModel]:
-    """With ten even ranges in place of many. That is kept for as long as its column lives."""
+    """Pool each numeric column of many ranges into the most even ten. The result is cached."""
     tasks = {name: pooling(column) for name, column in columns.items() if column not in _pooled}
     for name, best in best_bins({name: task for name, task in tasks.items() if task}).items():
         _pooled[columns[name]] = join_bins(columns[name], best.numbers)
@@ -88,7 +99,7 @@ def pooled_columns(columns: dict[str, ColumnModel]) -> dict[str, ColumnModel]:
 
 
 def histogram(measured: Measured) -> Histogram:
-    """Of all wholes, with their bins in the order that reports show."""
+    """The totals of all sections, with their bins in the order that reports list them."""
     columns = measured.model.columns.values()
     return Histogram.concat(
         [each.measured.by_bin(each.layout, each.shown_order) for each in columns]
@@ -98,7 +109,7 @@ def histogram(measured: Measured) -> Histogram:
 def for_each_bin(
     measured: Measured, of_bins: Callable[[ColumnModel], NDArray[Any]]
 ) -> NDArray[Any]:
-    """Something that each column has for the rows of its layout, in the order of `histogram`."""
+    """Gather an array that each column has by bin id, in the order of `histogram`."""
     columns = measured.model.columns.values()
     return np.concatenate(
         [np.tile(of_bins(each)[each.shown_order], measured.periods) for each in columns]
@@ -106,30 +117,31 @@ def for_each_bin(
 
 
 def all_neutral_bins(measured: Measured) -> Flags:
-    """In the order of `histogram`. Only saved totals have any."""
+    """Mark the neutral bins, in the order of `histogram`. Only a Binner's own totals have any."""
     if all(each.min_share is None for each in measured.model.columns.values()):
         return np.zeros(1, np.bool_)
     return for_each_bin(measured, neutral_bins)
 
 
 def has_target(measured: Measured, *kinds: str) -> Flags:
-    """For each whole, whether its target is of one of these kinds. `|` can mix them."""
+    """For each section, whether its target is of one of these kinds. `a | b` can mix them."""
     found = [column.measured.target in kinds for column in measured.model.columns.values()]
     return np.repeat(found, measured.periods * measured.groups)
 
 
 def figure(values: Floats, applies: Flags | bool = True) -> pl.Series:
+    """A column of figures, with null for NaN and wherever they do not apply."""
     return null_unless(pl.Series(values), pl.Series(applies & ~np.isnan(values)))
 
 
 def count_column(measured: Measured, values: Floats, applies: Flags | bool = True) -> pl.Series:
-    """Whole numbers, unless rows were weighted."""
+    """Like `figure`, as integers unless the rows had weights."""
     is_weighted = any(column.measured.weighted for column in measured.model.columns.values())
     return figure(values, applies).cast(pl.Float64 if is_weighted else pl.Int64, strict=False)
 
 
 def with_keys(table: pl.DataFrame, measured: Measured) -> pl.DataFrame:
-    """Put the column's name and all keys in place of `SECTION`."""
+    """Replace `SECTION` by the column's name and the keys. Unseen segments have null keys."""
     segments = measured.model.segments
     columns, periods, groups = measured.locate(table[SECTION].to_numpy())
     keys, flags = [key.gather(periods) for key in measured.keys], []
@@ -150,7 +162,7 @@ def with_keys(table: pl.DataFrame, measured: Measured) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class _Table:
-    """Of a stack of columns."""
+    """The bins, labels and bounds of a `LabelBatch`."""
 
     typed: pl.DataFrame
 
@@ -160,12 +172,14 @@ class _Table:
 
 
 class _Described(NamedTuple):
+    """One column's slice of a `_Table`, and the user's labels that it was made with."""
+
     names: pl.Series | None
     table: _Table
     bin_ids: slice
 
     def as_type(self, dtype: pl.DataType | None) -> pl.DataFrame:
-        """None asks for text."""
+        """The slice, with `left` and `right` in this type, or as text if it is None."""
         table = self.table.as_text if dtype is None else self.table.typed
         table = table.slice(self.bin_ids.start, self.bin_ids.stop - self.bin_ids.start)
         if dtype is None or self.dtype == dtype:
@@ -178,11 +192,18 @@ class _Described(NamedTuple):
 
 
 _known: WeakKeyDictionary[Layout, dict[pl.DataType, _Described]] = WeakKeyDictionary()
-"""A layout outlasts new totals, and belongs to one matcher. Only the names beside it can change."""
+"""A cache, as describing bins takes longer than counting a short frame.
+
+It goes by the layout, which outlasts new totals and belongs to one matcher. Only the user's labels
+can change beside it.
+"""
 
 
 def bin_rows(measured: Measured) -> pl.DataFrame:
-    """In the order of `histogram`. `left` and `right` are text, unless all agree on their type."""
+    """The columns that say which bin each row of a report is about, in the order of `histogram`.
+
+    `left` and `right` are text, unless all binned columns agree on their type.
+    """
     columns = measured.model.columns.items()
     found = _described([(each, each.shown_type(measured.schema[name])) for name, each in columns])
     dtype, *others = {each.dtype for each in found} - {pl.Null()} or {pl.Float64()}
@@ -193,7 +214,7 @@ def bin_rows(measured: Measured) -> pl.DataFrame:
 
 
 def bins_and_labels(model: ColumnModel, given: pl.DataType) -> pl.DataFrame:
-    """In their `shown_order`, for a column of the `given` type."""
+    """One column's `bin` and `label` in their `shown_order`, for rows of the `given` type."""
     (found,) = _described([(model, model.shown_type(given))])
     return found.as_type(found.dtype)["bin", "label"]
 

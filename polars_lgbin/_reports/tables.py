@@ -1,4 +1,4 @@
-"""A row for every bin, with its totals."""
+"""`table`, with a row for each bin, and `summary`, with a row for each column and segment."""
 
 from dataclasses import replace
 from functools import partial
@@ -77,7 +77,11 @@ def summary_table(
     by: Columns | None,
     pool: bool,
 ) -> pl.DataFrame:
-    """A column that has measured a target is judged as it stands: it pools and scores by that."""
+    """Summarise each column, on `frame` or on the Binner's own totals.
+
+    A column that has measured a target is pooled and scored by those totals, not by the frame's. So
+    one whose effect reverses on new rows gets a negative Gini.
+    """
     columns = with_unseen_group(model).columns
     scorers = {
         name: column
@@ -138,11 +142,15 @@ def _summarised(measured: Measured, scorers: dict[str, ColumnModel]) -> pl.DataF
 
 
 def _explained(bins: Histogram, means: Floats) -> Floats:
+    """The share of the target's variation that these means of the bins explain."""
     distances = np.nan_to_num(means - bins.spread(bins.overall_means()))
     return np.minimum(quotient(bins.sum(bins.known * distances**2), bins.stats.variation), 1)
 
 
 def _scores(measured: Measured, scorers: dict[str, ColumnModel], means: Floats) -> Floats:
+    """Each bin's score: its mean in the Binner's totals if the column has those,
+    and otherwise `means`.
+    """
     scores = []
     for name, column in measured.model.columns.items():
         own = np.full(len(column.shown_order), np.nan)
@@ -154,7 +162,9 @@ def _scores(measured: Measured, scorers: dict[str, ColumnModel], means: Floats) 
 
 
 def _separation(bins: Histogram, scores: Floats) -> tuple[Floats, Floats]:
-    """Gini and Kolmogorov-Smirnov, where each row has the score of its bin."""
+    """Return each section's Gini and Kolmogorov-Smirnov statistic,
+    when rows have their bin's score.
+    """
     order = np.lexsort((scores, group_ids_of(bins.offsets)))
     # Bins of one score cannot be told apart, so they count as one.
     begins = scores[order] != np.roll(scores[order], 1)
@@ -181,6 +191,9 @@ def _has_an_order(model: ColumnModel) -> Flags:
 
 
 def _trends(bins: Histogram, counted: Flags) -> pl.Series:
+    """Name each section's trend, from how often the means of its `counted` bins change
+    direction.
+    """
     means, offsets = bins.means()[counted], offsets_after(counted, bins.offsets)
     steps = np.diff(means, prepend=0)
     moves = np.abs(steps) > _SAME_MEAN * np.abs(means)

@@ -1,4 +1,7 @@
-"""One column's model as the fields of a saved Binner, and back. Defaults are left out."""
+"""One column's model as the fields of a saved Binner, and back.
+
+Fields at their defaults are left out.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -235,7 +238,7 @@ def _load_categories(data: dict[str, Any], dtype: pl.DataType, groups: int) -> C
 
 
 def _load_layout(data: dict[str, Any], plain: Layout) -> Layout:
-    """A missing bin that is written as null takes the first number that is free."""
+    """Read and check `bins`. A missing bin that is written as null takes the first free number."""
     listed, offsets = flatten_lists(data, "bins", plain.groups)
     check_items(listed, int, type(None))
     extras = plain.extra_bins.shape[1]
@@ -325,7 +328,10 @@ def load_totals(data: dict[str, Any], layout: Layout, of_categories: bool) -> To
 
 
 def _check_figures(bins: Histogram, needed: tuple[str, ...]) -> None:
-    """A figure may be NaN only in a segment that has none of the rows which it is about."""
+    """Refuse impossible figures.
+
+    One may be NaN only if its segment has none of the rows that it is about.
+    """
     has_rows = {
         "row_weight": bins.count,
         "effective_rows": bins.count,

@@ -1,4 +1,4 @@
-"""The saved form of a Binner. docs/format.md describes it; every version must stay loadable."""
+"""A saved Binner as a whole: its version, its segments and its list of columns."""
 
 import json
 from typing import Any
@@ -21,7 +21,10 @@ _READ_BY_QUERIES = {"categories", "bins", "labels", "exact_bounds", "exact_speci
 
 
 def dump_model(model: FrameModel) -> str:
-    """JSON with a line for each field, which an indented list of numbers would drown."""
+    """Write JSON with one line for each field.
+
+    Plain indenting would give each number its own line.
+    """
 
     def block(fields: dict[str, Any]) -> str:
         lines = (
@@ -44,6 +47,7 @@ def dump_model(model: FrameModel) -> str:
 
 
 def load_model(text: str | bytes, origin: str) -> FrameModel:
+    """Read and check a saved Binner. `origin` names the file or text in error messages."""
     try:
         document = json.loads(
             text, parse_constant=_refuse_constant, object_pairs_hook=_strict_object
@@ -90,7 +94,10 @@ def load_model(text: str | bytes, origin: str) -> FrameModel:
 
 
 def _needs_queries(column: dict[str, Any]) -> bool:
-    """Plain bounds load without Polars' threads, and so in a forked process too."""
+    """Whether loading a column runs Polars.
+
+    Plain bounds do not, so they load in a forked process too.
+    """
     return not _READ_BY_QUERIES.isdisjoint([*column, *column.get("monitor", ())])
 
 

@@ -32,7 +32,10 @@ VERSION = 4
 
 
 def migrate(column: dict[str, Any], version: int) -> None:
-    """The versions differ only in the fields of a column, and those are changed in place."""
+    """Bring one column's fields from `version` up to today's, in place.
+
+    Nothing else has ever changed.
+    """
     for step in _STEPS[version - 1 :]:
         step(column)
 
@@ -60,7 +63,10 @@ def _from_version_2(column: dict[str, Any]) -> None:
 
 
 def _all_categories(column: dict[str, Any], rare: dict[str, Any]) -> CategoryWeights | None:
-    """None if some were left unnamed, which `ceilings` gave the largest share of."""
+    """Digest all categories of version 2.
+
+    Return None if it left some unnamed, as its `ceilings` show.
+    """
     counts, groups = column["totals"]["count"], len(column["categories"])
     check_fields(rare, "ceilings", optional=("dtype", "values", "shares"))
     ceilings = load_floats(rare["ceilings"])

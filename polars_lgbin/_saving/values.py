@@ -55,7 +55,7 @@ def load_type(data: dict[str, Any]) -> pl.DataType:
 
 
 def dump_floats(values: Floats) -> list[float | str]:
-    """JSON has no infinity or NaN, so those are written as text."""
+    """Floats for JSON, which has no infinity or NaN, so those are written as text."""
     plain = values.astype(object)
     for text in _NOT_FINITE:
         plain[np.isnan(values) if text == "nan" else values == float(text)] = text
@@ -101,6 +101,7 @@ def check_items(data: list[Any], *allowed: type) -> None:
 
 
 def check_fields(data: dict[str, Any], *needed: str, optional: tuple[str, ...] = ()) -> None:
+    """Refuse an object that lacks a `needed` field, or has one that this release does not know."""
     for field in needed:
         if field not in data:
             raise KeyError(field)
@@ -113,6 +114,7 @@ def nest_lists(items: list[Any], offsets: Ints) -> list[list[Any]]:
 
 
 def flatten_lists(data: dict[str, Any], field: str, groups: int) -> tuple[list[Any], Ints]:
+    """Read a field that has a list for each segment. Return all its items, and their offsets."""
     lists = data[field]
     if not isinstance(lists, list) or len(lists) != groups or set(map(type, lists)) != {list}:
         raise ValueError(f"`{field}` must hold {groups} list(s), one for each segment")

@@ -1,4 +1,7 @@
-"""How each SQL engine spells a value so that it reads it exactly, and how much it can take."""
+"""How each SQL engine spells a value so that it reads it exactly, and how large a query it takes.
+
+To add an engine, subclass `Dialect` and list its name in `options.SqlDialect`.
+"""
 
 import math
 from collections.abc import Callable
@@ -42,29 +45,43 @@ _A_HAIR_LESS, _A_HAIR_MORE = Decimal("0.999999999999999999"), Decimal("1.0000000
 
 
 class Dialect:
-    """In a template, `{}` stands for a column or for the text of a value."""
+    """What the engines share.
+
+    In a template, `{}` stands for a column or for the text of a value.
+    """
 
     name: ClassVar[str]
+    """The engine's name for users, and for SQLGlot, which quotes names and text for us."""
     quotes_names_as: ClassVar[str] = ""
+    """Another SQLGlot dialect to quote names in, if any."""
     most_columns: ClassVar[int] = 1000
     most_bins: ClassVar[int] = 100_000
-    """Each category and special value counts as one, and so do the missing rows."""
+    """The most members in a query: ranges, categories, special values and missing bins."""
     most_bytes: ClassVar[float] = math.inf
     ignores_case: ClassVar[bool] = True
     is_nan: ClassVar[str] = "isnan({})"
     comparables: ClassVar[dict[str, str]]
-    """For each kind of column that cannot be compared as it is. Text must shed its collation."""
+    """For each `_kind` of column that cannot be compared as it is, a template that makes it so.
+
+    Text must shed its collation, which might ignore case.
+    """
     times: ClassVar[dict[str, str]]
-    """A literal for each temporal kind that the engine has, and for any that it has in ns."""
+    """A literal's template for each temporal `_kind` that the engine has,
+    and for any in nanoseconds.
+    """
     float64: ClassVar[str] = "{}"
     float32: ClassVar[str | None] = None
     decimal: ClassVar[str] = "{}"
     short_decimals: ClassVar[bool] = False
-    """Whether a bound of up to 15 digits is exact as it stands, without `float64`."""
+    """Whether the engine reads a bound of up to 15 digits exactly, without the `float64` template.
+    """
     failure: ClassVar[str] = "CASE WHEN CAST({0} AS INTEGER) = 0 THEN {1} END"
-    """From a message and any result. Where no function fails, a cast does."""
+    """An expression that fails with the message `{0}`, and has the type of the result `{1}`.
+
+    The default is for engines that have no such function: it casts the message to an integer.
+    """
     table_alias: ClassVar[str] = ""
-    """If there is one, a SELECT puts it before each column."""
+    """If set, a SELECT gives the table this alias and puts it before each column."""
 
     def __init__(self, in_select: bool) -> None:
         self._writer = sqlglot.Dialect.get_or_raise(self.name).generator()
@@ -85,7 +102,7 @@ class Dialect:
         return f"CAST({value} AS {spelt})"
 
     def folded(self, name: str) -> bytes:
-        """Equal for the names that the engine cannot tell apart."""
+        """A key that is equal for the names which the engine cannot tell apart."""
         return name.encode().lower() if self.ignores_case else name.encode()
 
     def stored(self, dtype: pl.DataType) -> pl.DataType:
@@ -93,24 +110,28 @@ class Dialect:
         return dtype
 
     def comparable(self, name: str, dtype: pl.DataType, is_padded: bool = False) -> str:
-        """A column, ready to be compared. `is_padded` says that some category ends in a space."""
+        """The SQL that reads a column for comparing.
+
+        `is_padded` says that some category ends in a space.
+        """
         return self.comparables.get(_kind(dtype), "{}").format(self.column(name))
 
     def guard(self, name: str, dtype: pl.DataType) -> Branches:
-        """A branch that fails on the values that the engine would put in a wrong bin."""
+        """Branches that fail on stored values which the engine would put in a wrong bin."""
         return []
 
     def over_columns(self, case: str, dtypes: dict[str, pl.DataType]) -> str:
-        """`case`, with whatever its columns need done once for each row."""
+        """Wrap `case` in whatever its columns need done once for each row."""
         return case
 
     def double(self, value: float) -> str:
+        """A literal that the engine reads as exactly this Float64."""
         if math.isinf(value):
             return self.cast(f"'{value}'", "DOUBLE")
         return self.float64.format(value)
 
     def number(self, value: float) -> str:
-        """A float to compare with a column, as short as stays exact."""
+        """A float to compare a column with, written as briefly as stays exact."""
         text = repr(value + 0.0)
         if text[-2:] == ".0" and len(text) <= 17:
             return text[:-2]
@@ -118,7 +139,10 @@ class Dialect:
         return text if is_short else self.double(value)
 
     def narrow_number(self, value: float) -> str:
-        """For a Float32 column. It must be typed, or the engine may round it in its own way."""
+        """Like `number`, for a Float32 column.
+
+        It is typed, or the engine might round it in its own way.
+        """
         if value.is_integer() and abs(value) <= 2**24:
             return str(int(value))
         if self.float32 and abs(value) < 3e38 and float(near := np.float32(value)) == value:
@@ -128,9 +152,10 @@ class Dialect:
     def number_literals(
         self, numbers: Numbers, floats: Floats, needed: Flags, dtype: pl.DataType, last: bool
     ) -> list[str]:
-        """The `needed` bounds or special values: as `floats`, unless those blur stored values.
+        """The literals of the `needed` bounds or special values, and empty text for the others.
 
-        Then each is the first or the `last` stored value that equals it, as labels show.
+        They are the `floats`, unless the column is temporal or finer than those. Then each is the
+        first or the `last` stored value that equals it, as in a label.
         """
         literals, at = [""] * len(numbers), np.flatnonzero(needed)
         if dtype.is_temporal():
@@ -152,7 +177,7 @@ class Dialect:
         return literals
 
     def units(self, count: int, dtype: pl.DataType) -> str:
-        """The integer, Decimal or temporal value that `dtype` stores as `count`."""
+        """The literal of the integer, Decimal or temporal value that `dtype` stores as `count`."""
         if dtype.is_temporal():
             return self._temporal(int(count * _BILLION / units_per_one(dtype)), dtype)
         scale = getattr(dtype, "scale", 0)
@@ -161,7 +186,9 @@ class Dialect:
         return self.decimal.format(f"{Decimal(f'{count}e-{scale}'):f}", scale=scale)
 
     def literals(self, values: pl.Series, as_results: bool = False) -> list[str]:
-        """Categories or keys, in which NaN gives no text; or the entries of an output table."""
+        """The literals of categories or keys, with empty text for NaN; or of an output table,
+        `as_results`.
+        """
         dtype = self.stored(values.dtype)
         write: Callable[[Any], str] = self._result
         if dtype != values.dtype:
@@ -179,7 +206,7 @@ class Dialect:
         return ["NULL" if v is None else write(v) if v == v else "" for v in values.to_list()]
 
     def _result(self, value: Any) -> str:
-        """A float or a Boolean."""
+        """The literal of a float or a Boolean in an output table."""
         if isinstance(value, bool):
             return str(value).upper()
         return f"{value:.0f}" if value.is_integer() and abs(value) < 1e9 else self.double(value)
@@ -220,7 +247,10 @@ class DuckDB(Dialect):
     failure = "error({0})"
 
     def double(self, value: float) -> str:
-        """Without an exponent it is a decimal, whose cast can miss the nearest double."""
+        """Always write an exponent.
+
+        Without one DuckDB reads a decimal, whose cast can miss the double.
+        """
         text = super().double(value)
         return text if "e" in text or math.isinf(value) else text + "e0"
 
@@ -239,11 +269,16 @@ class Postgres(Dialect):
     float32 = "CAST('{}' AS REAL)"
 
     def text(self, value: str) -> str:
-        """Only in an E string does a backslash mean the same under every setting."""
+        """Use an E string for a backslash,
+        as only there does it mean the same under every setting.
+        """
         return "E" * ("\\" in value) + super().text(value.replace("\\", "\\\\"))
 
     def comparable(self, name: str, dtype: pl.DataType, is_padded: bool = False) -> str:
-        """The cast, which an enum needs, would strip the padding of a char(n)."""
+        """Skip the cast for padded text, as it would strip a char(n)'s spaces.
+
+        An enum needs it otherwise.
+        """
         return (
             f'{self.identifier(name)} COLLATE "C"' if is_padded else super().comparable(name, dtype)
         )
@@ -253,7 +288,7 @@ class Postgres(Dialect):
 
 
 class SQLite(Dialect):
-    """It stores NaN as NULL, dates and times as text, and any value in any column."""
+    """SQLite stores NaN as NULL, dates and times as text, and any kind of value in any column."""
 
     name = "sqlite"
     most_columns = 2000
@@ -271,7 +306,9 @@ class SQLite(Dialect):
         return pl.Float64() if isinstance(dtype, pl.Decimal | pl.Duration) else dtype
 
     def guard(self, name: str, dtype: pl.DataType) -> Branches:
-        """It ranks the text '5' above every number."""
+        """Fail on a value of the wrong kind,
+        as SQLite would rank the text '5' above every number.
+        """
         column, dtype = self.identifier(name), self.stored(dtype)
         if is_text(dtype):
             return [(f"typeof({column}) IN ('integer', 'real')", self._refusal(name, "text"))]
@@ -279,7 +316,10 @@ class SQLite(Dialect):
         return [(f"typeof({column}) = 'text'", self._refusal(name, "a number"))] * is_number
 
     def over_columns(self, case: str, dtypes: dict[str, pl.DataType]) -> str:
-        """Bring times to UTC and to one spelling. Its own functions round to milliseconds."""
+        """Bring times to UTC and to one spelling.
+
+        SQLite's own functions would round them to milliseconds.
+        """
         if not any(self.stored(dtype).is_temporal() for dtype in dtypes.values()):
             return case
         columns = []
@@ -296,12 +336,14 @@ class SQLite(Dialect):
         return f"(SELECT {case} FROM (SELECT {', '.join(columns)}))"
 
     def _refusal(self, name: str, expected: str) -> str:
-        """It fails unless the value is NULL."""
+        """An expression that fails, unless the column is NULL."""
         message = self.text(f"not {expected} in {name}: ")
         return self.failure.format(f"{message} || {self.identifier(name)}")
 
     def double(self, value: float) -> str:
-        """It can misread a decimal that lies nearly halfway between two doubles."""
+        """Write more digits where SQLite could misread a decimal that lies nearly
+        halfway between doubles.
+        """
         if math.isinf(value):
             return "9e999" if value > 0 else "-9e999"
         if abs(value) < 1e-200:
@@ -344,7 +386,7 @@ class Spark(Dialect):
         return super().identifier(name)
 
     def text(self, value: str) -> str:
-        """Spark replaces `${name}` by a setting, even inside quotes."""
+        """Escape `${name}`, which Spark would replace by a setting even inside quotes."""
         return super().text(value).replace("${", "$\\{")
 
 

@@ -1,4 +1,6 @@
-"""The transform in SQL: a CASE for each column, which has the fitted type or a wider one."""
+"""Write the transform as one CASE for each column,
+which must have the fitted type or a wider one.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -21,9 +23,11 @@ from polars_lgbin._transform.steps import UNSEEN_SEGMENT, compared_type
 _MOST_RANGES = 16
 """A CASE of more ranges is nested, so that a row meets only a few of its tests."""
 _MOST_LISTED = 100
-"""So is one of more segments, or bins of categories. A default fit keeps at most this many."""
+"""A CASE of more segments or category bins is nested too. A default fit keeps at most this many."""
 _BREAK = "\0"
-"""This stands for a line break until the end, as indenting must not touch those in users' text."""
+"""Stands for our own line breaks until the end,
+so that indenting leaves those in users' text alone.
+"""
 _NOT_ONE_VALUE = {
     "one_hot": "gives a column for each bin; compare the index with each number instead",
     "interval": "is a struct, which SQL engines do not share; use 'label', or join on `table`",
@@ -33,6 +37,7 @@ _NOT_ONE_VALUE = {
 def select_bins(
     applier: FrameApplier, table: str | Sequence[str], dialect: Dialect, keep: Sequence[str]
 ) -> str:
+    """`to_sql`: a SELECT of the kept columns, the keys and each column's CASE."""
     parts = [table] if isinstance(table, str) else table
     if not parts or not all(parts):
         raise ValueError("`table` must have a name")
@@ -55,6 +60,7 @@ def select_bins(
 
 
 def case_exprs(applier: FrameApplier, dialect: Dialect, indent: str = "") -> dict[str, str]:
+    """`sql_exprs`: each column's CASE, with no alias."""
     model, output = applier.model, applier.output
     if output in _NOT_ONE_VALUE:
         raise ValueError(f"SQL cannot give `output={output!r}`, which {_NOT_ONE_VALUE[output]}")
@@ -82,12 +88,15 @@ def case_exprs(applier: FrameApplier, dialect: Dialect, indent: str = "") -> dic
 
 
 class _Listed(NamedTuple):
-    """Values to look a column up among: its categories, or a key's value in each segment."""
+    """Values to find a column among: its categories, or one key's value in each segment."""
 
     column: str
+    """The SQL that reads the column, ready to be compared."""
     literals: list[str]
     tests: list[str]
+    """For each value, the SQL that tests whether a row has it."""
     ranks: list[int]
+    """Each value's place in their order, if they are so many that the search is nested."""
 
     @classmethod
     def of(cls, values: pl.Series, dialect: Dialect) -> "_Listed":
@@ -103,7 +112,7 @@ class _Listed(NamedTuple):
 
 
 def _cases(name: str, model: ColumnModel, results: list[str], dialect: Dialect) -> Iterator[str]:
-    """The CASE of each segment. `results` has the SQL for each row of the output table."""
+    """Yield the CASE of each group. `results` has the SQL of the output for each bin id."""
     layout, matcher, dtype = model.layout, model.matcher, compared_type(model)
     quoted, guard = dialect.column(name), dialect.guard(name, dtype)
     is_missing = f"{quoted} IS NULL"
@@ -144,7 +153,9 @@ def _cases(name: str, model: ColumnModel, results: list[str], dialect: Dialect) 
 def _range_tests(
     name: str, ranges: Ranges, dtype: pl.DataType, dialect: Dialect
 ) -> tuple[list[str], list[str]]:
-    """A test for each bound, or nothing where none is needed; and one for each special value."""
+    """Return a test for each bound, which is empty if none is needed,
+    and one for each special value.
+    """
     column, dtype = dialect.comparable(name, dtype), dialect.stored(dtype)
     bounds, specials, is_left = ranges.bounds, ranges.specials, ranges.left_closed
     floats = ranges.thresholds(dtype if dtype.is_float() else pl.Float64())
@@ -174,6 +185,7 @@ def _is_in(categories: _Listed, held: list[int]) -> str:
 def _by_segment(
     segments: Segments, keys: list[_Listed], cases: list[str], results: list[str], dialect: Dialect
 ) -> str:
+    """Wrap the groups' `cases` in a CASE that picks the row's segment."""
     every, otherwise = range(len(segments)), cases[-1] if segments.unseen == "overall" else "NULL"
     guards = [each for key in segments.keys for each in dialect.guard(key.name, key.dtype)]
     if segments.unseen == "error":
@@ -194,7 +206,11 @@ def _by_segment(
 def _look_up(
     keys: list[_Listed], among: Sequence[int], results: list[str], otherwise: str
 ) -> tuple[Branches, str]:
-    """The result of the place, `among` some, at which all `keys` equal their columns."""
+    """Return the branches and the ELSE of a CASE that finds the position whose `keys` a row has.
+
+    Only the positions `among` are tried. Many of them are searched by their order, one key at a
+    time.
+    """
     if len(among) <= _MOST_LISTED:
         tests = (" AND ".join(key.tests[at] for key in keys) for at in among)
         return [(test, results[at]) for test, at in zip(tests, among, strict=True)], otherwise
@@ -216,7 +232,10 @@ def _look_up(
 
 
 def _search(cuts: list[str], results: list[str]) -> tuple[Branches, str]:
-    """The result of the first of some ascending cuts that holds, or else the last result."""
+    """Return the branches and the ELSE of a CASE that gives the result of the first cut that holds.
+
+    `results` has one more item than `cuts`. Many cuts are nested, `_MOST_RANGES` to a level.
+    """
     while len(results) > _MOST_RANGES:
         parts = [slice(at, at + _MOST_RANGES) for at in range(0, len(results), _MOST_RANGES)]
         results = [_case(*_search(cuts[part], results[part])) for part in parts]

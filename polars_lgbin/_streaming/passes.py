@@ -1,4 +1,4 @@
-"""Fit all columns of a source, sharing each pass among those that still need one."""
+"""Fit all columns of a source. Each pass over the rows serves all columns that still need one."""
 
 import math
 from collections.abc import Generator
@@ -40,6 +40,9 @@ _GRID_CELLS_PER_BIN = 256
 
 
 def fit_streamed(source: Source, plan: FitPlan) -> FrameModel:
+    """Run every column's `_fit_column` side by side,
+    and check that each pass read the same rows.
+    """
     segments = None
     group_counts = [1]
     if plan.by:
@@ -76,7 +79,10 @@ def fit_streamed(source: Source, plan: FitPlan) -> FrameModel:
 def _fit_column(
     plan: ColumnPlan, groups: int, budget: int, partitions: int
 ) -> Generator[Reader, PassResult, Result]:
-    """Yields a reader for each pass that the column needs, and is sent what that found."""
+    """One column's fit, as a generator: it yields a `Reader` for each pass, and is sent the result.
+
+    `budget` is the most rows that a pass may collect for this column.
+    """
     recipe, weighted = plan.recipe, plan.weights is not None
     reader = Reader(plan, groups, SizeProbe(groups, by_partition=not weighted))
     rows = np.zeros(groups)
@@ -100,7 +106,7 @@ def _fit_column(
         return choose(counted, groups, recipe, rounding(sums, result))
 
     rule = recipe.rule
-    # The result itself can have this many bounds, so no summary can promise to be smaller.
+    # The result can have this many bounds, so no pass can be held to less.
     floor = groups * rule.max_bin
     cells = min(_GRID_CELLS_PER_BIN * rule.max_bin, budget // 4) if groups == partitions == 1 else 0
     count = CountProbe(
@@ -131,7 +137,7 @@ def _fit_column(
 
 
 class _Keys:
-    """Finds the distinct keys of the segments."""
+    """A probe that finds the distinct keys of the segments."""
 
     def start(self) -> list[pl.DataFrame]:
         return []
@@ -150,7 +156,7 @@ class _Keys:
 
 @dataclass(frozen=True, eq=False)
 class _Pass:
-    """One pass, for many columns."""
+    """A probe that runs the readers of many columns on each batch."""
 
     readers: list[Reader]
     segments: Segments | None

@@ -1,4 +1,8 @@
-"""From a batch to the rows that take part in one column's fit."""
+"""Read one column's rows from each batch, and take the first counts of them.
+
+A source may give other rows on a later pass, which would make the bounds wrong in silence. So every
+pass also takes a checksum.
+"""
 
 from __future__ import annotations
 
@@ -47,7 +51,7 @@ _ROWS_IN_CACHE = 1 << 15
 
 
 class ColumnBatch(NamedTuple):
-    """Some rows of one column. Numbers are Float64, with NaN for missing."""
+    """One column's rows from one batch. Numbers are Float64, with NaN for missing."""
 
     column: pl.Series
     weights: Floats | None
@@ -69,15 +73,20 @@ class ColumnBatch(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LightGBMSample:
-    """LightGBM's sample, as positions among all rows laid out group after group."""
+    """The rows that LightGBM samples,
+    as positions among all rows once those lie group after group.
+    """
 
     positions: Ints
     starts: dict[int, Ints]
-    """Where each partition's rows of each group begin."""
+    """For each partition, the position at which its rows of each group begin."""
 
     @classmethod
     def of(cls, sizes: dict[int, Ints], method: LightGBM) -> Self | None:
-        """From the rows of each group in each partition. None where all rows are used."""
+        """Draw the sample, given each partition's rows of each group.
+
+        Return None if all rows are used.
+        """
         offsets = offsets_of(np.sum(list(sizes.values()), axis=0))
         if sizes_of(offsets).max() <= method.bin_construct_sample_cnt:
             return None
@@ -88,7 +97,10 @@ class LightGBMSample:
         return cls(sample_groups(offsets, size, seed)[0], starts)
 
     def take(self, column_batch: ColumnBatch, seen: Ints) -> ColumnBatch:
-        """`seen` counts the partition's rows of each group so far, and gains this part's."""
+        """Keep a batch's sampled rows.
+
+        `seen` counts the partition's rows of each group, and is updated.
+        """
         order, offsets = None, np.array([0, len(column_batch.column)])
         if column_batch.group_ids is not None:
             grouper = RowGrouper(column_batch.group_ids, len(seen))
@@ -104,19 +116,21 @@ class LightGBMSample:
 
 @dataclass
 class PassResult:
-    """The result of a pass over one column."""
+    """What one pass has found in one column. `found` is its probe's state."""
 
     found: Any
     seen: Ints
     digests: list[int] = field(default_factory=lambda: [0, 0])
-    """Of all rows and of those sampled. Neither depends on the order of the rows."""
+    """The checksums of all rows, and of the sampled ones."""
     blurred: Any = 0.0
-    """For each group, how many weights rounding changed noticeably."""
+    """For each group, how many weights changed noticeably when they were rounded."""
 
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """Runs a probe on the rows of one column that take part in its fit."""
+    """A probe of batches, which runs its own `probe` on the rows that take part in one
+    column's fit.
+    """
 
     plan: ColumnPlan
     groups: int
@@ -176,15 +190,17 @@ class Reader:
 
 class Sizes(NamedTuple):
     by_partition: dict[int, Ints]
-    """The rows of each group, not counting those of weight 0."""
+    """Each partition's rows of each group, not counting those of weight 0."""
     largest: Floats
     totals: Floats
-    """Of each group's weights."""
+    """With `largest`, the sum and the maximum of each group's weights."""
 
 
 @dataclass(frozen=True)
 class SizeProbe:
-    """Finds what rounding the weights, or drawing LightGBM's sample, needs to know first."""
+    """A first pass for weighted and LightGBM fits,
+    which finds the `Sizes` that rounding or sampling needs.
+    """
 
     groups: int
     by_partition: bool
@@ -220,23 +236,29 @@ class SizeProbe:
 
 @dataclass
 class FirstCounts:
-    """Tallies of every distinct value; or, once those grew too many, a table of ranges."""
+    """Either `tallies` of every distinct value, or once those are too many, a `table` of cells."""
 
     tallies: list[pl.DataFrame] = field(default_factory=list)
     table: Floats | None = None
     grid: Grid | None = None
-    """The table's cells. Without it, each group has one for its numbers and one for NaN."""
+    """The cells of the table.
+
+    If it is None, each group has one cell for its numbers and one for NaN.
+    """
 
 
 @dataclass(frozen=True)
 class CountProbe:
-    """Counts the distinct values while there are at most `limit`, and ranges from then on."""
+    """Counts distinct values while there are at most `limit` of them, and cells from then on."""
 
     groups: int
     weighted: bool
     limit: float
     cells: int
-    """The size of a grid that is fitted to the first values, or 0. Grids cannot be merged."""
+    """How many cells a grid over the first values should have, or 0 for no grid.
+
+    Partitions would each lay their own, and those could not be merged.
+    """
     max_bin: int = 1
 
     def start(self) -> FirstCounts:
@@ -284,6 +306,7 @@ class CountProbe:
         )
 
     def _as_table(self, summary: FirstCounts) -> FirstCounts:
+        """Turn tallies of distinct values into a table of cells."""
         if summary.table is not None:
             return summary
         counted = pl.concat(summary.tallies)
@@ -297,7 +320,7 @@ class CountProbe:
         return summary
 
     def _empty_table(self, values: Floats) -> FirstCounts:
-        """An empty table that suits `values`."""
+        """Counts of no rows, with a grid that suits `values`."""
         if not self.cells:
             return FirstCounts(table=empty_table(2 * self.groups))
         grid = Grid.over(
@@ -306,14 +329,16 @@ class CountProbe:
         return FirstCounts([], empty_table(grid.cells), grid)
 
     def _is_hopeless(self, column: pl.Series) -> bool:
-        """Whether the first rows alone come near the limit. Counting them would be wasted."""
+        """Whether one batch alone comes near the limit,
+        so that counting its values would be wasted.
+        """
         near = 0.9 * self.limit
         return len(column) > near and cast(int, column.approx_n_unique()) > near
 
 
 @dataclass(frozen=True, eq=False)
 class OnBlocks:
-    """Lets a probe of arrays read parts."""
+    """Lets a probe that reads arrays take a `ColumnBatch`."""
 
     probe: Probe[Block, Any]
 
@@ -328,6 +353,7 @@ class OnBlocks:
 
 
 def tallied_rows(counted: pl.DataFrame) -> Block:
+    """A tally of distinct numbers as rows, with their counts as weights."""
     values, weights, group_ids = (
         counted[name].to_numpy() for name in ("category", "weight", "group")
     )
@@ -340,7 +366,11 @@ def _two_cells(rows: Block) -> Indices:
 
 
 def checksum(column: pl.Series, weights: Floats | None, group_ids: Indices | None) -> int:
-    """Text counts by its length alone. One pass reads its values, so no other can disagree."""
+    """A checksum of rows. Those of batches add up to that of all rows, in any order.
+
+    `Series.hash` will not do, as it differs between the versions of Polars that a cluster may run.
+    Text counts only by its length, as just one pass ever reads its values.
+    """
     if is_text(column.dtype):
         column = (column.str if column.dtype == pl.String else column.cat).len_bytes()
     values = to_floats(column)
@@ -366,7 +396,10 @@ def _stir(bits: Any) -> Any:
 
 @kernel_inline
 def _finish(bits: Any) -> Any:
-    """The product keeps two changes from cancelling out. The constant makes a zero count."""
+    """Mix a row's bits.
+
+    The product keeps two changes from cancelling out, and `_ODD` makes a zero count.
+    """
     stirred = _stir(bits + _ODD)
     return stirred * (stirred >> _HALF)
 

@@ -1,4 +1,8 @@
-"""Exact bounds without a full sort: look only inside the ranges that decide them."""
+"""The later passes of a streamed fit, which look inside the cells that decide the bounds.
+
+If those cells hold few enough rows, a pass gathers them. Otherwise it subdivides the cells, and the
+next pass tries again.
+"""
 
 from __future__ import annotations
 
@@ -32,7 +36,8 @@ from polars_lgbin.options import NumberRule
 T = TypeVar("T")
 
 Passes: TypeAlias = Generator[Probe[Any, Any], Any, T]
-"""A fit that yields a probe for each pass over the rows that it needs, and is sent the result."""
+"""A generator that yields a probe for each pass that it needs, is sent the result, and returns `T`.
+"""
 
 _PIECES_PER_BIN = 128
 _SLACK_GROWTH = 8
@@ -41,10 +46,11 @@ _SLACK_GROWTH = 8
 def refine(
     cell_tally: CellTally, rule: NumberRule, budget: int, slack: float, grid: Grid | None = None
 ) -> Passes[Cuts]:
-    """Open ranges until the rule is sure of its bounds.
+    """Open cells until the rule is sure of every bound.
 
-    A pass gathers at most `budget` rows. Ties move a cut, and every later one, from where the rule
-    guessed it; so ranges within `slack` rows of a guess are opened too, and more after a miss.
+    A pass gathers at most `budget` rows. Ties move a cut, and all later ones, away from where the
+    rule guessed it. So cells within `slack` rows of a guess are opened too, and more of them after
+    a miss.
     """
     groups = len(cell_tally.counts.row_weights)
     while True:
@@ -75,7 +81,7 @@ def refine(
 
 
 def _within(slack: float, marked: Flags, overshoot: Floats, rows: Floats) -> Flags:
-    """The entries that are marked, or lie within `slack` rows of a cut in one that is."""
+    """Mark the `marked` cells, and those within `slack` rows of a cut in one of them."""
     ends = rows.cumsum()
     at = np.flatnonzero(marked)
     cuts = ends[at] - rows[at] * overshoot[at]
@@ -89,7 +95,7 @@ def _within(slack: float, marked: Flags, overshoot: Floats, rows: Floats) -> Fla
 
 @dataclass(frozen=True, eq=False)
 class CellTally:
-    """Counts whose entries may be ranges, and the number of rows in each."""
+    """`Counts` whose cells may hold several values, and how many rows each cell has."""
 
     counts: Counts
     rows: Floats
@@ -98,7 +104,7 @@ class CellTally:
     def from_table(
         cls, table: Floats, group_ids: Indices, missing: Floats, row_weights: Floats
     ) -> Self:
-        """The filled cells of a tally. `group_ids` holds the group of each cell."""
+        """Keep the filled cells of a tally. `group_ids` has the group of each cell."""
         filled = np.flatnonzero(table[:, 0] <= table[:, 1])
         low, high, rows, weights = table.take(filled, axis=0).T.copy()
         offsets = group_ids[filled].searchsorted(np.arange(len(row_weights) + 1))
@@ -106,7 +112,7 @@ class CellTally:
         return cls(Counts(low, high, weights, offsets, missing, row_weights), rows)
 
     def replacing(self, opened: Flags, insides: Self) -> Self:
-        """These ranges, with those marked `opened` replaced by what was found inside them."""
+        """Replace the `opened` cells by the finer cells or values that were found inside them."""
         old, new = self.counts, insides.counts
         offsets = offsets_after(~opened, old.offsets) + new.offsets
         low, high, weights, rows = np.empty((4, offsets[-1]))
@@ -125,6 +131,7 @@ def _splice(
     new_low: Floats, new_high: Floats, new_weights: Floats, new_rows: Floats, new_offsets: Ints,
     low: FloatsOut, high: FloatsOut, weights: FloatsOut, rows: FloatsOut,
 ) -> None:  # fmt: skip
+    """Merge the new cells into the old ones that stay closed, in ascending order."""
     at = new = np.uint64(0)
     one = np.uint64(1)
     for group in range(len(old_offsets) - 1):
@@ -143,19 +150,24 @@ def _splice(
 
 @dataclass(frozen=True, eq=False)
 class _ChosenCells:
-    """Picks out the rows that lie inside some ranges, and the cell of each.
+    """Finds the rows that lie in the cells being opened.
 
-    Each range is parted into right-closed cells. The gaps between ranges are cells too.
+    `edges` cuts each group's number line into right-closed intervals. The `wanted` ones are those
+    cells or their parts, and the others are the gaps between them.
     """
 
     edges: Floats
     offsets: Ints
     wanted: Flags
     sieve: tuple[Grid, Flags] | None
-    """A grid, and its cells that touch a range: a quick way to drop most rows."""
+    """A grid, and which of its cells overlap a wanted interval.
+
+    That drops most rows with no search.
+    """
 
     @classmethod
     def of(cls, counts: Counts, opened: Flags, pieces: Ints | None, grid: Grid | None) -> Self:
+        """Choose the `opened` cells, and cut each into this many `pieces` if those are given."""
         chosen = np.flatnonzero(opened)
         low, high = counts.low[chosen], counts.high[chosen]
         spans = offsets_of(np.full(len(chosen), 2) if pieces is None else pieces + 1)
@@ -183,6 +195,7 @@ class _ChosenCells:
         return EdgeSearch(self.edges)
 
     def sift(self, rows: Block) -> Block:
+        """Drop the rows that the sieve rules out."""
         return (
             rows
             if self.sieve is None
@@ -190,7 +203,7 @@ class _ChosenCells:
         )
 
     def cells_of(self, rows: Block) -> Indices:
-        """NaN goes to the last cell, which is never wanted."""
+        """Each row's interval. NaN goes to the last one, which is never wanted."""
         if rows.group_ids is None:
             cells = np.empty(len(rows.values), np.uint32)
             self._finder.find(rows.values, len(self.edges) - 1, cells)
@@ -211,16 +224,16 @@ def _take(rows: Block, positions: Indices | Ints) -> Block:
 
 
 def _ordinals(values: Floats) -> Ints:
-    """Integers in the order of the floats. The mapping of bits is its own inverse."""
+    """Map floats to integers of the same order. Applied to their bits again, it maps them back."""
     bits = values.view(np.int64)
     return bits ^ ((bits >> 63) & np.int64(2**63 - 1))
 
 
 def _edges_within(low: Floats, high: Floats, spans: Ints) -> Floats:
-    """Ascending edges from `low` to `high`, for each range.
+    """For each cell, ascending edges from its `low` to its `high`. `spans` are their offsets.
 
-    Most are evenly spaced. A quarter are evenly spaced among the floats, which copes with long
-    tails and infinities, and leaves fewer floats in every piece than there were in the range.
+    Most are evenly spaced. A quarter are evenly spaced in the order of all floats. That copes with
+    long tails and infinities, and makes every part smaller than its cell, so the passes must end.
     """
     group_ids, ranks = group_ids_of(spans), ranks_of(spans)
     count = np.diff(spans)[group_ids]
@@ -241,7 +254,7 @@ def _edges_within(low: Floats, high: Floats, spans: Ints) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class SubdivideProbe:
-    """Tallies pieces of some ranges. Its memory does not depend on how many rows they hold."""
+    """Tallies finer parts of some cells. Its memory does not depend on how many rows they hold."""
 
     inside: _ChosenCells
 
@@ -268,7 +281,7 @@ class SubdivideProbe:
 
 @dataclass(frozen=True, eq=False)
 class GatherProbe:
-    """Collects the rows inside some ranges, to count their distinct values."""
+    """Collects the rows of some cells, to count their distinct values."""
 
     inside: _ChosenCells
 

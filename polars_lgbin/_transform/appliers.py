@@ -1,4 +1,4 @@
-"""Give each row of a column an output: find its bin, and look that up."""
+"""Apply fitted bins to a column or a frame: find each row's bin, and look its output up."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -49,10 +49,11 @@ _OR_A_NAME = ", or a name from `with_values` that no edit has dropped"
 
 
 class ColumnApplier:
-    """Applies one model to any number of batches.
+    """Applies one column's model to any number of batches,
+    and keeps what it works out for each type.
 
-    Where the model has many groups, each call takes the `group_ids` of its rows, or their `offsets`
-    if they lie group after group.
+    If the model has many groups, a call must say which each row is in: by `group_ids`, or by
+    `offsets` if the rows lie group after group.
     """
 
     def __init__(
@@ -64,7 +65,9 @@ class ColumnApplier:
         as_enum: bool = False,
         once: bool = False,
     ) -> None:
-        """`once` says that there is one batch, so only the bins that it uses need describing."""
+        """`once` says that only one batch will come,
+        so that only the bins which it uses need labels.
+        """
         self._model, self._output, self._index_type = model, output, index_type
         self._as_enum, self._once = as_enum, once
         self._finders: dict[pl.DataType | None, RangeFinder | CategoryFinder] = {}
@@ -72,6 +75,7 @@ class ColumnApplier:
         self._is_by_type = model.has_ranges
 
     def check_fits(self, subject: str) -> None:
+        """Refuse an index type that is too small for the bins."""
         if self._output in ("index", "interval") and self._index_type != pl.UInt32:
             highest = self._model.layout.shown_bin_counts.max(initial=1) - 1
             check_index_type(self._index_type, highest, subject)
@@ -83,7 +87,7 @@ class ColumnApplier:
         return self.table(dtype).dtype
 
     def table(self, dtype: pl.DataType) -> pl.Series:
-        """The output of every bin, for a column of type `dtype`."""
+        """The output of every bin id, for a column of type `dtype`."""
         shown = self._shown_type(dtype)
         key = shown if self._is_by_type and not is_figure(self._output) else None
         if key not in self._tables:
@@ -99,11 +103,14 @@ class ColumnApplier:
         group_ids: Indices | None = None,
         ranges: Indices | None = None,
     ) -> pl.Series:
-        """`ranges`, from the fit of these very rows, spares the search. It is overwritten."""
+        """Return each row's output.
+
+        `ranges` may come from a fit of these very rows. It spares the search, and is overwritten.
+        """
         layout, where = self._model.layout, _Where(offsets, group_ids, ranges)
         if self._once:
             self.check_fits(describe(column.name))
-        if self._output == "index":  # Its table holds each bin's own number, so it is skipped.
+        if self._output == "index":  # A bin's number needs no table.
             return self._indices(column, where)
         check_numbering(self._model)
         bin_ids = self._bin_ids(column, where)
@@ -120,7 +127,7 @@ class ColumnApplier:
         return table.gather((used.cumsum() - 1)[bin_ids]).alias(column.name)
 
     def find_bin_ids(self, column: pl.Series, group_ids: Indices | None) -> Indices:
-        """Where each row looks in an output's table. Missing rows have a place too."""
+        """Each row's bin id. Missing rows have one too."""
         return self._bin_ids(column, _Where(None, group_ids, None))
 
     def _bin_ids(self, column: pl.Series, where: "_Where") -> Indices:
@@ -139,6 +146,7 @@ class ColumnApplier:
         return self._model.shown_type(given)
 
     def _indices(self, column: pl.Series, where: "_Where") -> pl.Series:
+        """Each row's bin number, with null for missing rows where the layout says so."""
         bins, missing = self._find(column, NUMPY_INDEX_TYPES[self._index_type], where)
         result, null_missing = pl.Series(column.name, bins), self._model.layout.null_missing
         if not missing or not null_missing.any():
@@ -151,7 +159,7 @@ class ColumnApplier:
     def _find(
         self, column: pl.Series, dtype: DTypeLike, where: "_Where"
     ) -> tuple[NDArray[Any], int]:
-        """Each row's bin, and how many rows are missing."""
+        """Return each row's bin, and how many rows are missing."""
         column = blank_as_null(column)
         key = column.dtype if self._is_by_type or column.dtype.is_float() else None
         if key is None or key not in self._finders:
@@ -180,7 +188,9 @@ def _look_up(table: Floats, bin_ids: Indices) -> Floats:
 
 
 class _Where(NamedTuple):
-    """What is known of where some rows belong."""
+    """What a caller knows of its rows: their groups, in one of two forms,
+    and perhaps their ranges.
+    """
 
     offsets: Ints | None
     group_ids: Indices | None
@@ -195,12 +205,14 @@ class _Where(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FrameApplier:
+    """Applies a frame's model with one choice of output: eagerly, lazily or as expressions."""
+
     model: FrameModel
     output: FrameOutput
     suffix: str | None
     index_type: IndexType
     _plans: list["_CheckedSchema"] = field(default_factory=list, init=False)
-    """The latest. Checking takes longer than binning a few rows, and callers repeat a schema."""
+    """The last schema that was checked, if any. Checking takes longer than binning a few rows."""
 
     def __post_init__(self) -> None:
         own = {name for column in self.model.columns.values() for name in column.values}
@@ -218,7 +230,7 @@ class FrameApplier:
 
     @cached
     def appliers(self) -> dict[str, ColumnApplier]:
-        """One-hot columns are made from the index."""
+        """One for each column. One-hot columns are made from the index."""
         output = "index" if self.output == "one_hot" else self.output
         return {
             name: ColumnApplier(column, output, self.index_type, as_enum=not self.model.segments)
@@ -227,7 +239,7 @@ class FrameApplier:
 
     @cached
     def names(self) -> dict[str, list[str]]:
-        """The columns that each fitted column gives."""
+        """For each fitted column, the names of the result columns that it gives."""
         stems = {name: name + (self.suffix or "") for name in self.model.columns}
         if self.output != "one_hot":
             return {name: [stem] for name, stem in stems.items()}
@@ -237,7 +249,7 @@ class FrameApplier:
         }
 
     def outputs(self, name: str, binned: pl.Expr) -> list[pl.Expr]:
-        """The named result columns, from an expression for the output of the column's applier."""
+        """Turn an expression for one column's output into its named result columns."""
         if self.output != "one_hot":
             return [binned.alias(self.names[name][0])]
         return [
@@ -343,7 +355,7 @@ def check_suffix(suffix: str | None) -> None:
 
 
 def check_new_names(old: Iterable[str], new: dict[str, list[str]], suffix: str | None) -> None:
-    """`new` has the columns that each binned one gives."""
+    """Refuse a result in which two columns have one name. `new` is as `FrameApplier.names`."""
     kept = [name for name in old if suffix is not None or name not in new]
     for name, count in Counter(chain(kept, *new.values())).items():
         if count > 1:
@@ -352,7 +364,7 @@ def check_new_names(old: Iterable[str], new: dict[str, list[str]], suffix: str |
 
 @dataclass(frozen=True, eq=False)
 class _CheckedSchema:
-    """What holds for every DataFrame of one schema."""
+    """A schema that suits the applier, and what can be reused for every DataFrame that has it."""
 
     applier: FrameApplier
     names: list[str]
@@ -360,7 +372,10 @@ class _CheckedSchema:
 
     @cached
     def stacked(self) -> tuple[list[str], ColumnApplier] | None:
-        """The columns that, when short, are binned in one go as the groups of one long column."""
+        """The columns that can be stacked and binned in one call, and the applier for that.
+
+        It makes short, wide frames several times as fast.
+        """
         frame_model, found = self.applier.model, {}
         if self.applier.output == "index" and not frame_model.segments:
             for name, dtype in zip(self.names, self.dtypes, strict=True):
@@ -374,7 +389,9 @@ class _CheckedSchema:
 
 
 def _on_floats(model: ColumnModel, name: str, dtype: pl.DataType) -> ColumnModel | None:
-    """A model that gives the same bins on the column's Float64 values, if there is a plain one."""
+    """A model that gives the same bins for the column's Float64 values,
+    or None if that takes more.
+    """
     old = model.matcher
     if not isinstance(old, Ranges) or len(old.specials) or not is_number(dtype):
         return None
@@ -389,7 +406,7 @@ def _on_floats(model: ColumnModel, name: str, dtype: pl.DataType) -> ColumnModel
 
 
 def bins_to_values(applier: FrameApplier, binned: Frame) -> Frame:
-    """`applier` gives the output "value"."""
+    """`inverse_transform`. The applier must be one for the output "value"."""
     model: FrameModel = applier.model
     schema = check_frame(binned).collect_schema()
     model.check(schema, None)

@@ -1,4 +1,4 @@
-"""Each row's bin among ranges and special values."""
+"""Find each row's bin: among ranges and special values, or among categories."""
 
 from __future__ import annotations
 
@@ -31,12 +31,13 @@ from polars_lgbin._core.threads import parallel_map
 
 _ROWS_FOR_A_TABLE = 1000
 
-_SHORT_STRIDE = 1024  # A stride can be skipped whole, or takes many loops.
+# Sorted values that all lie between two edges are settled this many at a time.
+_SHORT_STRIDE = 1024
 _ROWS_FOR_POLARS = 1000
 
 
 class RangeFinder:
-    """Finds the bins of columns of one type."""
+    """Finds the bins of a numeric model, for columns of one type."""
 
     def __init__(self, model: ColumnModel, dtype: pl.DataType) -> None:
         self._model, self._ranges, self._layout = model, model.ranges, model.layout
@@ -63,7 +64,10 @@ class RangeFinder:
         return sum(parallel_map(fill, blocks(len(column))))
 
     def fill_from_fit(self, ranges: Indices, group_ids: Indices | None) -> int:
-        """As `fill`, in place, where a fit has left each of its rows' ranges."""
+        """Like `fill`, for rows whose `ranges` a fit has noted.
+
+        Those become their bins, in place.
+        """
         specials = len(self._ranges.specials)
 
         def fill(rows: slice) -> int:
@@ -105,7 +109,10 @@ class RangeFinder:
         return sum(parallel_map(fill, blocks(len(column))))
 
     def _in_runs(self, column: pl.Series, offsets: Ints, bins: NDArray[Any]) -> int:
-        """For rows that lie group after group."""
+        """Fill the bins of rows that lie group after group.
+
+        A long group gets the faster search of one.
+        """
 
         def fill(run: tuple[int, int]) -> int:
             first, stop = run
@@ -141,7 +148,11 @@ class RangeFinder:
         values: Floats,
         group_ids: Indices | int,
     ) -> NDArray[Any]:
-        """From the range that each row's float is in, to its bin."""
+        """Turn the range that each row's float is in into its bin.
+
+        Where a float is too coarse, a row that ties with a bound is first moved up if its stored
+        value is above it.
+        """
         reordered = self._layout.reordered
         if reordered is None and not self._needs_units:
             return ranges
@@ -171,10 +182,12 @@ class RangeFinder:
 
 
 class CategoryFinder:
-    """Finds the bins of columns of any type that can be compared with the categories."""
+    """Finds the bins of a categorical model,
+    for columns of any type that can be compared with it.
+    """
 
     def __init__(self, model: ColumnModel, dtype: pl.DataType | None) -> None:
-        """`dtype` is that of the columns, if they are floats."""
+        """`dtype` is the type of the columns if they are floats, and otherwise None."""
         self._values, self._layout = model.categories.values, model.layout
         if dtype is not None and self._values.dtype.is_float() and model.layout.groups > 1:
             # Floats meet at the narrower width, where categories of two groups can be one.
@@ -205,6 +218,7 @@ class CategoryFinder:
 
     @cached
     def _table(self) -> Indices:
+        """The bin of each entry, and then those of the first group's rare and missing rows."""
         return np.append(self._layout.entry_bins, self._layout.extra_bins[0]).astype(np.uint32)
 
     @cached
@@ -217,14 +231,20 @@ class CategoryFinder:
 
     @cached
     def _pairs(self) -> Lookup:
+        """Finds an entry by its group and its position in `_distinct`."""
         codes = self._distinct.positions(self._values)
         pairs = pair_up(group_ids_of(self._layout.offsets), codes, self._distinct.size)
-        unmatched = pl.Series(-1 - np.arange(len(pairs)))  # Of two that became one, the first wins.
+        # If two floats became one, the first wins.
+        unmatched = pl.Series(-1 - np.arange(len(pairs)))
         return Lookup(pairs.zip_with(pairs.is_first_distinct(), unmatched))
 
 
 class EdgeSearch:
-    """Looks values up on a grid, whose cells name the first edge to try."""
+    """Finds the first of some ascending edges that each value does not exceed.
+
+    A grid over the edges gives each value the first edge to try, which leaves a step or two of
+    binary search.
+    """
 
     def __init__(self, edges: Floats) -> None:
         self._grid = Grid.by_formula(edges, min(16 * len(edges), max(1 << 16, 2 * len(edges))))
@@ -233,14 +253,17 @@ class EdgeSearch:
         self._edges = np.concatenate([edges, np.full(1 << self._depth, np.inf)])
 
     def find(self, values: Floats, for_nan: int, found: Indices) -> int:
-        """Fill `found`, and return how many values were NaN."""
+        """Write each value's edge to `found`, or `for_nan` for NaN.
+
+        Return how many values were NaN.
+        """
         return find_edges(
             values, self._grid, self._first, self._edges, self._depth, for_nan, _scratch(), found
         )
 
 
 def search_edges(values: Floats, edges: Floats) -> Indices:
-    """As `EdgeSearch.find`, without a kernel. NaN gets any place."""
+    """Like `EdgeSearch.find`, without a kernel. NaN gets an arbitrary edge."""
     if len(values) < _ROWS_FOR_POLARS:
         return edges.searchsorted(values).astype(np.uint32)
     found = pl.Series(edges).search_sorted(pl.Series(values))  # It is several times NumPy's speed.
@@ -248,7 +271,10 @@ def search_edges(values: Floats, edges: Floats) -> Indices:
 
 
 def search_groups(values: Floats, group_ids: Indices, edges: Floats, offsets: Ints) -> Indices:
-    """Each value's place among its group's edges, which end in inf. NaN gets the first."""
+    """Each value's position among its own group's edges, which must end in inf.
+
+    NaN gets the first.
+    """
     if find_in_groups.chosen_for(len(values)):
         found = np.empty(len(values), np.uint32)
         find_in_groups(values, group_ids, edges, offsets, _scratch(), found)
@@ -336,6 +362,10 @@ def find_in_groups(
     last: IndicesOut,
     found: IndicesOut,
 ) -> None:
+    """The kernel of `search_groups`.
+
+    Many rows take each step together, so their waits for memory overlap.
+    """
     stops = offsets[1:]
     for start in range(0, len(values), _SHORT_STRIDE):
         part, out = values[start : start + _SHORT_STRIDE], found[start : start + _SHORT_STRIDE]

@@ -1,6 +1,7 @@
-"""The transform in Polars' own expressions, for columns of the fitted types or wider ones.
+"""The transform in Polars' own expressions, which run without this package.
 
-A plan holds a copy of an expression for each use, so none that grows is used more than twice.
+Each column must have the fitted type or a wider one. A plan holds a copy of an expression for each
+use of it, so no large expression is used more than twice here.
 """
 
 import numpy as np
@@ -39,7 +40,7 @@ def native_exprs(applier: FrameApplier) -> list[pl.Expr]:
 
 
 def _group(segments: Segments) -> pl.Expr:
-    """Each row's group, or `len(segments)` for an unseen segment."""
+    """An expression for each row's group, which is `len(segments)` for an unseen segment."""
     group, _ = _first_alike(segments.keys)
     if segments.unseen != "error":
         return group
@@ -48,7 +49,9 @@ def _group(segments: Segments) -> pl.Expr:
 
 
 def _first_alike(keys: pl.DataFrame) -> tuple[pl.Expr, Ints]:
-    """For each row and for each segment, the first segment with the same `keys`."""
+    """Find the first segment that has the same `keys`: as an expression for rows,
+    and for each segment.
+    """
     if keys.width == 1:
         search, known = ColumnSteps.of_key(keys.to_series())
         code = _look_up(search, np.arange(search.nan_bin_ids[0] + 1), None, None)
@@ -67,7 +70,10 @@ def _first_alike(keys: pl.DataFrame) -> tuple[pl.Expr, Ints]:
 def _look_up(
     search: ColumnSteps, table: Ints, group: pl.Expr | None, without_bins: int | None
 ) -> pl.Expr:
-    """Each row's entry in `table`. A group that the model lacks gets `without_bins`."""
+    """An expression for `table[bin id]` of each row.
+
+    A group that has no bins gets `without_bins`.
+    """
     column, layout, dtype = pl.col(search.name), search.model.layout, compared_type(search.model)
     if is_text(dtype) or dtype == pl.Null:
         types = cs.string(include_categorical=True) | cs.enum() if is_text(dtype) else cs.all()
@@ -104,7 +110,11 @@ def _look_up(
 def _comparable(
     search: ColumnSteps, dtype: pl.DataType
 ) -> tuple[cs.Selector, pl.Expr, Steps, pl.DataType]:
-    """The types that suit a column, its value, the steps to find that among, and their type."""
+    """Return how a numeric or temporal column is compared with its steps.
+
+    That is the types that it may have, an expression for its value, the steps, and the type of that
+    value.
+    """
     column = pl.col(search.name)
     held_as: pl.DataType = pl.UInt128() if dtype == pl.UInt128 else pl.Int128()
     if dtype.is_temporal():
@@ -156,5 +166,8 @@ def _rank(edges: pl.Series, value: pl.Expr) -> pl.Expr:
 
 
 def _fail(where: pl.Expr, message: str) -> pl.Expr:
-    """Null, or an error that quotes `message`. Only a strict cast can raise one."""
+    """An expression that is null, or fails with `message`.
+
+    Only a strict cast can raise an error.
+    """
     return pl.when(where).then(pl.lit(message)).cast(pl.Int64)

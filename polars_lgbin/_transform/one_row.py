@@ -1,4 +1,8 @@
-"""The transform of one row, as a dict or as a DataFrame."""
+"""`transform_row`: bin single values in plain Python, as one call to Polars would take far longer.
+
+Polars is needed once, to build lists and dicts. After that a value costs one `bisect` or one
+look-up.
+"""
 
 import struct
 from bisect import bisect_left
@@ -23,7 +27,7 @@ from polars_lgbin._transform.steps import NANOSECONDS, ColumnSteps
 _KEYS_TO_REMEMBER = 1 << 16
 
 Find: TypeAlias = Callable[[Any, int], Any]
-"""From a value and its group to its result."""
+"""A function from a value and its group to its output."""
 
 _MICROSECOND = timedelta(microseconds=1)
 _EPOCH = datetime(1970, 1, 1)
@@ -32,9 +36,9 @@ _PLAIN_TYPES = {float: pl.Float64(), int: pl.Int64(), bool: pl.Boolean(), str: p
 
 
 class PythonFinders(dict[type, Find]):
-    """One column's finder for each type of Python value, made when that type first comes.
+    """One column's `Find` for each Python type, made when a value of that type first comes.
 
-    A value is read in the fitted type where that holds it, and else as Polars would read it.
+    A value is read in the fitted type if that can hold it, and otherwise as Polars would read it.
     """
 
     def __init__(
@@ -43,12 +47,17 @@ class PythonFinders(dict[type, Find]):
         applier: ColumnApplier,
         check: Callable[[str, pl.DataType], None],
     ) -> None:
-        """`check` refuses a column's name and type in the words that `transform` would use."""
+        """`check` takes a name and a type,
+        and refuses them in the words that `transform` would use.
+        """
         self._search, self._applier, self._fitted = search, applier, search.model.dtype
         self._check = partial(check, search.name)
 
     def prepare(self) -> None:
-        """Make now every finder that takes Polars to make, but not to use."""
+        """Make the finders of all the usual types now, while Polars can still run.
+
+        See `_core.forks`.
+        """
         for kind in (type(None), *_PLAIN_TYPES, self._fitted.to_python()):
             self[kind]
 
@@ -90,6 +99,9 @@ class PythonFinders(dict[type, Find]):
         return self._applier.table(dtype)
 
     def _for_floats(self) -> Find:
+        """A float that a narrow fitted type holds exactly is compared in that type,
+        and any other as Float64.
+        """
         wide = self._stored(pl.Float64())
         if type(self._fitted) not in _FLOAT_FORMATS:
             return wide
@@ -149,6 +161,7 @@ class PythonFinders(dict[type, Find]):
         return lambda clock, group: find_moment(on_a_day(clock), group)
 
     def _as_a_column(self, value: Any, group: int) -> Any:
+        """The slow way, for unusual values: put the value into a Series, and transform that."""
         # pandas marks a gap in any column with NaN or NaT.
         if isinstance(value, float | Decimal | datetime) and value != value:
             return self[type(None)](None, group)
@@ -165,6 +178,8 @@ class PythonFinders(dict[type, Find]):
 
 
 class RowApplier:
+    """Applies a frame's model to one dict after another."""
+
     def __init__(self, applier: FrameApplier) -> None:
         self._applier, self._model = applier, applier.model
         self._by = applier.model.by
@@ -187,7 +202,7 @@ class RowApplier:
         return result
 
     def prepare(self) -> None:
-        """Do now all that `to_dict` needs Polars for, on values of Python's own types."""
+        """Do now all that `to_dict` needs Polars for, so that it works in a forked process."""
         for _, finders in self._finders:
             finders.prepare()
         if self._by:
@@ -226,7 +241,7 @@ class RowApplier:
 
 
 class _SegmentFinder:
-    """Reads each key as a column of categories. Their bins together name the segment."""
+    """Finds a row's segment. Each key is binned as a category, and those bins together name it."""
 
     def __init__(self, segments: Segments) -> None:
         self._segments, self._names = segments, segments.keys.columns
@@ -263,9 +278,12 @@ class _SegmentFinder:
 def _stored_finder(
     search: ColumnSteps, dtype: pl.DataType, results: Sequence[Any], per_unit: int = 0
 ) -> Find:
-    """For the text, floats or units that a column of `dtype` stores. `results` are by row.
+    """A `Find` for the text, floats or units that a column of `dtype` stores.
 
-    A temporal type's units can be replaced by others, of `per_unit` nanoseconds each.
+    `results` is by bin id.
+
+    For a temporal type, `per_unit` says how many nanoseconds a unit of the values is, if not the
+    type's own.
     """
     if is_text(dtype):
         return _text_finder(search, results)

@@ -1,4 +1,8 @@
-"""A function of one ordered value, for many groups, in the form that a search can look up."""
+"""A column's bins as a step function, which native expressions and single rows search in.
+
+Ranges, special values, categories and segment keys all become the same `Steps`. So those two routes
+only have to read a value, and find it among ascending edges.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -27,12 +31,15 @@ from polars_lgbin._core.lookup import Lookup
 from polars_lgbin._core.series import nan_to_null
 
 NANOSECONDS = pl.Datetime("ns")
-"""A bound means one instant in every unit, so the steps of the finest serve all temporal types."""
+"""A bound is one instant in every unit, so steps in nanoseconds serve all temporal types."""
 UNSEEN_SEGMENT = "a segment was not seen at fit"
 
 
 class Spans(NamedTuple):
-    """Stretches of values that each give one result. They hold both ends, and may be empty."""
+    """Stretches of values that each give one result.
+
+    A stretch holds both its ends, and may be empty.
+    """
 
     groups: NDArray[Any]
     first: NDArray[Any]
@@ -42,17 +49,26 @@ class Spans(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Steps:
-    """A value gets the result of its group's first step whose edge it does not exceed."""
+    """A step function for each group.
+
+    A value gets the result of the first step whose edge is not below it.
+    """
 
     edges: NDArray[Any]
-    """Those of all groups, ascending, as floats or Python's integers. All end at the last."""
+    """The distinct edges of all groups, ascending, as floats or Python's integers.
+
+    Every group's last step ends at the last edge.
+    """
     keys: Ints
     """For each step, `group * len(edges)` plus the position of its edge. They ascend."""
     results: Ints
 
     @classmethod
     def of(cls, spans: Spans, lowest: float, highest: float) -> Self:
-        """`spans` cover `lowest` to `highest` in each group. In an overlap, the later wins."""
+        """Build steps from `spans` that cover `lowest` to `highest` in each group.
+
+        The later of two wins.
+        """
         first, last = np.maximum(spans.first, lowest), np.minimum(spans.last, highest)
         held = first <= last
         groups, first, last = spans.groups[held].astype(np.int64), first[held], last[held]
@@ -70,7 +86,9 @@ class Steps:
         return cls(edges, keys, spans.results[held][winners])
 
     def through(self, table: Ints) -> Self:
-        """Look each result up in `table`, and join the neighbours that then agree."""
+        """Replace each result by its entry in `table`,
+        and join neighbouring steps that then agree.
+        """
         results, (groups, ranks) = table[self.results], np.divmod(self.keys, len(self.edges))
         kept = (ranks == len(self.edges) - 1) | (results != np.roll(results, -1))
         used, ranks = np.unique(ranks[kept], return_inverse=True)
@@ -81,7 +99,7 @@ class Steps:
         return all(np.array_equal(getattr(self, name), getattr(other, name)) for name in fields)
 
     def by_group(self) -> Iterator[tuple[list[Any], list[int]]]:
-        """Each group's edges, but for the last, and its results."""
+        """Yield each group's edges without the last, and its results, as `bisect` needs them."""
         ranks = self.keys % len(self.edges)
         edges, results = self.edges[ranks].tolist(), self.results.tolist()
         for start, stop in pairwise([0, *np.flatnonzero(ranks == len(self.edges) - 1) + 1]):
@@ -99,10 +117,14 @@ def just_above(values: NDArray[Any]) -> NDArray[Any]:
 
 @dataclass(frozen=True, eq=False)
 class ColumnSteps:
+    """Makes the `Steps` from a column's values to its bin ids,
+    for each type that it may come in.
+    """
+
     name: str
     model: ColumnModel
     nan_bin_ids: Ints
-    """For each group, the row of NaN. That of null is in the layout."""
+    """For each group, where NaN goes. That differs from null's bin only for a segment's key."""
     _found: dict[tuple[pl.DataType, pl.DataType], Steps] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -111,7 +133,10 @@ class ColumnSteps:
 
     @classmethod
     def of_key(cls, key: pl.Series) -> tuple[Self, Ints]:
-        """A key as a column of categories, in which NaN is not null. Also each segment's row."""
+        """Treat a segment key as a column of categories.
+
+        Also return each segment's bin id in that.
+        """
         values = nan_to_null(key).drop_nulls().unique(maintain_order=True)
         model = ColumnModel.of(key.dtype, Categories(values, np.array([0, len(values)])), "bin")
         nan_bin_ids = model.layout.bin_offsets[1:]
@@ -130,11 +155,16 @@ class ColumnSteps:
 
     @cached
     def texts(self) -> pl.Series:
-        """Text `i` counts as `2 * i + 1` in the steps, so that no two are neighbours."""
+        """The distinct text categories.
+
+        In the steps, text `i` is `2 * i + 1`, and other texts are even.
+        """
         return self.model.categories.values.cast(pl.String).unique(maintain_order=True)
 
     def steps(self, dtype: pl.DataType, held_as: pl.DataType) -> Steps:
-        """For the floats or units of `dtype`, in the type `held_as`."""
+        """The steps for a column of `dtype`,
+        whose floats or stored units are read into the type `held_as`.
+        """
         if (dtype, held_as) not in self._found:
             lowest, highest = (-np.inf, np.inf) if held_as.is_float() else unit_range(held_as)
             matcher = self.model.matcher
@@ -147,7 +177,7 @@ class ColumnSteps:
         return self._found[dtype, held_as]
 
     def float_steps(self, dtype: pl.DataType) -> Steps:
-        """For the Float64 values of a column of type `dtype`."""
+        """The steps for the Float64 values of a column of type `dtype`."""
         return self.steps(dtype if dtype.is_float() else pl.Float64(), pl.Float64())
 
     def _entries(self, first: NDArray[Any], last: NDArray[Any]) -> Spans:
@@ -155,7 +185,7 @@ class ColumnSteps:
         return Spans(group_ids_of(layout.offsets), first, last, layout.entry_bin_ids)
 
     def _extras(self, first: NDArray[Any], last: NDArray[Any]) -> Spans:
-        """The first few extras of every group."""
+        """Spans for the first `len(last)` extras of every group."""
         layout = self.model.layout
         bin_ids = layout.extra_bin_ids[:, : len(last)]
         groups = np.arange(layout.groups).repeat(len(last))
@@ -208,7 +238,10 @@ class ColumnSteps:
 
 
 def compared_type(model: ColumnModel) -> pl.DataType:
-    """The type that an export assumes. A column with no values at fit takes that of its edits."""
+    """The type that SQL and native expressions assume for a column.
+
+    One that had no values at fit takes the type of the bounds that it was given later.
+    """
     matcher = model.matcher
     if isinstance(matcher, Categories):
         return matcher.values.dtype
@@ -222,7 +255,7 @@ def _units(values: pl.Series) -> NDArray[Any]:
 
 
 def _last_that_rounds_to(values: Floats, narrow: type[np.floating[Any]]) -> Floats:
-    """Floats of two widths meet at the narrower one."""
+    """For each narrow float, the largest Float64 that rounds to it, and so is the same category."""
     beyond = 2.0 ** np.finfo(narrow).maxexp  # Rounding treats an infinity as this number.
     with np.errstate(over="ignore"):
         above = np.nextafter(values.astype(narrow), narrow(np.inf)).astype(np.float64)
