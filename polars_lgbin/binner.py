@@ -54,9 +54,7 @@ if TYPE_CHECKING:
     from polars_lgbin._transform.one_row import RowApplier
 
 _MOST_MEMBERS_TO_PREPARE = 250_000
-"""Above this size, a fork prepares only the outputs that `transform_row` has already
-been asked for.
-"""
+"""Above this size, a fork prepares only the outputs that `transform_row` has given before."""
 _alive: "WeakValueDictionary[int, Binner]" = WeakValueDictionary()
 
 
@@ -1136,8 +1134,7 @@ class Binner:
 
 
 def _before_fork() -> None:
-    """Prepare every Binner's `transform_row`,
-    as a forked child cannot run Polars once that has started.
+    """Prepare every Binner's `transform_row`, as a child cannot run Polars once it has started.
 
     Before it has started the child can, and doing any work here would take that away.
     """

@@ -5,8 +5,8 @@ from typing import Any
 import polars as pl
 
 from polars_lgbin._bins.edits import bins_to_categories, one_category_each
+from polars_lgbin._bins.labels import bin_labels
 from polars_lgbin._bins.model import ColumnModel
-from polars_lgbin._bins.outputs import bin_labels
 from polars_lgbin._core.inputs import typed_series
 from polars_lgbin.options import Missing
 

@@ -243,9 +243,7 @@ def _transform_polars(
 
 
 def _transform_flat(part: pl.LazyFrame, binner: Binner, options: dict[str, Any]) -> pl.DataFrame:
-    """Transform, with an interval's fields as columns,
-    since pandas cannot read a struct from Parquet.
-    """
+    """Transform, and unnest intervals, since pandas cannot read a struct from Parquet."""
     binned = api.transform(part, binner, **options).collect()
     if options["output"] != "interval":
         return binned

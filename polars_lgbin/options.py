@@ -281,7 +281,5 @@ class MergeRule:
 
 
 def missing_after(missing: Missing, lightgbm: LightGBM | None) -> Missing:
-    """Settle `missing="auto"` for a fit: under the LightGBM method,
-    it places rows as LightGBM does.
-    """
+    """Settle `missing="auto"` for a fit. Under the LightGBM method it follows LightGBM."""
     return "lightgbm" if lightgbm and missing == "auto" else missing

@@ -187,7 +187,7 @@ class LGBinDiscretizer(TransformerMixin, FrameReader):  # type: ignore[misc]
         if self.encode == "ordinal":
             bins = list((matrix.toarray() if sparse.issparse(matrix) else matrix).T)
         else:
-            starts = offsets_of(np.array(self._bin_counts()))
+            starts = offsets_of(np.array(self._bins_per_column()))
             parts = (matrix[:, start:stop] for start, stop in pairwise(starts))
             bins = [
                 np.where(np.ravel(part.sum(axis=1)), np.ravel(part.argmax(axis=1)), np.nan)
@@ -205,7 +205,7 @@ class LGBinDiscretizer(TransformerMixin, FrameReader):  # type: ignore[misc]
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         if not self.encode.startswith("onehot"):
             return names
-        sizes = zip(names, self._bin_counts(), strict=True)
+        sizes = zip(names, self._bins_per_column(), strict=True)
         return np.array([f"{name}_{bin}" for name, size in sizes for bin in range(size)], object)
 
     def __sklearn_tags__(self) -> Any:
@@ -221,9 +221,10 @@ class LGBinDiscretizer(TransformerMixin, FrameReader):  # type: ignore[misc]
             tags.classifier_tags = ClassifierTags(multi_class=False)
         return tags
 
-    def _bin_counts(self) -> list[int]:
+    def _bins_per_column(self) -> list[int]:
         return [
-            int(each.layout.shown_bin_counts[0]) for each in self.binner_._model.columns.values()
+            int(each.layout.shown_bins_per_group[0])
+            for each in self.binner_._model.columns.values()
         ]
 
     def _merge_options(self, y: Any) -> Mapping[str, Any] | None:
@@ -320,7 +321,7 @@ class LGBinDiscretizer(TransformerMixin, FrameReader):  # type: ignore[misc]
             highest = (
                 2 ** (np.finfo(dtype.name).nmant + 1) if is_float else np.iinfo(dtype.name).max
             )
-            for column, size in zip(columns, self._bin_counts(), strict=True):
+            for column, size in zip(columns, self._bins_per_column(), strict=True):
                 problem = f"`dtype` {dtype} cannot hold {describe(column.name)}, which has"
                 if column.has_nulls() and not is_float:
                     raise ValueError(f"{problem} missing values; pass `missing='bin'`")
@@ -329,7 +330,10 @@ class LGBinDiscretizer(TransformerMixin, FrameReader):  # type: ignore[misc]
         return _stacked(columns, self.dtype).T
 
     def _one_hot(self, columns: list[pl.Series]) -> Any:
-        starts, bins = offsets_of(np.array(self._bin_counts())), _stacked(columns, np.float64).T
+        starts, bins = (
+            offsets_of(np.array(self._bins_per_column())),
+            _stacked(columns, np.float64).T,
+        )
         is_set = ~np.isnan(bins)
         # Most of scikit-learn's solvers refuse 64-bit indices.
         index_type = np.int32 if max(bins.size, starts[-1]) < 2**31 else np.int64

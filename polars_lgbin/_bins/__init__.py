@@ -6,6 +6,6 @@
 - `ranges`, `categories`: the two matchers. `numbers` holds the bounds, and `segments` the keys.
 - `layout`: which bin each member is in.
 - `totals`: what measured rows add up to in each member.
-- `outputs`, `text`, `values`: what a row can get for its bin, such as a label or a WoE.
+- `outputs`, `labels`, `values`: what a row can get for its bin, such as a label or a WoE.
 - `edits`: models from what users type, and new models from old.
 """

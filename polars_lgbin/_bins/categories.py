@@ -48,9 +48,7 @@ class Categories:
         return replace(self, values=self.values.gather(at), offsets=offsets)
 
     def layout(self, missing: Missing, entry_bins: Ints | None = None) -> Layout:
-        """Put the rare categories in bin 0, the kept ones in order or in `entry_bins`,
-        and missing last.
-        """
+        """Put rare categories in bin 0, the kept ones next or in `entry_bins`, and missing last."""
         if entry_bins is None:
             entry_bins = ranks_of(self.offsets) + 1
         extra_bins = np.zeros((len(self.offsets) - 1, 2), np.int64)
@@ -95,10 +93,10 @@ class Categories:
             extras = "(" + extras + ")"
         return extras
 
-    def fields(self, members: Ints, offsets: Ints, dtype: pl.DataType) -> list[pl.Series]:
-        """The `category` of some bins, whose members are listed as by `Layout.members`.
+    def fields(self, contents: Ints, offsets: Ints, dtype: pl.DataType) -> list[pl.Series]:
+        """The `category` of some bins, whose members are listed as by `Layout.contents`.
 
         It is null unless that is the bin's only member.
         """
-        at = np.where(sizes_of(offsets) == 1, members[offsets[:-1]], len(self.values))
+        at = np.where(sizes_of(offsets) == 1, contents[offsets[:-1]], len(self.values))
         return [pl.concat([self.values, self.values.clear(2)]).gather(at).alias("category")]

@@ -14,9 +14,9 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin._bins.categories import Categories
+from polars_lgbin._bins.labels import labels_of
 from polars_lgbin._bins.layout import Layout
 from polars_lgbin._bins.model import ColumnModel
-from polars_lgbin._bins.outputs import labels_of
 from polars_lgbin._bins.ranges import Ranges
 from polars_lgbin._core.arrays import (
     Flags,
@@ -62,9 +62,11 @@ def with_bounds(model: ColumnModel, name: str, typed: Ranges) -> ColumnModel:
     new = typed.take(np.zeros(model.layout.groups, np.int64))
     new = replace(new, ends_in_nan=new.ends_in_nan | old.ends_in_nan)
     # A bound that stays keeps its meaning, although users read it from the Binner as a float.
-    stays_exact = np.isin(new.bounds.pairs(), old.bounds.pairs()[~old.bounds.plain_flags()])
+    stays_exact = np.isin(new.bounds.pairs(), old.bounds.pairs()[~old.bounds.float_only_flags()])
     stays_exact &= ~old.bounds.as_float64.repeat(sizes_of(new.bounds.offsets))
-    new = replace(new, bounds=replace(new.bounds, plain=new.bounds.plain_flags() & ~stays_exact))
+    new = replace(
+        new, bounds=replace(new.bounds, float_only=new.bounds.float_only_flags() & ~stays_exact)
+    )
     if _same_bounds(old, new):
         return model
     if old.bounds.forced is not None:
@@ -119,9 +121,9 @@ def with_merged(model: ColumnModel, bins: Iterable[int | None]) -> ColumnModel:
     None stands for the missing rows alone, even if they share a bin now.
     """
     layout, listed = model.layout, as_list(bins, "`bins` must be a list of bin numbers")
-    highest = int(layout.shown_bin_counts.max()) - 1
+    highest = int(layout.shown_bins_per_group.max()) - 1
     numbers = {check_integer("bins", bin, 0, highest) for bin in listed if bin is not None}
-    if max(numbers, default=0) >= layout.shown_bin_counts.min():
+    if max(numbers, default=0) >= layout.shown_bins_per_group.min():
         raise ValueError(f"some segments have no bin {max(numbers)}; {_ONE_AT_A_TIME}")
     with_missing = any(bin is None for bin in listed)
     if len(numbers) + with_missing < 2:
@@ -162,7 +164,7 @@ def with_values(
         if not isinstance(number, Real | Decimal) or not math.isfinite(number):
             raise ValueError(f"`values` must be finite numbers, not {number!r}")
     numbers = np.array(listed, np.float64)
-    if (layout.bin_counts == len(numbers)).all():
+    if (layout.bins_per_group == len(numbers)).all():
         numbers = np.tile(numbers, layout.groups)
     if len(numbers) != layout.bin_offsets[-1]:
         raise ValueError(
@@ -179,10 +181,10 @@ def with_labels(model: ColumnModel, names: Iterable[str]) -> ColumnModel:
         if not isinstance(label, str):
             raise TypeError(f"`labels` must be texts, not {label!r}")
     fewest = _ordinary_bins(model)
-    wrong = (fewest != len(listed)) & (layout.shown_bin_counts != len(listed))
+    wrong = (fewest != len(listed)) & (layout.shown_bins_per_group != len(listed))
     if wrong.any():
         group = wrong.argmax()
-        least, most = fewest[group], layout.shown_bin_counts[group]
+        least, most = fewest[group], layout.shown_bins_per_group[group]
         raise ValueError(
             f"`labels` must name {least} bins"
             + (f", or {most} with the special and missing ones" if least < most else "")
@@ -217,7 +219,7 @@ def _same_bounds(old: Ranges, new: Ranges) -> bool:
         old.left_closed == new.left_closed
         and np.array_equal(old.ends_in_nan, new.ends_in_nan)
         and np.array_equal(old.bounds.offsets, new.bounds.offsets)
-        and not (old.bounds.plain_flags() & ~new.bounds.plain_flags()).any()
+        and not (old.bounds.float_only_flags() & ~new.bounds.float_only_flags()).any()
         and old.bounds.as_python() == new.bounds.as_python()
         and (
             exact is None or not exact.dtype.is_temporal() or _same_values(old.bounds.exact, exact)
@@ -230,13 +232,11 @@ def _same_values(old: pl.Series | None, new: pl.Series) -> bool:
 
 
 def _with_missing_apart(model: ColumnModel) -> ColumnModel:
-    """Move missing rows that share a bin into one after the last,
-    and out of the shared bin's name.
-    """
+    """Move missing rows out of any bin that they share, and out of its name, into a last bin."""
     layout, separator = model.layout, model.matcher.separator
     shares = np.bincount(layout.member_bin_ids)[layout.missing_bin_ids] > 1
     extra_bins = layout.extra_bins.copy()
-    extra_bins[shares, -1] = layout.bin_counts[shares]
+    extra_bins[shares, -1] = layout.bins_per_group[shares]
     names = model.names
     if names is not None:
         left = layout.missing_bin_ids[shares]
@@ -264,13 +264,15 @@ def join_bins(model: ColumnModel, numbers: Ints, null_missing: Flags | None = No
     """
     old, matcher, numbers = model.layout, model.matcher, numbers.copy()
     null_missing = old.null_missing if null_missing is None else null_missing
-    numbers[old.missing_bin_ids[null_missing]] = old.bin_counts[null_missing]  # It must come last.
-    starts = offsets_of(old.bin_counts + 1)
-    places = starts[:-1].repeat(old.bin_counts) + numbers
+    numbers[old.missing_bin_ids[null_missing]] = old.bins_per_group[
+        null_missing
+    ]  # It must come last.
+    starts = offsets_of(old.bins_per_group + 1)
+    places = starts[:-1].repeat(old.bins_per_group) + numbers
     used = np.zeros(starts[-1], np.bool_)
     used[places] = True
     destinations = used.cumsum()[places] - 1
-    bins = destinations - offsets_after(used, starts)[:-1].repeat(old.bin_counts)
+    bins = destinations - offsets_after(used, starts)[:-1].repeat(old.bins_per_group)
     entry_bins, extra_bins = bins[old.entry_bin_ids], bins[old.extra_bin_ids]
     if isinstance(matcher, Ranges):
         kept = entry_bins != np.roll(entry_bins, -1)
@@ -341,9 +343,7 @@ def typed_model(ranges: Ranges, missing: Missing) -> ColumnModel:
 
 
 def read_fixed_bins(bins: Mapping[Any, int] | Iterable[Any], missing: Missing) -> ColumnModel:
-    """Read the `bins` of `encode`: a dict, a result of `cat_bins`,
-    or categories in the order of bins.
-    """
+    """Read the `bins` of `encode`: a dict, a result of `cat_bins`, or a list of categories."""
     # A set has no order, and a pandas Series could be either a dict or a sequence.
     unclear = isinstance(bins, str | bytes | Set | pl.DataFrame) or hasattr(bins, "iloc")
     if unclear or not isinstance(bins, Iterable):
@@ -366,9 +366,7 @@ def read_fixed_bins(bins: Mapping[Any, int] | Iterable[Any], missing: Missing) -
 
 
 def read_bins(items: pl.Series, offsets: Ints, subject: str, missing: Missing) -> ColumnModel:
-    """Check each group's category bins,
-    given as structs of `category` and `bin` or as plain categories.
-    """
+    """Check each group's bins: structs of `category` and `bin`, or just categories in order."""
     values, entry_bins = items, None
     if isinstance(items.dtype, pl.Struct):
         if not {"category", "bin"} <= set(items.struct.fields):

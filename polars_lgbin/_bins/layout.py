@@ -84,7 +84,7 @@ class Layout:
         return self.extra_bins[:, -1]
 
     @cached
-    def bin_counts(self) -> Ints:
+    def bins_per_group(self) -> Ints:
         """How many bins each group has, counting one that shows as null."""
         entries = sizes_of(self.offsets)
         if self.reordered is not None:
@@ -94,12 +94,14 @@ class Layout:
     @cached
     def bin_offsets(self) -> Ints:
         """Which bin ids each group has."""
-        return offsets_of(self.bin_counts)
+        return offsets_of(self.bins_per_group)
 
     @cached
-    def shown_bin_counts(self) -> Ints:
+    def shown_bins_per_group(self) -> Ints:
         """How many bins users see in each group. A last one that shows as null is not counted."""
-        return self.bin_counts - (self.null_missing & (self.missing_bins == self.bin_counts - 1))
+        return self.bins_per_group - (
+            self.null_missing & (self.missing_bins == self.bins_per_group - 1)
+        )
 
     @property
     def missing_bin_ids(self) -> Ints:
@@ -171,17 +173,17 @@ class Layout:
         groups = group_ids_of(self.bin_offsets)[bin_ids]
         return groups, bin_ids - self.bin_offsets[groups]
 
-    def members(self, bin_ids: Ints) -> tuple[Ints, Ints]:
+    def contents(self, bin_ids: Ints) -> tuple[Ints, Ints]:
         """List what some distinct bins hold, bin after bin, and return that with its offsets.
 
         An entry is listed by its position among all entries, and extra `i` as the number of entries
-        plus `i`.
+        plus `i`. With several groups, these are not the positions that the `member_` arrays use.
         """
         places = np.full(self.bin_offsets[-1], -1)
         places[bin_ids] = np.arange(len(bin_ids))
         places = places[np.append(self.entry_bin_ids, self.extra_bin_ids)]
-        members = np.flatnonzero(places >= 0)
-        members = members[places[members].argsort(kind="stable")]
-        offsets = offsets_of(np.bincount(places[members], minlength=len(bin_ids)))
+        held = np.flatnonzero(places >= 0)
+        held = held[places[held].argsort(kind="stable")]
+        offsets = offsets_of(np.bincount(places[held], minlength=len(bin_ids)))
         entries, extras = self.offsets[-1], self.extra_bins.shape[1]
-        return np.where(members < entries, members, entries + (members - entries) % extras), offsets
+        return np.where(held < entries, held, entries + (held - entries) % extras), offsets

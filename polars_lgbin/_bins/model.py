@@ -144,9 +144,7 @@ class ColumnModel:
 
     @cached
     def ordinary_members(self) -> Flags:
-        """For each member, whether it is *ordinary*:
-        neither a special value nor the missing rows.
-        """
+        """Mark the *ordinary* members: all but the special values and the missing rows."""
         layout, matcher = self.layout, self.matcher
         if not isinstance(matcher, Categories):
             return layout.is_entry
@@ -194,9 +192,7 @@ class ColumnModel:
         return places
 
     def in_order(self) -> Flags:
-        """For each group, whether its bins have an order: as ranges,
-        or as stretches of an Enum's order.
-        """
+        """For each group, whether its bins are ranges, or stretches of an Enum's order."""
         layout = self.layout
         if not self.is_enum:
             return np.full(layout.groups, self.has_ranges)
@@ -209,14 +205,12 @@ class ColumnModel:
 
     @cached
     def shown_order(self) -> Ints:
-        """The bin ids in the order that reports list them: by number,
-        or in an Enum's order if they can.
-        """
+        """The bin ids as reports list them: by number, or in an Enum's order if they can."""
         bin_ids = np.arange(self.layout.bin_offsets[-1])
         if self.is_enum:
             places = self.places()
             held = np.flatnonzero(
-                (places < np.inf) & self.in_order().repeat(self.layout.bin_counts)
+                (places < np.inf) & self.in_order().repeat(self.layout.bins_per_group)
             )
             bin_ids[held] = held[np.lexsort((places[held], self.layout.locate(held)[0]))]
         return bin_ids
@@ -271,9 +265,7 @@ class FrameModel:
 
     @property
     def member_count(self) -> int:
-        """How many ranges, categories,
-        special values and missing bins all columns and segments have.
-        """
+        """How many members all columns have, in all their segments."""
         return sum(int(each.layout.member_offsets[-1]) for each in self.columns.values())
 
     def without_weights(self) -> Self:

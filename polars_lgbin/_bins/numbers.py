@@ -1,12 +1,13 @@
 """Bounds and special values, and what each one means to a column of some type.
 
 They are kept as Float64, which is all that most columns need. A column that is finer than Float64,
-such as one of nanoseconds, has several stored values for one float. `Numbers.spans` says which of
-those a number stands for:
+such as one of nanoseconds, has several stored values for one float. `Numbers.unit_ranges` says
+which of those a number stands for:
 
-- One that was typed as a date, or as a long integer or Decimal, stands for that `exact` value.
-- Another round one, such as a typed 18 or a fitted cut at noon, stands for that decimal.
-- A `plain` float, or one that is not round, stands for all values that read as it, as in a fit.
+- One that was given as a date, or as a long integer or Decimal, stands for that `exact` value.
+- Another round one, such as the integer 18 or a fitted cut at noon, stands for that decimal. Round
+  is at most 12 digits, or for a time a whole millisecond.
+- A plain float, or a number that is not round, stands for all values that read as it, as in a fit.
 """
 
 from dataclasses import dataclass, replace
@@ -54,27 +55,33 @@ class Numbers:
     as_float64: Flags
     """For each group, whether every row is compared as Float64, even a Float32, as in LightGBM."""
     exact: pl.Series | None = None
-    """The numbers in the type that they were typed in, if a float would lose digits or their kind.
+    """The numbers in their original type, if a float would lose digits or their kind.
 
     It is null for any that was given as a float.
     """
     forced: Flags | None = None
     """Marks the bounds that a merge must keep."""
-    plain: Flags | None = None
-    """Marks the bounds that are never exact: those given as floats, and cuts that fell on a value.
-    """
+    float_only: Flags | None = None
+    """Marks the bounds that are never exact: plain floats, and cuts that fell on a value."""
 
     @classmethod
-    def of(cls, values: Floats, exact: pl.Series | None = None, plain: Flags | None = None) -> Self:
+    def of(
+        cls, values: Floats, exact: pl.Series | None = None, float_only: Flags | None = None
+    ) -> Self:
         """One group of numbers."""
-        return cls(values, one_group(len(values)), np.zeros(1, np.bool_), exact, None, plain)
+        return cls(values, one_group(len(values)), np.zeros(1, np.bool_), exact, None, float_only)
 
     @classmethod
     def from_column(cls, column: pl.Series, offsets: Ints) -> Self:
         exact = column if _outgrows_floats(column) else None
-        plain = np.ones(len(column), np.bool_) if column.dtype.is_float() else None
+        float_only = np.ones(len(column), np.bool_) if column.dtype.is_float() else None
         return cls(
-            to_floats(column), offsets, np.zeros(len(offsets) - 1, np.bool_), exact, None, plain
+            to_floats(column),
+            offsets,
+            np.zeros(len(offsets) - 1, np.bool_),
+            exact,
+            None,
+            float_only,
         )
 
     @classmethod
@@ -87,14 +94,14 @@ class Numbers:
                 "the bounds of all segments",
             )
         has_forced = any(part.forced is not None for part in parts)
-        has_plain = any(part.plain is not None for part in parts)
+        has_float_only = any(part.float_only is not None for part in parts)
         return cls(
             np.concatenate([part.values for part in parts]),
             joined_offsets([part.offsets for part in parts]),
             np.concatenate([part.as_float64 for part in parts]),
             exact,
             np.concatenate([part.forced_flags() for part in parts]) if has_forced else None,
-            np.concatenate([part.plain_flags() for part in parts]) if has_plain else None,
+            np.concatenate([part.float_only_flags() for part in parts]) if has_float_only else None,
         )
 
     def __len__(self) -> int:
@@ -103,10 +110,10 @@ class Numbers:
     def forced_flags(self) -> Flags:
         return np.zeros(len(self), np.bool_) if self.forced is None else self.forced
 
-    def plain_flags(self) -> Flags:
-        if self.plain is None:
+    def float_only_flags(self) -> Flags:
+        if self.float_only is None:
             return np.zeros(len(self), np.bool_)
-        return self.plain & np.isfinite(self.values)
+        return self.float_only & np.isfinite(self.values)
 
     @property
     def dtype(self) -> pl.DataType:
@@ -150,7 +157,7 @@ class Numbers:
             return False
         return bool(self._read_as_decimals(dtype)[0].any())
 
-    def spans(self, at: Ints, dtype: pl.DataType) -> tuple[BigInts, BigInts]:
+    def unit_ranges(self, at: Ints, dtype: pl.DataType) -> tuple[BigInts, BigInts]:
         """Return the first and last stored value, in units, that equal each of the numbers `at`.
 
         For a number between two stored values, `first` is the one above and `last` the one below.
@@ -178,11 +185,9 @@ class Numbers:
         return first, last
 
     def _read_as_decimals(self, dtype: pl.DataType) -> tuple[Flags, Floats, Floats]:
-        """Like `round_parts`, but mark only the round numbers that stand for their
-        decimal exactly.
-        """
+        """Like `round_parts`, but mark only the round numbers that are exact."""
         is_round, digits, places = round_parts(self.values, dtype)
-        as_floats = self.plain_flags() | self.as_float64.repeat(sizes_of(self.offsets))
+        as_floats = self.float_only_flags() | self.as_float64.repeat(sizes_of(self.offsets))
         return is_round & ~as_floats, digits, places
 
     def gather(self, at: Ints, offsets: Ints, as_float64: Flags) -> Self:
@@ -190,8 +195,8 @@ class Numbers:
         if exact is not None and not exact.count() and not exact.dtype.is_temporal():
             exact = None
         forced = None if self.forced is None else self.forced[at]
-        plain = None if self.plain is None else self.plain[at]
-        return type(self)(self.values[at], offsets, as_float64, exact, forced, plain)
+        float_only = None if self.float_only is None else self.float_only[at]
+        return type(self)(self.values[at], offsets, as_float64, exact, forced, float_only)
 
 
 NO_NUMBERS = Numbers.of(np.empty(0))
@@ -206,8 +211,8 @@ def read_numbers(values: Any, argument: str) -> Numbers:
     else:
         values, short = as_list(values, problem), 10**SHORT_DIGITS
         if all(isinstance(v, float) or (isinstance(v, int) and abs(v) < short) for v in values):
-            plain = np.array([isinstance(value, float) for value in values], np.bool_)
-            return Numbers.of(np.array(values, np.float64), None, plain)
+            float_only = np.array([isinstance(value, float) for value in values], np.bool_)
+            return Numbers.of(np.array(values, np.float64), None, float_only)
         has_null = any(value is None for value in values)
         floats = {at: value for at, value in enumerate(values) if _is_float(value)}
         column = read_values([None if _is_float(value) else value for value in values], argument)
@@ -220,9 +225,9 @@ def read_numbers(values: Any, argument: str) -> Numbers:
             f"`{argument}` must be all of one type, not {kind_of(column.dtype)} and numbers"
         )
     found = Numbers.from_column(column, one_group(len(column)))
-    numbers, plain = found.values.copy(), found.plain_flags()
-    numbers[list(floats)], plain[list(floats)] = list(floats.values()), True
-    return replace(found, values=numbers, plain=plain)
+    numbers, float_only = found.values.copy(), found.float_only_flags()
+    numbers[list(floats)], float_only[list(floats)] = list(floats.values()), True
+    return replace(found, values=numbers, float_only=float_only)
 
 
 def _is_float(value: Any) -> bool:
@@ -247,7 +252,7 @@ def exceeds(column: pl.Series, limits: BigInts, places: Ints) -> Flags:
     return (stored > held.gather(places)).to_numpy() | (limits < lowest)[places]
 
 
-class SpecialMatcher:
+class SpecialFinder:
     """Finds the special values in columns of one type, for both a fit and a transform.
 
     If a row equals two of them, the later one wins.
@@ -256,9 +261,9 @@ class SpecialMatcher:
     def __init__(self, specials: Numbers, dtype: pl.DataType) -> None:
         self._values = narrowed(specials.values, dtype)
         self._order = self._values.argsort(kind="stable")
-        self._spans = None
+        self._unit_ranges = None
         if specials.needs_units(dtype):
-            self._spans = specials.spans(np.arange(len(specials)), dtype)
+            self._unit_ranges = specials.unit_ranges(np.arange(len(specials)), dtype)
 
     def find(self, column: pl.Series, start: int, values: Floats) -> tuple[Ints, Ints]:
         """Return the positions of the special rows among `values`, and which special value each is.
@@ -268,15 +273,15 @@ class SpecialMatcher:
         at = np.flatnonzero(np.isin(values, self._values))
         ascending, values = self._values[self._order], values[at]
         places = ascending.searchsorted(values, side="right") - 1
-        if self._spans is None:
+        if self._unit_ranges is None:
             return at, self._order[places]
-        first, last = self._spans
-        ranks, left = np.full(len(at), -1), np.arange(len(at))
+        first, last = self._unit_ranges
+        which, left = np.full(len(at), -1), np.arange(len(at))
         while len(left):  # Several specials may share a float.
             stored, tried = column.gather(start + at[left]), self._order[places[left]]
             equal = exceeds(stored, first - 1, tried) & ~exceeds(stored, last, tried)
-            ranks[left[equal]] = tried[equal]
+            which[left[equal]] = tried[equal]
             places -= 1
             left = left[~equal & (places[left] >= 0)]
             left = left[ascending[places[left]] == values[left]]
-        return at[ranks >= 0], ranks[ranks >= 0]
+        return at[which >= 0], which[which >= 0]

@@ -1,28 +1,22 @@
 """What a row can get for its bin.
 
-Each output is a table by bin id, which every route looks rows up in.
-
-To add an output that describes a bin, write a function for `_OUTPUTS` and list its name in
-`options.Output`. To add a number that comes from the totals, extend `figures` and `options.Figure`.
+Each output is a table by bin id, which every route looks rows up in. To add one that describes a
+bin, write a function for `_OUTPUTS` and list its name in `options.Output`. To add a number that
+comes from the totals, do the same with `_FIGURES` and `options.Figure`.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import replace
-from itertools import pairwise
-from typing import Any, NamedTuple, get_args
+from collections.abc import Callable
 
 import numpy as np
 import polars as pl
 
+from polars_lgbin._bins.labels import bin_labels, descriptions, labels_of
 from polars_lgbin._bins.model import ColumnModel
-from polars_lgbin._bins.ranges import Ranges
-from polars_lgbin._bins.text import make_distinct
-from polars_lgbin._bins.totals import Histogram, Totals, quotient
+from polars_lgbin._bins.totals import Histogram, TargetKind, Totals, quotient
 from polars_lgbin._bins.values import representative_values
-from polars_lgbin._core.arrays import Flags, Floats, Ints, offsets_after, offsets_of, sizes_of
-from polars_lgbin._core.series import nest, null_unless, nulls
-from polars_lgbin.options import MAX_BIN_LIMIT, Figure, IndexType
+from polars_lgbin._core.arrays import Flags, Floats, Ints
+from polars_lgbin._core.series import null_unless, nulls
+from polars_lgbin.options import MAX_BIN_LIMIT, IndexType
 
 # What it takes for a small side bin not to be neutral. Saved Binners' outputs depend on these.
 _FEWEST_ROWS = 30
@@ -30,99 +24,6 @@ _STANDARD_ERRORS = 2
 
 JUST_UNDER = 1 - 1e-12
 """A factor that lets a sum of floats reach a limit which its exact value would reach."""
-
-
-def labels_of(model: ColumnModel, bin_ids: Ints, dtype: pl.DataType) -> pl.Series:
-    """Label some bins: by the user's name, or else by their members. An empty bin gets null."""
-    matcher, entries = model.matcher, model.layout.offsets[-1]
-    members, offsets = model.layout.members(bin_ids)
-    # A label does not mention missing rows that merely count as zero or as rare.
-    if model.missing == "lightgbm":
-        missing = entries + model.layout.extra_bins.shape[1] - 1
-        implied = matcher.implies_missing(model.layout)[model.layout.locate(bin_ids)[0]]
-        named = (members != missing) | ~implied.repeat(sizes_of(offsets))
-        members, offsets = members[named], offsets_after(named, offsets)
-    is_entry = members < entries
-    text = matcher.entry_labels(members[is_entry], dtype)
-    places = np.where(is_entry, is_entry.cumsum() - 1, len(text) + members - entries)
-    text = text.append(matcher.extra_labels(dtype)).gather(places)
-    if (sizes_of(offsets) != 1).any():
-        text = nest(text, offsets).list.join(matcher.separator)
-        text = null_unless(text, pl.Series(sizes_of(offsets) > 0))
-        text = make_distinct(text, model.layout.locate(bin_ids)[0])
-    return text if model.names is None else model.names.gather(bin_ids).fill_null(text)
-
-
-class LabelBatch(NamedTuple):
-    """Columns whose labels are made in the same way, joined as the groups of one model.
-
-    Labelling takes a dozen calls to Polars, whether for one column or for hundreds at once.
-    """
-
-    models: list[ColumnModel]
-    model: ColumnModel
-    dtype: pl.DataType
-    """The type to show bounds in."""
-
-    @property
-    def slices(self) -> list[slice]:
-        """Each column's bin ids in the joined model."""
-        sizes = np.array([model.layout.bin_offsets[-1] for model in self.models])
-        return [slice(*ends) for ends in pairwise(offsets_of(sizes).tolist())]
-
-    def labels(self, bin_ids: Ints) -> pl.Series:
-        """Label some bins of the joined model.
-
-        No two of a column are alike, unless it has segments.
-        """
-        text = labels_of(self.model, bin_ids, self.dtype)
-        is_plain = self.models[0].layout.groups == 1
-        return make_distinct(text, self.model.layout.locate(bin_ids)[0]) if is_plain else text
-
-
-def label_batches(columns: Iterable[tuple[ColumnModel, pl.DataType]]) -> list[LabelBatch]:
-    """Sort columns into batches. Each comes with the type that its bounds are to be shown in."""
-    kinds: dict[tuple[Any, pl.DataType], list[ColumnModel]] = defaultdict(list)
-    for model, dtype in columns:
-        matcher = model.matcher
-        kind: Any = model
-        if (
-            isinstance(matcher, Ranges)
-            and not len(matcher.specials)
-            and matcher.bounds.exact is None
-        ):
-            kind = model.missing, matcher.left_closed, model.layout.groups
-        kinds[kind, dtype].append(model)
-    batches = []
-    for (_, dtype), models in kinds.items():
-        bare = [replace(each, totals=None, values={}, monitor=None) for each in models]
-        batches.append(
-            LabelBatch(models, ColumnModel.concat(bare) if bare[1:] else models[0], dtype)
-        )
-    return batches
-
-
-def label_together(models: Iterable[tuple[ColumnModel, pl.DataType]]) -> None:
-    """Fill the cache of `bin_labels` for many columns at once."""
-    for batch in label_batches((each, dtype) for each, dtype in models if dtype not in each.labels):
-        text = batch.labels(np.arange(batch.model.layout.bin_offsets[-1]))
-        for model, bin_ids in zip(batch.models, batch.slices, strict=True):
-            model.labels[batch.dtype] = text.slice(bin_ids.start, model.layout.shown_bin_counts[0])
-
-
-def bin_labels(model: ColumnModel, dtype: pl.DataType) -> pl.Series:
-    """The labels of a column without segments, by bin. No two are alike."""
-    label_together([(model, dtype)])
-    return model.labels[dtype]
-
-
-def descriptions(model: ColumnModel, bin_ids: Ints, dtype: pl.DataType) -> pl.DataFrame:
-    """Each bin's `left` and `right`, or its `category`. Those are null if it has several."""
-    members, offsets = model.layout.members(bin_ids)
-    filled = sizes_of(offsets) > 0
-    fields = model.matcher.fields(members, offsets_of(sizes_of(offsets)[filled]), dtype)
-    places = null_unless(pl.Series(filled.cumsum() - 1), pl.Series(filled))
-    return pl.DataFrame([field.gather(places) for field in fields])
 
 
 def _index(
@@ -168,28 +69,43 @@ def is_figure(output: str) -> bool:
 
 def figures(model: ColumnModel, output: str) -> Floats:
     """The weight of evidence, the target's mean or the user's own number, for each bin id."""
-    if output not in get_args(Figure):
-        values = model.values_or_nans(output)
-        if np.isnan(values).any():
-            raise ValueError(
-                f"{'some' if output in model.values else 'its'} bins have no {output!r}, as none"
-                " were given or an edit has dropped them; measure again if need be, and give them"
-                " with `with_values`"
-            )
-        return values
-    totals = measured_totals(model, f"`output={output!r}`")
-    if totals.target == "none" or (output == "woe" and totals.target != "binary"):
+    if output in _FIGURES:
+        return _FIGURES[output](model)
+    values = model.values_or_nans(output)
+    if np.isnan(values).any():
         raise ValueError(
-            f"`output={output!r}` needs a {'0/1 or Boolean ' * (output == 'woe')}target;"
+            f"{'some' if output in model.values else 'its'} bins have no {output!r}, as none"
+            " were given or an edit has dropped them; measure again if need be, and give them"
+            " with `with_values`"
+        )
+    return values
+
+
+def _woe(model: ColumnModel) -> Floats:
+    bins = _bins_with_a_target(model, "woe", "binary")
+    return np.where(neutral_bins(model), 0.0, np.nan_to_num(bins.evidence()[0]))
+
+
+def _mean(model: ColumnModel) -> Floats:
+    """An empty or neutral bin gets the mean of its segment, or failing that of all rows."""
+    bins = _bins_with_a_target(model, "mean", "binary", "number")
+    of_all_rows = bins.target_sum.sum() / (bins.known.sum() or 1)
+    overall = bins.spread(np.nan_to_num(bins.overall_means(), nan=of_all_rows))
+    return np.where((bins.known > 0) & ~neutral_bins(model), bins.means(), overall)
+
+
+_FIGURES: dict[str, Callable[[ColumnModel], Floats]] = {"woe": _woe, "mean": _mean}
+"""The figures that come from the totals."""
+
+
+def _bins_with_a_target(model: ColumnModel, output: str, *kinds: TargetKind) -> Histogram:
+    totals = measured_totals(model, f"`output={output!r}`")
+    if totals.target not in kinds:
+        raise ValueError(
+            f"`output={output!r}` needs a {'0/1 or Boolean ' * ('number' not in kinds)}target;"
             " `measure` again with one, such as `pl.col('y') == 1`"
         )
-    bins, neutral = totals.by_bin(model.layout), neutral_bins(model)
-    if output == "woe":
-        return np.where(neutral, 0.0, np.nan_to_num(bins.evidence()[0]))
-    overall = np.nan_to_num(
-        bins.overall_means(), nan=bins.target_sum.sum() / (bins.known.sum() or 1)
-    )
-    return np.where((bins.known > 0) & ~neutral, bins.means(), bins.spread(overall))
+    return totals.by_bin(model.layout)
 
 
 def measured_totals(model: ColumnModel, purpose: str) -> Totals:
@@ -249,9 +165,7 @@ def check_numbering(model: ColumnModel) -> None:
 
 
 def side_bins(model: ColumnModel) -> Flags:
-    """Mark the *side bins*: those of only missing rows, special values,
-    or rare and unseen categories.
-    """
+    """Mark the *side bins*, which hold only missing rows, special values or rare categories."""
     members = model.ordinary_members & model.layout.is_entry
     if not model.has_ranges:
         members &= model.measured.sums[1, 0] > 0

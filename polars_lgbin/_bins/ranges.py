@@ -56,8 +56,9 @@ class Ranges:
         return replace(self, bounds=self.bounds.take(groups), ends_in_nan=self.ends_in_nan[groups])
 
     def layout(self, missing: Missing) -> Layout:
-        """Give each member a bin: the ranges, LightGBM's missing bin, the specials,
-        any other missing bin.
+        """Give each member a bin of its own.
+
+        The order is the ranges, LightGBM's missing bin, the specials, and any other missing bin.
         """
         offsets, own = self.bounds.offsets, self.ends_in_nan
         extra_bins = (sizes_of(offsets) + own)[:, None] + np.arange(len(self.specials) + 1)
@@ -100,13 +101,11 @@ class Ranges:
 
     def limits(self, at: Ints, dtype: pl.DataType) -> BigInts:
         """The largest stored value, in units, that each of the ranges `at` holds."""
-        first, last = self.bounds.spans(at, dtype)
+        first, last = self.bounds.unit_ranges(at, dtype)
         return first - 1 if self.left_closed else last
 
     def listed(self, layout: Layout) -> tuple[Floats, Ints]:
-        """Return the bounds as users see them, with NaN for LightGBM's missing bin,
-        and their offsets.
-        """
+        """Return the bounds as users see them, with LightGBM's final NaN, and their offsets."""
         values, offsets = self.bounds.values, self.bounds.offsets
         marked = self.ends_in_nan & (layout.missing_bins == sizes_of(offsets))
         if not marked.any():
@@ -118,9 +117,7 @@ class Ranges:
         return nest(pl.Series(values), offsets)
 
     def shown_type(self, fitted: pl.DataType, given: pl.DataType) -> pl.DataType:
-        """The type to show bounds in: one that holds the `given` column,
-        in the time zone of the fit.
-        """
+        """The type to show bounds in. It holds the `given` column, in the fit's time zone."""
         if not fitted.is_temporal():
             return fitted if given == pl.Boolean else given
         finest: Any = max(fitted, given, key=units_per_one)
@@ -141,14 +138,14 @@ class Ranges:
             text = text.replace({"0": "false", "1": "true"})
         return text.append(pl.Series(["missing"]))
 
-    def fields(self, members: Ints, offsets: Ints, dtype: pl.DataType) -> list[pl.Series]:
-        """The `left` and `right` of some bins, whose members are listed as by `Layout.members`.
+    def fields(self, contents: Ints, offsets: Ints, dtype: pl.DataType) -> list[pl.Series]:
+        """The `left` and `right` of some bins, whose members are listed as by `Layout.contents`.
 
         They are null unless the bin has just one range, or no range and one special value.
         """
         ranges, specials = len(self.bounds), len(self.specials)
-        first = members[offsets[:-1]]
-        second = np.where(sizes_of(offsets) > 1, members.take(offsets[:-1] + 1, mode="clip"), -1)
+        first = contents[offsets[:-1]]
+        second = np.where(sizes_of(offsets) > 1, contents.take(offsets[:-1] + 1, mode="clip"), -1)
         is_range = first < ranges
         rivals = np.where(is_range, ranges, ranges + specials)
         known = (first < ranges + specials) & ((second < 0) | (second >= rivals))
@@ -165,8 +162,7 @@ class Ranges:
         return sides
 
     def _ends(self, at: Ints) -> tuple[Ints, Ints, Ints]:
-        """Return the bounds that the ranges `at` need,
-        and the positions of their two ends among those.
+        """Return the bounds that the ranges `at` need, and each one's two ends among those.
 
         The position after the last needed bound stands for -inf.
         """
@@ -216,7 +212,7 @@ def read_specials(values: Any) -> Numbers:
     if isinstance(values, tuple) and not values:
         return NO_NUMBERS
     # No fit ever gives a special value, so a round one can be exact even if it came as a float.
-    return distinct_specials(replace(read_numbers(values, "special_values"), plain=None))
+    return distinct_specials(replace(read_numbers(values, "special_values"), float_only=None))
 
 
 def distinct_specials(specials: Numbers) -> Numbers:
@@ -238,7 +234,7 @@ def in_order(given: Numbers) -> Numbers:
         both = pl.DataFrame({"value": given.values + 0.0, "exact": given.exact})
         both = both.unique().sort(pl.all(), nulls_last=True)
         values, exact = both["value"].to_numpy(), both["exact"]
-    return Numbers.of(values, exact, np.isin(values, given.values[given.plain_flags()]))
+    return Numbers.of(values, exact, np.isin(values, given.values[given.float_only_flags()]))
 
 
 def _check_ascending(bounds: Numbers, subject: str) -> None:
@@ -272,5 +268,7 @@ def _closed(bounds: Numbers) -> Numbers:
         at = np.insert(np.arange(len(exact)), ends, len(exact))
         exact = pl.concat([exact, exact.clear(1)]).gather(at)
     values = np.insert(bounds.values, ends, np.inf)
-    plain = np.insert(bounds.plain_flags(), ends, False)
-    return Numbers(values, offsets + offsets_of(open_ended), bounds.as_float64, exact, None, plain)
+    float_only = np.insert(bounds.float_only_flags(), ends, False)
+    return Numbers(
+        values, offsets + offsets_of(open_ended), bounds.as_float64, exact, None, float_only
+    )

@@ -98,7 +98,7 @@ def _units(
     numbers: Numbers, at: Ints, dtype: pl.DataType, left_closed: bool | None
 ) -> tuple[BigInts, Flags]:
     """Return the stored value, in units, that shows each number, and whether there is one."""
-    first, last = numbers.spans(at, dtype)
+    first, last = numbers.unit_ranges(at, dtype)
     finite = np.abs(last) < np.inf
     if left_closed is None:
         return last, finite & (first <= last)

@@ -167,9 +167,7 @@ class Dispersion(NamedTuple):
     all rows are in the first class.
     """
     target: Floats
-    """Of shape (2, groups): the target's variation among the ordinary rows,
-    and its excess kurtosis.
-    """
+    """Of shape (2, groups): the target's variation in ordinary rows, and its excess kurtosis."""
 
     @classmethod
     def concat(cls, parts: list["Dispersion"]) -> "Dispersion":
@@ -249,12 +247,10 @@ class Totals:
         return self.sums.shape[1]
 
     def by_bin(self, layout: Layout, order: Ints | None = None) -> "Histogram":
-        """Add the members up into bins, in the given `order` of bin ids,
-        for one period after another.
-        """
+        """Add the members up into bins, in this `order` of bin ids, period after period."""
         sums = layout.sum_by_bin(self.sums)
         count, known, target_sum = (sums if order is None else sums[..., order]).reshape(3, -1)
-        offsets = offsets_of(np.tile(layout.bin_counts, self.periods))
+        offsets = offsets_of(np.tile(layout.bins_per_group, self.periods))
         stats = SectionStats(*self.stats.reshape(len(SectionStats._fields), -1))
         return Histogram(count, known, target_sum, offsets, stats)
 
@@ -349,8 +345,7 @@ def divergence(
     first_row_weight: Any,
     second_row_weight: Any,
 ) -> tuple[Any, Any]:
-    """Compare a bin's shares of two totals: return their log ratio,
-    and that times their difference.
+    """Return the log ratio of a bin's shares of two totals, and that times their difference.
 
     For non-events and events, these are the WoE and the bin's part of the IV. For current and
     reference rows, the second is its part of the PSI. A count of 0 beside one that is not counts as

@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_lgbin._bins.model import ColumnModel
-from polars_lgbin._bins.numbers import SpecialMatcher
+from polars_lgbin._bins.numbers import SpecialFinder
 from polars_lgbin._bins.ranges import Ranges
 from polars_lgbin._core.arrays import BigInts, Flags, Floats, Ints
 from polars_lgbin._core.floats import (
@@ -60,7 +60,7 @@ def _in_ranges(ranges: Ranges, dtype: pl.DataType) -> pl.Series:
             wanted = _on_round_times(wanted, first, last, int(units_per_one(dtype)))
     wanted, is_held = np.minimum(np.maximum(wanted, first), last), first <= last
     if len(ranges.specials):
-        matcher = SpecialMatcher(ranges.specials, dtype)
+        matcher = SpecialFinder(ranges.specials, dtype)
         # A special value has a bin of its own, so walk away from it: up, and failing that down.
         for direction, end in ((1, last), (-1, first)):
             at = np.flatnonzero(is_held)
@@ -110,9 +110,7 @@ def _middles(uppers: Floats, offsets: Ints, dtype: pl.DataType) -> Floats:
 
 
 def _on_round_times(ticks: BigInts, first: BigInts, last: BigInts, per_second: int) -> BigInts:
-    """Move to a whole second if the range has one,
-    as Python and SQL cannot hold the finest times.
-    """
+    """Move to a whole second if the range has one, as Python and SQL lack the finest times."""
     for step in (per_second // 10**6, per_second // 10**3, per_second):
         if step > 1:
             near = ticks // step * step
@@ -127,16 +125,14 @@ def _specials(ranges: Ranges, dtype: pl.DataType) -> pl.Series:
         values = narrowed(specials.values, dtype)
         column = from_stored(values, dtype)
         return null_unless(column, pl.Series(to_floats(column) == values))
-    first, last = specials.spans(np.arange(len(specials)), as_integer_type(dtype))
+    first, last = specials.unit_ranges(np.arange(len(specials)), as_integer_type(dtype))
     lowest, highest = _held_by_type(dtype)
     first, last = np.maximum(first, lowest), np.minimum(last, highest)
     return _only(last, first <= last, dtype)
 
 
 def _held_by_type(dtype: pl.DataType) -> tuple[Any, Any]:
-    """The least and the most units of a type,
-    in arrays of objects so that NumPy does not overflow.
-    """
+    """The least and the most units of a type, as objects so that NumPy does not overflow."""
     if isinstance(dtype, pl.Decimal):
         ends = 1 - 10 ** (dtype.precision or 38), 10 ** (dtype.precision or 38) - 1
     else:

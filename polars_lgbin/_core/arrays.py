@@ -45,6 +45,10 @@ BLOCK_ROWS = 1 << 17
 """How many rows to work on at once: enough to hide Python's overhead, and few enough for the cache.
 """
 
+SCATTER = 40503
+"""2**16 over the golden ratio. Multiplying by it scatters neighbouring integers over 16 bits."""
+
+
 MOST_KEPT = 100 * 10**6
 """How many bytes of freed arrays the pool keeps for later calls."""
 

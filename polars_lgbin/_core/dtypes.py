@@ -90,9 +90,7 @@ def check_typed(name: str, dtype: pl.DataType, typed: pl.DataType, subject: str)
 
 
 def blank_as_null(column: pl.Series) -> pl.Series:
-    """Give a column that holds only nulls the Null type,
-    as a file's reader merely guessed its type.
-    """
+    """Give the Null type to a column of only nulls, whose type a file's reader just guessed."""
     if column.null_count() < len(column):
         return column
     return pl.Series(column.name, dtype=pl.Null).clear(len(column))

@@ -104,9 +104,7 @@ def stack(columns: list[pl.Series]) -> tuple[pl.Series, Ints]:
 
 
 def to_seconds(ticks: Ints, per_second: int, out: Floats | None = None) -> Floats:
-    """Return `ticks / per_second`, correctly rounded,
-    so that an instant is one float in every unit.
-    """
+    """Divide with correct rounding, so that an instant is the same float in every unit."""
     seconds = np.empty(len(ticks)) if out is None else out
     if fill_seconds.chosen_for(len(ticks)):
         fill_seconds(ticks, per_second, seconds)
@@ -136,9 +134,7 @@ def _fits_a_float(ticks: Any) -> Any:
 
 @kernel_inline
 def _in_two_parts(ticks: Any, per_second: int) -> Any:
-    """Divide ticks that a float cannot hold: take out about the whole seconds,
-    and divide the rest.
-    """
+    """Divide ticks that a float cannot hold: first the whole seconds, then the rest."""
     whole = np.int64(ticks * (1 / per_second))
     return whole + (ticks - whole * per_second) / per_second
 
@@ -193,9 +189,7 @@ def unit_range(dtype: pl.DataType) -> tuple[int, int]:
 
 
 def blurs_units(values: Floats, dtype: pl.DataType) -> Flags:
-    """For each value, whether it is so large that two stored values could read as one
-    float there.
-    """
+    """Mark the values that are so large that two stored values could read as one float."""
     size = np.abs(values)
     return (size >= 2.0**52 / float(units_per_one(dtype))) & (size < _BEYOND_ANY_TYPE)
 
@@ -222,8 +216,7 @@ def _last_unit(value: float, scale: Fraction) -> int | float:
 
 
 def round_parts(values: Floats, dtype: pl.DataType) -> tuple[Flags, Floats, Floats]:
-    """Return which values are round,
-    and the `digits` and `places` of each as `digits / 10**places`.
+    """Return which values are round, and `digits` and `places` for `digits / 10**places`.
 
     For a temporal column, round means a whole millisecond. For others it means `SHORT_DIGITS`.
     """
@@ -240,9 +233,7 @@ def round_parts(values: Floats, dtype: pl.DataType) -> tuple[Flags, Floats, Floa
 
 
 def narrowed(values: Floats, dtype: pl.DataType) -> Floats:
-    """Round values as a Float32 or Float16 column would store them,
-    unless they over- or underflow.
-    """
+    """Round values as a Float32 or Float16 column would, unless they over- or underflow."""
     if type(dtype) not in NARROW_FLOATS:
         return values
     with np.errstate(over="ignore", under="ignore"):
@@ -271,9 +262,7 @@ def as_integer_type(dtype: pl.DataType) -> pl.DataType:
 
 
 def from_stored(values: NDArray[Any], dtype: pl.DataType) -> pl.Series:
-    """A Series of type `dtype`, from floats if that is a float type and otherwise from
-    stored units.
-    """
+    """A Series of type `dtype`, from floats for a float type and otherwise from stored units."""
     if dtype.is_float():
         return pl.Series(values.astype(np.float64) + 0.0).cast(dtype)
     if isinstance(dtype, pl.Decimal):

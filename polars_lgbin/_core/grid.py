@@ -48,9 +48,7 @@ _MANY_RARE_VALUES = 64
 _CROWDED, _CROWDED_IF_SCATTERED = 0.12, 0.03
 _MOST_SAMPLED_FOR_A_TRIAL = 512
 _SCALES = (0.5, 64.0, 1 / 16, 1 / 512, 1 / 32768, 1e-9)
-"""The widths that `choose_formula` tries for the evenly spaced part,
-relative to the sample's spread.
-"""
+"""The widths to try for a formula's evenly spaced part, relative to the sample's spread."""
 
 
 class _Formula(NamedTuple):

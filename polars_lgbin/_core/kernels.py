@@ -1,9 +1,11 @@
 """Kernels: loops that Numba compiles, once they have earned it. No other module imports Numba.
 
-Starting Numba takes half a second, and compiling takes up to 15. So every job also has a plain
-route, and asks `Kernel.chosen_for` which to take. A kernel adds up the time that the plain route
-has lost, and is loaded once that would have paid for it. A short script therefore never touches
-Numba, and a long one loses about the cost of loading once more.
+Starting Numba takes half a second, and compiling takes up to 15. So a job also has a plain route,
+and asks `Kernel.chosen_for` which to take. A kernel adds up the time that the plain route has lost,
+and is loaded once that would have paid for it. A short script therefore never touches Numba, and a
+long one loses about the cost of loading once more.
+
+Only a streamed fit of many distinct values has no plain route, as it takes seconds anyway.
 """
 
 import hashlib
@@ -103,7 +105,8 @@ class Kernel(Generic[P, R]):
         """Whether to use the kernel for this much work. If not, the caller takes its plain route.
 
         The work is the `rows` that the plain route hands to NumPy or Polars, and the `steps` that
-        it takes in a Python loop.
+        it takes in a Python loop. Each call counts toward loading the kernel, so ask once for each
+        job.
         """
         if use_kernels is not None:
             return use_kernels
@@ -130,9 +133,7 @@ class Kernel(Generic[P, R]):
         return _SECONDS_TO_COMPILE_A_LINE * lines
 
     def or_interpreted(self, steps: float) -> Callable[P, R]:
-        """The kernel if it is chosen for this many steps,
-        and otherwise its code as plain Python.
-        """
+        """The kernel if it is chosen for this many steps, or else its code as plain Python."""
         return self if self.chosen_for(steps=steps) else self._interpret
 
     def load(self) -> Callable[P, R]:
@@ -150,9 +151,7 @@ class Kernel(Generic[P, R]):
 
 
 def _viewed(argument: Any) -> Any:
-    """Swap arrays for memoryviews, whose items are Python's scalars and much faster
-    than NumPy's.
-    """
+    """Swap arrays for memoryviews, whose items are Python's scalars and so much faster."""
     if isinstance(argument, tuple):
         return type(argument)(*map(_viewed, argument))
     return argument.data if isinstance(argument, np.ndarray) else argument

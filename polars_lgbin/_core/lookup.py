@@ -144,9 +144,7 @@ class KeyLookup:
         self._rows[lookup.positions(column)] = np.arange(len(keys))
 
     def rows(self, columns: list[pl.Series]) -> Indices:
-        """For each row, the known row that it equals,
-        or the number of known rows if there is none.
-        """
+        """The known row that each row equals, or the number of known rows if there is none."""
         lookup, column = self._combine(columns)
         return lookup.translate(column, self._rows)
 
@@ -212,9 +210,7 @@ class HashIndex:
 
     @cached
     def _slots(self) -> Indices:
-        """The kernel's hash table: positions by open addressing,
-        with the number of values for empty.
-        """
+        """The kernel's hash table of positions. The number of values marks an empty slot."""
         size = len(self._hashes)
         slots = np.full(1 << max(12, (3 * size).bit_length()), size, np.uint32)
         place_hashes(self._hashes, slots)

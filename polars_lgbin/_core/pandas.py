@@ -43,9 +43,7 @@ def read_column(name: str, column: Any, blank_is_null: bool) -> pl.Series:
 
 
 def with_declared_categories(categorical: Any, dtypes: Iterable[tuple[str, Any]]) -> list[Any]:
-    """Add pandas' `category` columns to `categorical`,
-    as Polars reads numeric ones as plain numbers.
-    """
+    """Add pandas' `category` columns, as Polars reads numeric ones as plain numbers."""
     # Unlike a name, a selector passes over the columns that are not being binned.
     declared = pl.selectors.by_name([name for name, dtype in dtypes if dtype == "category"])
     return [*listed(categorical), declared]

@@ -221,9 +221,7 @@ def frequent(counts: Floats, group_ids: Indices, rule: CategoryRule) -> Flags:
 
 
 def leading(rows: Floats, offsets: Ints, has_missing: Flags, rule: CategoryRule) -> Flags:
-    """Mark which of the ranked, frequent categories are kept under `max_bin` or
-    LightGBM's 99% rule.
-    """
+    """Mark the ranked, frequent categories that `max_bin` or LightGBM's 99% rule keeps."""
     ranks = ranks_of(offsets)
     if rule.max_bin is None:
         return np.ones(len(rows), np.bool_)

@@ -113,9 +113,7 @@ def find_extremes(values: Floats, cells: Indices, low: FloatsOut, high: FloatsOu
 
 @kernel_function
 def read_tally(tables: Floats, counted: CountedCells) -> None:
-    """Copy each cell's extremes and weight into `counted`,
-    from one or more tallies put end to end.
-    """
+    """Copy each cell's extremes and weight into `counted`, from tallies put end to end."""
     cells = len(counted.low)
     for cell in range(cells):
         lowest, highest, weight = math.inf, -math.inf, 0.0

@@ -44,9 +44,7 @@ _MOST_HASHED = 1 << 14
 _SAMPLE_ROWS = 1024
 _SHARED_FROM = 1 << 20
 _LANES = 4
-"""A processor stalls if it adds to one count twice in a row,
-so few slots get this many counts each.
-"""
+"""Few slots get this many counts each, as adding to one twice in a row stalls a processor."""
 _MOST_WITH_LANES = 1024
 _NO_VALUE = -(2**63)
 """The key of an empty slot. These are the bits of -0.0, which no row has, as it is counted as 0.0.

@@ -2,7 +2,8 @@
 
 Every route gives the same bounds. They differ in how they count the values:
 
-- Integers of a narrow range are counted outright, and other heavily tied values by hashing.
+- A single group without weights is counted outright if it holds integers of a narrow range. With
+  kernels, other heavily tied values are hashed.
 - With kernels, anything else is counted on a grid.
 - Without kernels, or where a grid gives up, the column is sorted.
 """
@@ -100,15 +101,16 @@ def fit_numbers(
         cuts = Cuts.concat([fit.cuts for fit in fits])
         ranges = ranges if all(fit.ranges is not None for fit in fits) else None
     if ranges is not None:
-        for at, ranks in rows.specials:
-            ranges[at] = NO_RANGE - len(recipe.specials) + ranks
+        for at, which in rows.specials:
+            ranges[at] = NO_RANGE - len(recipe.specials) + which
     return NumberFit(cuts, ranges)
 
 
 def _chooses_kernels(rule: NumberRule, rows: int, groups: int) -> bool:
-    """Whether to count on a grid.
+    """Whether this fit uses kernels.
 
-    LightGBM's forced bounds need the exact counts that sorting gives.
+    LightGBM's forced bounds never do. One may lie next to zero, and only the sorting route first
+    turns tiny and missing values into zeros, as that library does.
     """
     if rule.lightgbm and rule.forced:
         return False
@@ -134,8 +136,7 @@ def _fit_run(
         return _by_counting(few, rule, ranges)
     grid_kind = EITHER
     if may_count and compiled:
-        # On a column that fits the cache, the formula's grid is as fast as hashing, so try that
-        # first.
+        # On a short column, the formula's grid is as fast as hashing, so try that first.
         if not is_long:
             values = to_floats(column)
             if cuts := fit_short_groups(values, None, offsets, rule, None, ranges, FORMULA):

@@ -1,11 +1,12 @@
 """Fit bounds by counting rows on a grid, and note each row's range on the way.
 
-1. Lay a grid over a sample. 2. Count each row into its cell, and link it into that cell's chain. 3.
-Run the greedy walk, which sorts only the cells that it cuts. 4. Look each row's range up by its
-cell, and correct the rows of the cells that were cut.
+1. Lay a grid over a sample.
+2. Count each row into its cell, and link it into that cell's chain.
+3. Run the greedy walk, which sorts only the cells that it cuts.
+4. Look each row's range up by its cell, and correct the rows of the cells that were cut.
 
-Groups that fit the processor's cache take all four steps in one call to a kernel. A longer column
-takes them one by one, so that threads can share the second and the fourth.
+Groups of up to `MOST_SHORT_ROWS` take all four steps in one call to a kernel. A longer column takes
+them one by one, so that threads can share the second and the fourth.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from polars_lgbin._core.arrays import (
     BLOCK_ROWS,
     NO_FLOATS,
     NO_INDICES,
+    SCATTER,
     Floats,
     FloatsOut,
     Indices,
@@ -86,7 +88,8 @@ FORMULA, EITHER, PIECES = range(3)
 
 _ROWS_IN_CACHE = 1 << 18
 _ROWS_FOR_POLARS_SORT = 20_000
-_ROWS_IN_ONE_CELL = 40
+_ROWS_IN_ONE_CELL = 40  # So few rows are sorted outright, with no sample.
+_ROWS_IN_A_TIED_CELL = 40
 _ROWS_A_SAMPLED_ONE = 32
 # Past this share of the rows in cells that a cut falls in, it pays to learn which hold one value.
 _SHORT_SHARE_FOR_EXTREMES = 0.2
@@ -213,6 +216,7 @@ def fit_groups(
         lanes = FEWEST_LANES if len(own) > _ROWS_IN_CACHE else 1
         for cell in range(lanes * cells):
             scratch.heads[cell] = 0
+        # `ranges` holds each row's cell until the last step.
         row_cells = ranges[start:stop] if len(ranges) else scratch.row_cells[: stop - start]
         for lane in range(lanes):
             first, last = lane * len(own) // lanes, (lane + 1) * len(own) // lanes
@@ -222,20 +226,20 @@ def fit_groups(
 
         crowding = count_cells(chains, full_size.cumulative)
         is_tied = (
-            crowding > _ROWS_IN_ONE_CELL
+            crowding > _ROWS_IN_A_TIED_CELL
             and crowding * walk.max_bin > _SHORT_SHARE_FOR_EXTREMES * len(own)
         )
-        known = cells if is_tied or len(weights) or walk.lightgbm else 0
+        with_extremes = cells if is_tied or len(weights) or walk.lightgbm else 0
         counted = CountedCells(
-            full_size.low[:known], full_size.high[:known], full_size.cumulative, full_size.spans,
-            full_size.inner, full_size.inner_cumulative, full_size.inner_size, full_size.heaviest,
-            full_size.undecided, full_size.overshoot,
+            full_size.low[:with_extremes], full_size.high[:with_extremes], full_size.cumulative,
+            full_size.spans, full_size.inner, full_size.inner_cumulative, full_size.inner_size,
+            full_size.heaviest, full_size.undecided, full_size.overshoot,
         )  # fmt: skip
         if len(weights):
             clear_cells(scratch.table, cells)
             add_rows(own, own_weights, row_cells, scratch.table)
             read_tally(scratch.table[: 4 * cells], counted)
-        elif known:
+        elif with_extremes:
             find_extremes(own, row_cells, counted.low, counted.high)
             may_give_up = is_tied and len(offsets) == 2 and len(own) > _ROWS_FOR_POLARS_SORT
             if may_give_up and sorting_is_faster(counted, walk.max_bin):
@@ -244,6 +248,7 @@ def fit_groups(
             add_up_cells(chains, counted),
             row_weights[group] if len(row_weights) else 1.0,
         )
+        # The last cell holds NaN, and takes no part.
         cut_group(counted, chains, 0, cells - 1, missing, row_weight, walk, group)
         if walk.lightgbm and has_adjacent_values(counted, cells - 1):
             return False
@@ -297,7 +302,7 @@ def _pieces_for(
 @kernel_inline
 def _sampled(values: Floats, place: int, size: int) -> float:
     """One of `size` sampled values. The steps are uneven, as data often repeats in a cycle."""
-    return values[int((place + (place * 40503 & 0xFFFF) / 0x10000) * (len(values) / size))]
+    return values[int((place + (place * SCATTER & 0xFFFF) / 0x10000) * (len(values) / size))]
 
 
 def fit_long_column(

@@ -95,9 +95,7 @@ class NumberRecipe:
 
     @cached
     def suits_any_type(self) -> bool:
-        """Whether the fit needs only the column's Float64 values,
-        so that columns can be stacked.
-        """
+        """Whether the fit needs only Float64 values, so that columns can be stacked."""
         return not self.rule.forced and not len(self.specials)
 
     @cached
@@ -106,9 +104,7 @@ class NumberRecipe:
         return self.missing in ("auto", "null") and not len(self.specials)
 
     def for_column(self, name: str, dtype: pl.DataType) -> Self:
-        """Check that the recipe suits a column,
-        and put the forced bounds where that type meets them.
-        """
+        """Check that the recipe suits a column, and adapt the forced bounds to its type."""
         check_number_column(name, dtype)
         if self.forced.exact is not None:
             self.forced.check(name, dtype, "`forced_bounds`")
@@ -125,10 +121,10 @@ class NumberRecipe:
         cuts = Cuts.concat(results)
         values, exact = rounded_bounds(cuts, dtype) if self.round_bounds else cuts.uppers, None
         as_float64 = np.full(cuts.groups, self.rule.lightgbm is not None)
-        is_forced = plain = None
+        is_forced = float_only = None
         if stores_units(dtype):
             # A cut that fell on a value must keep all the rows that read as that float below it.
-            plain = (cuts.clearances == 0) & blurs_units(values, dtype)
+            float_only = (cuts.clearances == 0) & blurs_units(values, dtype)
         if self.rule.forced and self.rule.lightgbm:  # LightGBM's bound ZERO stands for a forced 0.
             asked = self.forced.values
             is_forced = np.isin(values, np.where(np.abs(asked) <= ZERO, ZERO, asked))
@@ -136,11 +132,11 @@ class NumberRecipe:
             is_forced = np.isnan(cuts.clearances) & (values < np.inf)
             ranks = (is_forced.cumsum() - 1) % len(self.rule.forced)
             values = np.where(is_forced, self.forced.values[ranks], values)
-            forced_floats = is_forced & self.forced.plain_flags()[ranks]
-            plain = forced_floats if plain is None else plain | forced_floats
+            forced_floats = is_forced & self.forced.float_only_flags()[ranks]
+            float_only = forced_floats if float_only is None else float_only | forced_floats
             if self.forced.exact is not None:
                 exact = null_unless(self.forced.exact.gather(ranks), pl.Series(is_forced))
-        bounds = Numbers(values, cuts.offsets, as_float64, exact, is_forced, plain)
+        bounds = Numbers(values, cuts.offsets, as_float64, exact, is_forced, float_only)
         ends_in_nan = cuts.has_missing & bool(
             self.rule.lightgbm and self.rule.lightgbm.separates_missing
         )

@@ -37,9 +37,7 @@ def rounded_bounds(cuts: Cuts, dtype: pl.DataType) -> Floats:
 
 
 def _round_times(cuts: Cuts, dtype: pl.DataType) -> Floats:
-    """Move each cut to a whole second, millisecond or microsecond,
-    or else to the stored value below.
-    """
+    """Move each cut to a whole second, ms or µs, or else to the stored value below it."""
     is_cut = cuts.clearances > 0
     seconds = np.where(is_cut, cuts.uppers, 0.0)
     if isinstance(dtype, pl.Date):

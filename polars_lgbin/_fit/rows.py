@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_lgbin._bins.numbers import SpecialMatcher
+from polars_lgbin._bins.numbers import SpecialFinder
 from polars_lgbin._core.arrays import (
     Flags,
     Floats,
@@ -74,15 +74,15 @@ def prepare_rows(
     if not len(recipe.specials):
         return FitRows(column, weights, None)
     matcher, floats = (
-        SpecialMatcher(recipe.specials, column.dtype),
+        SpecialFinder(recipe.specials, column.dtype),
         large_empty(len(column), float),
     )
 
     def blank_out(rows: slice) -> tuple[Ints, Ints]:
         write_floats(column[rows], floats[rows])
-        at, ranks = matcher.find(column, rows.start, floats[rows])
+        at, which = matcher.find(column, rows.start, floats[rows])
         floats[rows][at] = np.nan
-        return rows.start + at, ranks
+        return rows.start + at, which
 
     specials = parallel_map(blank_out, blocks(len(column)))
     if weights is not None:

@@ -78,9 +78,7 @@ def find_splits(
     group_sums: Floats,
     rule: SplitRule,
 ) -> Splits:
-    """Find and rank the splits, from the rows and target sums of each kept category and
-    of each group.
-    """
+    """Find and rank the splits, from the rows and target sums of each category and group."""
     group_ids = group_ids_of(offsets)
     means = group_sums / np.where(group_rows > 0, group_rows, 1)
     row_hessians = means * (1 - means) if rule.objective == "binary" else np.ones(len(means))

@@ -20,6 +20,7 @@ from polars_lgbin._core.arrays import (
     NO_FLOATS,
     NO_INDICES,
     NO_INTS,
+    SCATTER,
     FlagsOut,
     Floats,
     FloatsOut,
@@ -55,9 +56,7 @@ class CountedCells(NamedTuple):
     cumulative: FloatsOut
     """The total weight of a group's cells, up to and including each."""
     spans: IntsOut
-    """Two items for each cell: the start and stop of its values in `inner`,
-    or 0 while it is closed.
-    """
+    """For each cell, the start and stop of its values in `inner`. Both are 0 while closed."""
     inner: FloatsOut
     """The distinct values of the open cells; or all rows, if the column was sorted without weights.
     """
@@ -219,6 +218,8 @@ def link_rows(
 ) -> None:
     """Count rows into one lane's chains, and write each one's cell.
 
+    They are the column's rows from `first_row` on.
+
     `first_row` numbers the first.
     """
     for start in range(0, len(values), STRIDE):
@@ -234,10 +235,10 @@ def link_rows(
 
 @kernel_inline
 def _link(cells: Indices, links: IndicesOut, heads: IntsOut, first_row: int, place: int) -> None:
-    """Make a row the head of its cell's chain,
-    and add one to the count in the head's upper bits.
-    """
+    """Make a row the head of its cell's chain, and count it."""
     cell = cells[np.uint64(place)]
+    # The link keeps the head's lower 32 bits. Setting those to all ones and adding the row plus two
+    # then carries one into the count, and leaves the row plus one below it.
     links[np.uint64(place)] = head = heads[cell]
     heads[cell] = (head | 0xFFFFFFFF) + (first_row + place + 2)
 
@@ -320,8 +321,7 @@ def _rank_rows(
     total: float,
     written: int,
 ) -> int:
-    """Append the distinct values of the rows `low:high` after the first `written`;
-    return the new count.
+    """Append the distinct values of rows `low:high` to the first `written`; return the count.
 
     Each row goes to the position given by the number of smaller rows, in the space at `spare`.
     Equal values meet there, so this sorts and counts with no branch to mispredict.
@@ -356,7 +356,7 @@ def sort_rows(
     low, high, depth, written = signed(0), count, 0, signed(0)
     while low < count:
         if high - low > SPARE_ROWS:
-            pivot = values[low + ((low + 3 * high) * 40503 & 0xFFFF) * (high - low) // 0x10000]
+            pivot = values[low + ((low + 3 * high) * SCATTER & 0xFFFF) * (high - low) // 0x10000]
             middle = _partition(values, weights, low, high, pivot, False)
             if middle > low:
                 stack[depth], high = high, middle

@@ -149,8 +149,7 @@ def _cut_counts(counts: Counts, rule: NumberRule) -> Outcome:
 
 
 def even_pools(weights: Floats, offsets: Ints, pools: int, among: Flags | bool = True) -> Flags:
-    """Pool neighbouring bins into about `pools` of even weight,
-    and mark the first bin of each pool.
+    """Pool neighbouring bins into about `pools` of even weight; mark each pool's first bin.
 
     Only the groups that `among` marks are pooled. An empty bin goes with the next one, or at the
     end with the last.

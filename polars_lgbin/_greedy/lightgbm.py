@@ -1,6 +1,4 @@
-"""What the LightGBM library does before the greedy rule: it samples rows,
-and joins close values.
-"""
+"""What the LightGBM library does before the greedy rule: sample rows, and join close values."""
 
 from __future__ import annotations
 
@@ -11,6 +9,7 @@ from functools import lru_cache
 import numpy as np
 
 from polars_lgbin._core.arrays import (
+    SCATTER,
     Flags,
     Ints,
     IntsOut,
@@ -90,11 +89,11 @@ def draw_at_random(rows: int, size: int, state: int, slots: IntsOut) -> None:
     for last in range(rows - size, rows):
         state = _advance(state)
         row = (state & 0x7FFFFFFF) % (last + 1)
-        slot = (row * 40503) & mask
+        slot = (row * SCATTER) & mask
         while slots[slot] >= 0:
             if slots[slot] == row:
                 row = last
-                slot = (row * 40503) & mask
+                slot = (row * SCATTER) & mask
             else:
                 slot = (slot + 1) & mask
         slots[slot] = row

@@ -54,8 +54,7 @@ class Walk(NamedTuple):
     offsets: IntsOut
     has_missing: FlagsOut
     light: FloatsOut
-    """For each group, the weight of the values that are not heavy,
-    to check weights' rounding against.
+    """Each group's weight outside its heavy values, to check the weights' rounding against.
 
     It has two numbers: from walks over more distinct values than bins, and from walks over fewer.
     It is empty if no weight was rounded noticeably.
@@ -104,15 +103,18 @@ def cut_group(
     if lightgbm:
         negative = weight_below(counted, chains, first, stop, -ZERO)
         not_positive = weight_below(counted, chains, first, stop, step_up(ZERO))
+    # Without forced bounds, LightGBM has two stretches: the negatives and the positives, with a bin
+    # for zero between them.
     zero_bin = lightgbm and len(walk.forced) == 0
     stretches = 2
     if not zero_bin:
         stretches = _list_fixed_bounds(
             walk.forced, negative > 0, not_positive < total, bins, lightgbm, fixed
         )
-    free = bins - stretches
+    spare_bins = bins - stretches
 
     for stretch in range(stretches):
+        # Find where the stretch ends, as a rank and as a bound.
         last = stretch == stretches - 1
         end, fixed_bound = total, math.inf
         if zero_bin and not last:
@@ -132,17 +134,18 @@ def cut_group(
                 counted, chains, first, stop, fixed_bound if lightgbm else step_up(fixed_bound)
             )
 
-        share = bins - (written - first_bound) - (stretches - 1 - stretch)
+        # The last stretch gets all bins that are left, and any other its share of them.
+        budget = bins - (written - first_bound) - (stretches - 1 - stretch)
         if zero_bin and not last:
-            share = max(1, int(negative / (total - (not_positive - negative)) * (bins - 1)))
+            budget = max(1, int(negative / (total - (not_positive - negative)) * (bins - 1)))
         elif not last:
-            due = (end - start) * free / total if end > start else 0.0
-            share = min(share, 1 + int(due) + int(due % 1 >= 0.5))
+            due = (end - start) * spare_bins / total if end > start else 0.0
+            budget = min(budget, 1 + int(due) + int(due % 1 >= 0.5))
 
         cuts = written
-        if share > 1 and end > start:
+        if budget > 1 and end > start:
             written = _greedy_cuts(
-                counted, chains, first, stop, start, end, row_weight, share, walk, group, written
+                counted, chains, first, stop, start, end, row_weight, budget, walk, group, written
             )
         if lightgbm:  # Its bounds can overflow to inf, so they are sorted in among the fixed ones.
             for at in range(cuts, written):
@@ -175,6 +178,7 @@ def _greedy_cuts(
     """
     low, cumulative, bounds, lightgbm = counted.low, counted.cumulative, walk.bounds, walk.lightgbm
     cell = first_past(cumulative, first, stop, start, False)
+    # Count the filled cells first, as that often shows that there are many values.
     filled = 1
     for at in range(cell + 1, first_past(cumulative, cell, stop, end, True) + 1):
         filled += cumulative[at] > cumulative[at - 1]
@@ -188,7 +192,7 @@ def _greedy_cuts(
 
     heavies = walk.scratch[len(walk.forced) + 3 :]
     heavy_count, light_bins, light_rows = 0, 0, end - start
-    target = walk.min_data * row_weight
+    bin_weight = walk.min_data * row_weight
     if not few and walk.min_data > 0:
         max_bin = int(max(1.0, min(max_bin, light_rows / row_weight * _ROUND_UP // walk.min_data)))
     if not few or len(walk.light):
@@ -201,42 +205,54 @@ def _greedy_cuts(
         heavy_count = 0
     else:
         light_bins = max_bin - heavy_count
-        target = _divide(light_rows, light_bins)
+        bin_weight = _divide(light_rows, light_bins)
 
     first_bound, cuts_left, next_heavy, cell = written, max_bin - 1, 0, first
     bin_start = rank = start  # The open bin starts at `bin_start`, and no cut falls before `rank`.
     while cuts_left:
         heavy_start = heavies[2 * next_heavy] if next_heavy < heavy_count else end
-        goal, light = _reaching(bin_start, target), True
+        # The bin closes at the value that fills it, unless a heavy one comes first. The test has a
+        # `not`, as `goal` is NaN once neither light bins nor light rows are left.
+        goal, light = _reaching(bin_start, bin_weight), True
         if not goal <= heavy_start or rank == heavy_start:
             if next_heavy == heavy_count:
                 break
+            # Close it before the heavy value if it is half full, and otherwise after.
             goal, held = heavy_start, heavy_start - bin_start
-            if held < row_weight or held < target / 2:
+            if held < row_weight or held < bin_weight / 2:
                 goal, light = heavies[2 * next_heavy + 1], False
                 next_heavy += 1
-        cell, before, rank, below, above = _next_value(
+        cell, rank_before, rank, value, next_value = _next_value(
             counted, chains, first, stop, cell, rank, goal
         )
-        if light and before >= bin_start and rank > goal > before and _stays_closed(counted, cell):
-            # The cut lies in a cell that only a later pass can open. Guess where, so that the later
-            # cuts are guessed well too.
+        if (
+            light
+            and rank_before >= bin_start
+            and rank > goal > rank_before
+            and _stays_closed(counted, cell)
+        ):
+            # The cut lies in a cell that only a later pass can open. Guess where, in whole rows, so
+            # that the later cuts are guessed well too.
             guess = min(rank, bin_start - (-(goal - bin_start) // row_weight) * row_weight)
-            counted.overshoot[cell] = (rank - guess) / (rank - before)
+            counted.overshoot[cell] = (rank - guess) / (rank - rank_before)
             rank = guess
         if rank >= end:
             break
-        if math.isnan(above):
+        if math.isnan(next_value):
             # LightGBM joins values that are one float step apart, so it needs the true next value.
             if lightgbm or chains.lanes:
-                above = _value_after(counted, chains, first, stop, cell, rank)[3]
+                next_value = _value_after(counted, chains, first, stop, cell, rank)[3]
             else:
-                above = low[cell + 1] if rank == cumulative[cell] else below
+                next_value = low[cell + 1] if rank == cumulative[cell] else value
 
-        bound = _bound_between(below, above, lightgbm)
+        bound = _bound_between(value, next_value, lightgbm)
+        # LightGBM drops a bound that is one float step from the last. Among few values it then
+        # keeps filling the same bin.
         if not (lightgbm and written > first_bound and adjacent(bounds[written - 1], bound)):
             bounds[written] = bound
-            walk.clearances[written] = 0.0 if bound == below else min(bound - below, above - bound)
+            walk.clearances[written] = (
+                0.0 if bound == value else min(bound - value, next_value - bound)
+            )
             written += 1
         elif few:
             continue
@@ -245,7 +261,7 @@ def _greedy_cuts(
         bin_start = rank
         if light and not few:
             light_bins -= 1
-            target = _divide(light_rows, light_bins)
+            bin_weight = _divide(light_rows, light_bins)
     return written
 
 
@@ -318,9 +334,7 @@ def _find_heavy(
 
 @kernel_inline
 def _reaching(rank: float, weight: float) -> float:
-    """`rank + weight`, rounded up, so that a total which reaches it truly has that much
-    more weight.
-    """
+    """`rank + weight`, rounded up so that a total which reaches it has all that weight."""
     goal = rank + weight
     return step_up(goal) if goal - rank < weight else goal
 

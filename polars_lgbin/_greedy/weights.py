@@ -44,8 +44,7 @@ class WeightRounding(NamedTuple):
         return cls(row_weights, np.maximum(steps, _FINEST_STEP), blurred)
 
     def check(self, deciding: Floats, proportions_matter: bool) -> None:
-        """Refuse the fit if the rounding errors are large beside the weight that is
-        `deciding` the bins.
+        """Refuse rounding errors that are large beside the weight that is `deciding` the bins.
 
         Unless `proportions_matter`, the bins depend only on whole rows, and errors well below one
         row are harmless.

@@ -1,6 +1,4 @@
-"""The bins of a trained model: the fewest in which every split sends all of a bin's
-rows the same way.
-"""
+"""The bins of a trained model: the fewest whose rows every split sends the same way."""
 
 import reprlib
 from collections import defaultdict
@@ -224,8 +222,7 @@ def _owners(booster: Booster, guess_text: bool) -> tuple[int, ...]:
 
 
 def _fit(feature: Feature, categories: list[Any], guess_text: bool) -> int | None:
-    """Score how well a feature's values suit a list's codes,
-    or return None if they cannot be those.
+    """Score how well a feature's values suit a list's codes. None says that they cannot.
 
     Without `guess_text` every possible match scores 0.
     """

@@ -143,9 +143,7 @@ def _items(text: str) -> list[str]:
 
 
 def write_forced_bins(model: FrameModel, path: str | Path, features: Sequence[str]) -> int:
-    """Write the numeric columns' bounds,
-    and return the `max_bin` with which LightGBM keeps them all.
-    """
+    """Write the numeric columns' bounds. Return the `max_bin` that keeps them all."""
     if model.segments:
         raise ValueError("LightGBM has one set of bins; pick a segment with `Binner.segment`")
     if isinstance(features, str):
@@ -179,9 +177,7 @@ def read_forced_bins(path: str | Path, features: Sequence[str]) -> dict[str, lis
 
 
 def _check_path(path: str | Path) -> None:
-    """Refuse a path that LightGBM would misread,
-    as it gets all parameters in one `key=value` text.
-    """
+    """Refuse a path that LightGBM would misread in its one text of `key=value` parameters."""
     if found := re.search(r"""[\s=]|^['"]|['"]$""", str(path), re.ASCII):
         raise ValueError(
             f"LightGBM would ignore the forced bins at {str(path)!r}, as it cannot read the"

@@ -65,7 +65,7 @@ class Request:
             if argument == "weights":  # A feature that only decides the weights is still a feature.
                 sources &= {name}
             shown = f"pl.col({name!r})" if expr.meta.is_column() else argument
-            return Input(column, name, shown, sources, dtype)
+            return Input(column, name, expr.meta.is_column(), shown, sources, dtype)
 
         own: Mapping[str, Input | None]
         if weights is None:
@@ -140,9 +140,7 @@ class Measured(NamedTuple):
     targets: frozenset[float] = frozenset()
     """Up to three of the target's values, which show whether it has only two."""
     outside: Mapping[str, Floats] = {}
-    """For drift in numbers: the weight outside the reference's extremes, of shape (periods,
-    members).
-    """
+    """For drift in numbers: the weight beyond the reference, of shape (periods, members)."""
     categories: Mapping[str, CategoryCounts] = {}
     """For drift in categories: the weight of each, rare ones too."""
 
@@ -155,9 +153,7 @@ class Measured(NamedTuple):
         return next(iter(self.model.columns.values())).layout.groups
 
     def locate(self, sections: Ints) -> tuple[Ints, Ints, Ints]:
-        """Return the column, period and group of some sections,
-        which a report numbers in that order.
-        """
+        """Return the column, period and group of sections, which are numbered in that order."""
         rest, groups = np.divmod(sections.astype(np.int64), self.groups)
         return *np.divmod(rest, max(1, self.periods)), groups
 
@@ -226,8 +222,9 @@ def remembered(measured: Measured) -> FrameModel:
 
 
 def with_unseen_group(model: FrameModel) -> FrameModel:
-    """If unseen segments get null, add a last group of one bin,
-    so that reports can count their rows.
+    """If unseen segments get null, add a last group of one bin to count their rows in.
+
+    That bin shows as null, and holds every member.
     """
     segments = model.segments
     if segments is None or segments.unseen != "null":

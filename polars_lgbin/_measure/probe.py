@@ -50,7 +50,7 @@ Role: TypeAlias = Literal["table", "reference", "merge", "current"]
 
 _MOST_SUMS = 50_000_000
 
-_MOMENTS = ("known", "total", "target_squares")
+_MOMENTS = ("known", "target_sum", "target_squares")
 
 
 class Input(NamedTuple):
@@ -60,6 +60,8 @@ class Input(NamedTuple):
     """The name of its scratch column in the batches."""
     name: str
     """Its name in messages and results."""
+    is_column: bool
+    """Whether it is simply a column of the frame."""
     shown: str
     """How an error message writes it as code: `pl.col(name)`, or else the argument's own name."""
     sources: frozenset[str]
@@ -79,7 +81,8 @@ class PassSums:
     sums: dict[tuple[str | None, str], ExactSums] = field(default_factory=dict)
     """By column and by the name of a `Term`, with a row for each period.
 
-    A column has a sum for each member. The column None has one for each group as a whole.
+    A column has a sum for each member, but its "excess" has one for each group. So has every term
+    of the column None, which stands for whole sections.
     """
     extremes: dict[str, Floats] = field(default_factory=dict)
     """By column, as `extremes_of` gives them."""
@@ -142,7 +145,7 @@ class _SharedInputs(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
-    """A probe for columns that share their weights and segments.
+    """The part of a pass that serves columns which share their weights and segments.
 
     Its sums are exact, so the rows may come in any order and from any machine.
     """
@@ -207,7 +210,7 @@ class Measurement:
         return state
 
     @cached
-    def _finders(self) -> dict[str, ColumnApplier]:
+    def _appliers(self) -> dict[str, ColumnApplier]:
         return {name: ColumnApplier(model.by_member) for name, model in self.columns.items()}
 
     def _check_size(self, state: PassSums) -> None:
@@ -231,7 +234,7 @@ class Measurement:
             return
         model, column = self.columns[name], rows.frame[name]
         members, width = (
-            self._finders[name].find_bin_ids(column, rows.group_ids),
+            self._appliers[name].find_bin_ids(column, rows.group_ids),
             len(model.layout.is_entry),
         )
         placed = MatchedRows(model, column, members, rows.group_ids)
@@ -258,82 +261,98 @@ def results_of(measurement: Measurement, state: PassSums, order: Indices) -> dic
     """Give each column its totals from a finished pass. `order` sorts the periods by their keys."""
     kind: TargetKind = "binary" if state.targets <= {0, 1} else "number"
     kind = kind if measurement.target else "none"
+    stats, given, role = (
+        _section_stats(measurement, state, kind),
+        measurement.weights,
+        measurement.role,
+    )
+    dispersions = _dispersions(measurement, state, kind, stats) if role == "merge" else {}
+    weights, results = given.name if given and given.is_column else None, {}
+    for name, model in measurement.columns.items():
+        width, own, categories = len(model.layout.is_entry), stats, None
+        lacking, known, target_sum = (
+            state.floats(name, term, width) for term in ("lacking", "known", "target_sum")
+        )
+        sums = np.array([lacking + known, known, target_sum])
+        if role in ("reference", "merge") and model.has_ranges:
+            lowest, highest = state.extremes.get(name, np.full((2, measurement.groups), np.inf))
+            own = own._replace(lowest=lowest[None] + 0.0, highest=0.0 - highest[None])
+        elif role in ("reference", "merge"):
+            found = all_categories(model, sums[0], state.rare[name], order)
+            categories = CategoryWeights.of(*found[:3], measurement.groups)
+        totals = Totals(
+            sums[:, order], np.array(own)[:, order], kind, bool(given), weights, categories,
+            dispersions.get(name),
+        )  # fmt: skip
+        # A report on a frame shows what each bin holds, with none of them neutral.
+        min_share = None if role == "table" else model.min_share
+        results[name] = replace(model, totals=_with_old_noise(totals, model), min_share=min_share)
+    return results
 
-    def floats(column: str | None, term: str, width: int = measurement.groups) -> Floats:
-        return state.floats(column, term, width)
 
-    known, lacking = floats(None, "known"), floats(None, "lacking")
-    weight = known + lacking
+def _section_stats(measurement: Measurement, state: PassSums, kind: TargetKind) -> SectionStats:
+    """The figures that all columns share, each of shape (periods, groups)."""
+
+    def summed(term: str) -> Floats:
+        return state.floats(None, term, measurement.groups)
 
     def effective(weight: Floats, *terms: str) -> Floats:
         if measurement.counts_rows:
             return weight
-        squares = np.sum([floats(None, f"{term}_squares") for term in terms], axis=0)
+        squares = np.sum([summed(f"{term}_squares") for term in terms], axis=0)
         return np.fmax(quotient(weight, squares) * weight, weight > 0)  # Squares can underflow.
 
-    stats = SectionStats(*[np.full(known.shape, np.nan)] * len(SectionStats._fields))
+    known = summed("known")
+    weight = known + summed("lacking")
     rows = effective(weight, "known", "lacking")
+    stats = SectionStats(*[np.full(known.shape, np.nan)] * len(SectionStats._fields))
     stats = stats._replace(row_weight=quotient(weight, rows), effective_rows=rows)
     if kind == "binary":
-        events = floats(None, "total")
+        events = summed("target_sum")
         others = np.maximum(known - events, 0)
         event_rows, other_rows = effective(events, "event"), effective(others, "non_event")
-        stats = stats._replace(
+        return stats._replace(
             event_weight=quotient(events, event_rows),
             non_event_weight=quotient(others, other_rows),
             effective_events=event_rows,
             effective_non_events=other_rows,
         )
     if kind == "number":
-        moments = np.array([state.sums[None, term].fractions(state.periods) for term in _MOMENTS])
-        stats = stats._replace(
-            effective_known=effective(known, "known"),
-            variation=_variation(moments).reshape(known.shape),
-        )
-        kurtosis = _kurtosis(state, stats.variation[0]) if measurement.role == "merge" else None
+        variation = _variation(_moments(state)).reshape(known.shape)
+        return stats._replace(effective_known=effective(known, "known"), variation=variation)
+    return stats
 
-    given, results = measurement.weights, {}
-    weights = given.name if given and given.shown != "weights" else None
+
+def _dispersions(
+    measurement: Measurement, state: PassSums, kind: TargetKind, stats: SectionStats
+) -> dict[str, Dispersion]:
+    """What the test of chance needs of each column, if there is a target."""
+    if kind == "none":
+        return {}
+    if kind == "number":
+        moments, kurtosis = _moments(state), _kurtosis(state, stats.variation[0])
+    found = {}
     for name, model in measurement.columns.items():
-        width, own, categories = len(model.layout.is_entry), stats, None
-        sums = np.array([floats(name, term, width) for term in ("lacking", "known", "total")])
-        sums[0] += sums[1]
-        dispersion = None
-        if measurement.role == "merge" and kind != "none":
-            dispersion = Dispersion(
-                None if measurement.counts_rows else _powers_of_weights(state, name, width, kind),
-                np.array([_variation(moments - _moments_apart(state, name, model)), kurtosis])
-                if kind == "number"
-                else np.zeros((2, measurement.groups)),
-            )
-        is_reference = measurement.role in ("reference", "merge")
-        if is_reference and model.has_ranges:
-            lowest, highest = state.extremes.get(name, np.full((2, measurement.groups), np.inf))
-            own = own._replace(lowest=lowest[None] + 0.0, highest=0.0 - highest[None])
-        elif is_reference:
-            found = all_categories(model, sums[0], state.rare[name], order)
-            categories = CategoryWeights.of(*found[:3], measurement.groups)
-        totals = Totals(
-            sums[:, order],
-            np.array(own)[:, order],
-            kind,
-            bool(given),
-            weights,
-            categories,
-            dispersion,
-        )
-        if (
-            model.totals
-            and not np.isnan(noise := SectionStats(*model.totals.stats).search_noise).all()
-        ):
-            # The search's noise still applies if these are the very rows that the bins were merged
-            # against.
-            are_same = _are_the_same(model.totals.sums, totals.sums, model.layout.member_offsets)
-            totals = totals.with_search_noise(np.where(are_same, noise, np.nan))
-        # A report on a frame shows what each bin holds, with none of them neutral.
-        min_share = None if measurement.role == "table" else model.min_share
-        results[name] = replace(model, totals=totals, min_share=min_share)
-    return results
+        target, weights = np.zeros((2, measurement.groups)), None
+        if kind == "number":
+            target = np.array([_variation(moments - _moments_apart(state, name, model)), kurtosis])
+        if not measurement.counts_rows:
+            weights = _powers_of_weights(state, name, len(model.layout.is_entry), kind)
+        found[name] = Dispersion(weights, target)
+    return found
+
+
+def _with_old_noise(totals: Totals, model: ColumnModel) -> Totals:
+    """Keep the noise of a merge's search, if these are the very rows that it was made on."""
+    if not model.totals or np.isnan(noise := SectionStats(*model.totals.stats).search_noise).all():
+        return totals
+    are_same = _are_the_same(model.totals.sums, totals.sums, model.layout.member_offsets)
+    return totals.with_search_noise(np.where(are_same, noise, np.nan))
+
+
+def _moments(state: PassSums) -> NDArray[Any]:
+    """Each section's `_MOMENTS`, as exact fractions."""
+    return np.array([state.sums[None, term].fractions(state.periods) for term in _MOMENTS])
 
 
 def _are_the_same(saved: Floats, sums: Floats, offsets: Ints) -> Flags:
@@ -355,7 +374,9 @@ def _powers_of_weights(state: PassSums, name: str, width: int, kind: TargetKind)
 
 def _kurtosis(state: PassSums, variation: Floats) -> Floats:
     """Each group's excess kurtosis. It is 0 if the mean is so large that rounding would hide it."""
-    known, *sums = (state.sums[None, term].floats(1)[0] for term in ("known", "total", *POWERS))
+    known, *sums = (
+        state.sums[None, term].floats(1)[0] for term in ("known", "target_sum", *POWERS)
+    )
     with np.errstate(all="ignore"):
         mean, squares, cubes, fourths = np.array(sums) / known
         central = fourths - 4 * mean * cubes + 6 * mean**2 * squares - 3 * mean**4
@@ -371,6 +392,7 @@ def _moments_apart(state: PassSums, name: str, model: ColumnModel) -> NDArray[An
         np.array(state.sums[name, term].regrouped(members, owners, groups).fractions(1))
         for term in _MOMENTS[:2]
     )
+    # The excess is the sum of the squares minus that of the target.
     return np.array([known, total, total + state.sums[name, "excess"].fractions(1)])
 
 

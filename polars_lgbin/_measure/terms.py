@@ -43,8 +43,7 @@ class Terms(NamedTuple):
     """All that the rows of one batch add."""
 
     of_members: list[Term]
-    """What is summed for each member: the "known" and "lacking" weights, and the target's "total".
-    """
+    """What is summed for each member: the "known" and "lacking" weights, and the "target_sum"."""
     of_sections: list[Term]
     """What is summed only for whole sections: the higher powers of the target."""
     of_weights: list[Term]
@@ -112,7 +111,7 @@ def terms_of(
     values, powers = target if known is None else target[known], POWERS[: 3 if for_a_test else 1]
     events = np.flatnonzero(target if target.dtype == bool else target == 1)
     if target.dtype == bool or len(events) + np.count_nonzero(values == 0) == len(values):
-        count("event", events, "total")
+        count("event", events, "target_sum")
         terms.of_sections.extend(terms.of_members[-1]._replace(name=name) for name in powers)
         if not are_counts:
             count("non_event", np.flatnonzero(target == 0), None)
@@ -125,7 +124,7 @@ def terms_of(
         weighed, lost = exact_product(weights if known is None else weights[known], values)
         squares.append(-lost * values)
     total = digits_of(weighed)
-    terms.of_members.append(Term("total", total, known))
+    terms.of_members.append(Term("target_sum", total, known))
     terms.excess.append(Term("excess", {place: -each for place, each in total.items()}, known))
     for part in map(digits_of, (*exact_product(weighed, values), *squares)):
         terms.of_sections.append(Term("target_squares", part, known))
@@ -166,9 +165,7 @@ class MatchedRows(NamedTuple):
 
 
 def extremes_of(rows: MatchedRows) -> Floats:
-    """Of shape (2, groups): the lowest value in the ranges, and minus the highest,
-    so both are minima.
-    """
+    """Of shape (2, groups): the lowest value in the ranges, and minus the highest."""
     model, column, members, group_ids = rows
     found = np.full((2, model.layout.groups), np.inf)
     if group_ids is None and model.layout.extra_bins.shape[1] == 1:
@@ -210,9 +207,7 @@ def _ends(column: pl.Series) -> Floats:
 
 
 def tally_rare(rows: MatchedRows, section_ids: Indices, weights: Digits) -> list[pl.DataFrame]:
-    """The weight of each rare category in each section,
-    with a column for each place of its `Digits`.
-    """
+    """The weight of each rare category in each section, as columns of `Digits`."""
     model, column, members, group_ids = rows
     own = model.rare_members
     at = np.flatnonzero(members == (int(own[0]) if group_ids is None else own.take(group_ids)))

@@ -32,9 +32,7 @@ class ChanceTest(NamedTuple):
     """The input of the test: the bins of many groups, without their missing and special rows."""
 
     sums: Floats
-    """Of shape (4, bins): sums of weights, of weight times target,
-    and of weights squared and to the 4th.
-    """
+    """Of shape (4, bins): the sums of w, w * target, w**2 and w**4, for the weights w."""
     offsets: Ints
     are_ranges: Flags
     """For each group, whether its bins are ranges, which the test pools first."""
@@ -49,7 +47,7 @@ class ChanceTest(NamedTuple):
         )
 
 
-def sample_of(model: ColumnModel) -> ChanceTest:
+def chance_test_of(model: ColumnModel) -> ChanceTest:
     """The input of the test for one measured column."""
     layout, totals = model.layout, model.measured
     assert totals.dispersion is not None
@@ -113,12 +111,12 @@ def explained_unit(stats: SectionStats) -> Floats:
     return quotient(np.ones(len(stats.effective_known)), stats.effective_known - 1)
 
 
-def beats_chance(sample: ChanceTest, target: TargetKind, significance: float) -> Flags:
+def beats_chance(chance_test: ChanceTest, target: TargetKind, significance: float) -> Flags:
     """For each group, whether its bins' means differ by more than chance would make them.
 
     That is Pearson's chi-square test for a 0/1 target, and the F test for any other.
     """
-    (weights, totals, squares, fourths), offsets = _pooled(sample)
+    (weights, totals, squares, fourths), offsets = _pooled(chance_test)
 
     def each_group(of_bins: Floats) -> Floats:
         return reduce_groups(np.add, of_bins, offsets)
@@ -135,7 +133,7 @@ def beats_chance(sample: ChanceTest, target: TargetKind, significance: float) ->
             within, within_spread = mean * (1 - mean), np.zeros(len(size))
             kurtosis = 1 / within - 6
         else:
-            (variation, kurtosis), weight = sample.target, each_group(weights)
+            (variation, kurtosis), weight = chance_test.target, each_group(weights)
             explained = each_group(weights * (means - each_bin(each_group(totals) / weight)) ** 2)
             within_freedom = size - freedom - 1
             within = np.maximum(variation - explained, 0) / weight * size / within_freedom
@@ -153,13 +151,11 @@ def beats_chance(sample: ChanceTest, target: TargetKind, significance: float) ->
     return (within_spread < 1) & (z >= -NormalDist().inv_cdf(significance))
 
 
-def _pooled(sample: ChanceTest) -> tuple[Floats, Ints]:
-    """Return the sums and offsets of the bins that hold rows,
-    with ranges pooled into `EVEN_BINS`.
-    """
-    filled = sample.sums[0] > 0
-    sums, offsets = sample.sums[:, filled], offsets_after(filled, sample.offsets)
-    begins = even_pools(sums[0], offsets, EVEN_BINS, sample.are_ranges)
+def _pooled(chance_test: ChanceTest) -> tuple[Floats, Ints]:
+    """Return the sums and offsets of the filled bins, with ranges pooled into `EVEN_BINS`."""
+    filled = chance_test.sums[0] > 0
+    sums, offsets = chance_test.sums[:, filled], offsets_after(filled, chance_test.offsets)
+    begins = even_pools(sums[0], offsets, EVEN_BINS, chance_test.are_ranges)
     return np.add.reduceat(sums, np.flatnonzero(begins), axis=1), offsets_after(begins, offsets)
 
 
@@ -208,14 +204,14 @@ def _noise_of_cutting(bins: Histogram, shares: Floats, events: Floats, rule: Mer
         np.minimum(shares / bins.spread(np.maximum(rule.min_share / 0.75, 2 / events)), 1)
     )
     most = np.minimum(np.clip(most, 2, places), rule.max_bin)
-    free = (most - 1) * (0.9 + 1.3 * np.log(places / most))
+    joinable = (most - 1) * (0.9 + 1.3 * np.log(places / most))
 
     units = {
         "ascending": 0.46 * monotonic,
         "monotonic": monotonic,
         "auto": monotonic + (turning - monotonic) * np.clip((turning - 7) / 9, 0, 1),
         "peak": turning,
-        "any": free,
+        "any": joinable,
     }[{"descending": "ascending", "valley": "peak"}.get(rule.trend, rule.trend)]
     after_charges = min(np.exp((1 - rule.min_z**2) / 4), 1.1)
-    return np.minimum(units, free) * after_charges / (1 + 8 / events**2)
+    return np.minimum(units, joinable) * after_charges / (1 + 8 / events**2)

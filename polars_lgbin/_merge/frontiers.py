@@ -85,7 +85,7 @@ class Workspace(NamedTuple):
     """With `stops`, where the tails of each frontier lie. The index is `SHAPES * cut + shape`."""
     stops: IntsOut
     keys: FloatsOut
-    """For each tail, the key of its first bin. They fall within a frontier."""
+    """For each tail, the key of its first bin. They descend within each frontier."""
     gains: FloatsOut
     """For each tail, `slots` gains.
 
@@ -130,8 +130,8 @@ def sums_between(work: Workspace, start: Any, end: Any) -> tuple[Any, Any, Any]:
 @kernel_inline
 def meets_limits(limits: Limits, sums: tuple[Any, Any, Any]) -> Any:
     weight, target_sum, non_events = sums
-    is_heavy = weight >= limits.least_weight
-    return is_heavy & (non_events >= limits.least_non_events) & (target_sum >= limits.least_events)
+    is_large = weight >= limits.least_weight
+    return is_large & (non_events >= limits.least_non_events) & (target_sum >= limits.least_events)
 
 
 @kernel_inline
@@ -213,7 +213,7 @@ def _allow_a_break(goal: Goal, limits: Limits, work: Workspace, start: int, stop
 def build_frontiers(goal: Goal, limits: Limits, work: Workspace, size: int) -> None:
     """Build the frontiers of a group of `size` prebins."""
     _begin(goal, work, size)
-    free, listed = 2, 0
+    next_tail, listed = 2, 0
     for cut in range(size - 1, -1, -1):
         reach, forced = work.next_forced[cut], is_forced(work, cut)
         listed = 0 if reach == cut + 1 else listed
@@ -223,17 +223,18 @@ def build_frontiers(goal: Goal, limits: Limits, work: Workspace, size: int) -> N
         ):
             work.ends[listed] = reach - listed
             listed += 1
+        # No bin can begin here if all the prebins before it together fail the limits.
         count = listed if meets_limits(limits, sums_between(work, 0, cut)) else 0
         if cut == 0 or forced:  # One bin from here to the next forced cut is always allowed.
             work.ends[0], count = work.ends[0] if listed else reach, max(listed, 1)
         _rate_bins(goal, limits, work, cut, count)
         for shape in range(SHAPES):
-            start = free
+            start = next_tail
             if goal.shapes >> shape & 1:
-                free = _sweep(goal, work, size, cut, shape, count, start)
-            if forced and goal.has_trend and free > start:
-                free = _allow_a_break(goal, limits, work, start, free)
-            work.starts[SHAPES * cut + shape], work.stops[SHAPES * cut + shape] = start, free
+                next_tail = _sweep(goal, work, size, cut, shape, count, start)
+            if forced and goal.has_trend and next_tail > start:
+                next_tail = _allow_a_break(goal, limits, work, start, next_tail)
+            work.starts[SHAPES * cut + shape], work.stops[SHAPES * cut + shape] = start, next_tail
 
 
 @kernel_inline
@@ -267,7 +268,7 @@ def _sweep(
     sign, floor, slots = sign_of(goal, shape), -np.inf, np.uint64(goal.slots)
     if cut and _follows_one_run(goal, work, shape, size):
         floor = sign * mean_of(sums_between(work, 0, cut))
-    gains, free = work.gains, start
+    gains, next_tail = work.gains, start
     for step in range(count):
         i = np.uint64(count - 1 - step if sign > 0 else step)
         end, key = work.ends[i], sign * work.means[i]
@@ -278,20 +279,20 @@ def _sweep(
             turned = _tail_near(work, SHAPES * end + shape_after_turn(shape), -key)
         if onward == 0 and turned == 0:
             continue
-        gain, above = work.bin_gains[np.uint64(end)], free - 1 if free > start else 0
-        own = free if sign else start
+        gain, above = work.bin_gains[np.uint64(end)], next_tail - 1 if next_tail > start else 0
+        # Without a trend all keys are equal, so the frontier is one tail that is updated in place.
+        own = next_tail if sign else start
         is_better = _offer(gains, slots, gain, onward or turned, above, own)
         if onward and turned:
             is_better |= _offer(gains, slots, gain, turned, own, own)
-        work.keys[free if sign else start] = key if sign else np.inf
-        free = free + is_better if sign else start + 1
-    return free
+        work.keys[next_tail if sign else start] = key if sign else np.inf
+        next_tail = next_tail + is_better if sign else start + 1
+    return next_tail
 
 
 @kernel_inline
 def _offer(gains: FloatsOut, slots: Any, gain: float, rest: int, rival: int, into: int) -> bool:
-    """Write into tail `into` the better of tail `rival`,
-    and of a bin with `gain` before tail `rest`.
+    """Write to tail `into` the better of tail `rival` and a bin with `gain` before `rest`.
 
     Return whether the second won for any number of bins.
     """
@@ -331,7 +332,7 @@ def build_frontiers_in_numpy(goal: Goal, limits: Limits, work: Workspace, size: 
     may_begin[[0, *forced]] = True
     allowed[:size] &= may_begin[:size, None] & (np.arange(size + 1) <= next_forced[:, None])
     allowed[[0, *forced], [*forced, size]] = True
-    table, free = work.gains.reshape(-1, goal.slots), 2
+    table, next_tail = work.gains.reshape(-1, goal.slots), 2
     work.starts[: SHAPES * size] = work.stops[: SHAPES * size] = 0
     # For each shape and each bin, the best tail that may follow it.
     following = np.zeros((SHAPES, size + 1, size + 1), np.int32)
@@ -361,11 +362,11 @@ def build_frontiers_in_numpy(goal: Goal, limits: Limits, work: Workspace, size: 
                 offers, own = np.maximum.accumulate(offers), keys[cut].take(ends)
             else:
                 offers, own = offers.max(axis=0, keepdims=True), np.full(1, np.inf)
-            start, free = free, free + len(own)
-            table[start:free, 0], table[start:free, 1:] = -np.inf, offers[:, :-1]
-            work.keys[start:free] = own
+            start, next_tail = next_tail, next_tail + len(own)
+            table[start:next_tail, 0], table[start:next_tail, 1:] = -np.inf, offers[:, :-1]
+            work.keys[start:next_tail] = own
             if goal.has_trend and cut in forced:
-                free = _allow_a_break(goal, limits, work, start, free)
-            lower = work.keys[start:free][::-1].searchsorted(keys[:cut, cut], side="right")
-            onward[:cut, cut] = (free - 1 - lower) * (lower < free - start)
-            work.starts[SHAPES * cut + shape], work.stops[SHAPES * cut + shape] = start, free
+                next_tail = _allow_a_break(goal, limits, work, start, next_tail)
+            lower = work.keys[start:next_tail][::-1].searchsorted(keys[:cut, cut], side="right")
+            onward[:cut, cut] = (next_tail - 1 - lower) * (lower < next_tail - start)
+            work.starts[SHAPES * cut + shape], work.stops[SHAPES * cut + shape] = start, next_tail

@@ -31,7 +31,7 @@ from polars_lgbin._core.inputs import check_options, hint
 from polars_lgbin._core.series import null_unless
 from polars_lgbin._core.threads import parallel_map
 from polars_lgbin._measure.measure import Measured, measure, remembered
-from polars_lgbin._merge.chance import sample_of
+from polars_lgbin._merge.chance import chance_test_of
 from polars_lgbin._merge.search import BINS_IN_A_BATCH, Solution, Task, best_bins
 from polars_lgbin.options import MergeRule, check_settings
 
@@ -123,31 +123,39 @@ def _task(model: ColumnModel, rule: MergeRule, in_order: bool) -> Task:
     their target's mean.
     """
     layout, totals, matcher = model.layout, model.measured, model.matcher
-    bins, free, places = totals.by_bin(layout), model.ordinary_bins(), model.places()
-    forced, are_sorted = np.zeros_like(free), False
+    bins, joinable, places = totals.by_bin(layout), model.ordinary_bins(), model.places()
+    forced, are_sorted = np.zeros_like(joinable), False
     if isinstance(matcher, Ranges):
         if matcher.bounds.forced is not None:
             forced[layout.entry_bin_ids[1 + np.flatnonzero(matcher.bounds.forced)]] = True
     elif totals.target != "none" and in_order:
-        free &= places < np.inf
+        joinable &= places < np.inf
     elif totals.target != "none":
-        free &= (bins.known > 0) & ~neutral_bins(model)
-        places, are_sorted = np.where(free, bins.means(), places), True
+        joinable &= (bins.known > 0) & ~neutral_bins(model)
+        places, are_sorted = np.where(joinable, bins.means(), places), True
         rule = replace(rule, trend="ascending")
     # Of the bins that stay apart, the rare one comes before the special values.
-    ranked = np.lexsort((places, ~model.ordinary_bins(), ~free, group_ids_of(layout.bin_offsets)))
-    sample = None if totals.target == "none" or rule.significance is None else sample_of(model)
-    return Task(bins, ranked, free[ranked], forced[ranked], sample, totals.target, rule, are_sorted)
+    ranked = np.lexsort(
+        (places, ~model.ordinary_bins(), ~joinable, group_ids_of(layout.bin_offsets))
+    )
+    chance_test = (
+        None if totals.target == "none" or rule.significance is None else chance_test_of(model)
+    )
+    return Task(
+        bins, ranked, joinable[ranked], forced[ranked], chance_test, totals.target, rule, are_sorted
+    )
 
 
 def _merged(model: ColumnModel, task: Task, solution: Solution) -> ColumnModel:
     """Join a column's bins as the search found best."""
-    numbers, layout = solution.numbers, model.layout
+    new_bins, layout = solution.new_bins, model.layout
     if task.are_sorted:  # A category without rows is as good as unseen.
         unseen = model.ordinary_bins() & (task.bins.known == 0)
-        numbers = np.where(unseen, numbers[model.rare_bin_ids].repeat(layout.bin_counts), numbers)
+        new_bins = np.where(
+            unseen, new_bins[model.rare_bin_ids].repeat(layout.bins_per_group), new_bins
+        )
     totals = replace(model.measured, dispersion=None).with_search_noise(solution.search_noise)
-    merged = join_bins(replace(model, totals=totals).with_monitor(), numbers)
+    merged = join_bins(replace(model, totals=totals).with_monitor(), new_bins)
     return _with_small_bins_joined(merged, task.rule.min_share) if task.rule.join_small else merged
 
 
@@ -162,10 +170,10 @@ def _with_small_bins_joined(model: ColumnModel, min_share: float) -> ColumnModel
     distances[is_side[rivals]] = np.nan
     nearest = np.lexsort((distances, group_ids_of(offsets)))[offsets[:-1]]
     found = ~np.isnan(distances[nearest])
-    numbers = ranks_of(layout.bin_offsets)
-    numbers[small[found]] = numbers[rivals[nearest[found]]]
+    new_bins = ranks_of(layout.bin_offsets)
+    new_bins[small[found]] = new_bins[rivals[nearest[found]]]
     still_null = layout.null_missing & ~np.isin(layout.missing_bin_ids, small[found])
-    return join_bins(model, numbers, still_null)
+    return join_bins(model, new_bins, still_null)
 
 
 def with_every_category(model: ColumnModel) -> ColumnModel:
@@ -178,7 +186,7 @@ def with_every_category(model: ColumnModel) -> ColumnModel:
     bins[group_ids_of(old.offsets), matcher.values.to_physical().to_numpy()] = old.entry_bins
     if (bins >= 0).all():
         return model
-    bins = np.where(bins < 0, old.bin_counts[:, None] + (bins < 0).cumsum(axis=1) - 1, bins)
+    bins = np.where(bins < 0, old.bins_per_group[:, None] + (bins < 0).cumsum(axis=1) - 1, bins)
     offsets = np.arange(old.groups + 1) * len(declared)
     return replace(
         model,
@@ -193,9 +201,7 @@ def with_every_category(model: ColumnModel) -> ColumnModel:
 def with_candidate_cuts(
     model: ColumnModel, name: str, digits: int | None, forced_bounds: Any
 ) -> ColumnModel:
-    """Round the prebins' bounds to `digits`,
-    and add the `forced_bounds` of the merge's settings.
-    """
+    """Round the prebins' bounds to `digits`, and add the merge's own `forced_bounds`."""
     old = model.ranges
     given = () if forced_bounds is None else forced_bounds
     forced = in_order(read_numbers(given, "forced_bounds"))
@@ -234,7 +240,7 @@ def _rounded(bounds: Numbers, digits: int, left_closed: bool) -> Numbers:
     return replace(
         bounds,
         values=values,
-        plain=bounds.plain_flags() & ~moves,
+        float_only=bounds.float_only_flags() & ~moves,
         exact=exact if exact is None else null_unless(exact, pl.Series(~moves)),
     )
 

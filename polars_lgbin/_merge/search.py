@@ -1,5 +1,7 @@
 """Find the best of all ways to join neighbouring prebins, exactly.
 
+That holds for up to `_MOST_TO_SEARCH` of them. More are first pooled evenly into that many.
+
 The first half turns columns' totals into the search's input and limits. The second runs the dynamic
 programme in `frontiers`, picks the number of bins, and traces their cuts.
 """
@@ -100,11 +102,11 @@ class Task(NamedTuple):
     bins: Histogram
     ranked: Ints
     """The bin ids in the order in which they may join. In each group the free ones come first."""
-    free: Flags
+    joinable: Flags
     """In that order, whether each prebin may join its neighbours. The others stay as they are."""
     forced: Flags
     """In that order, whether a forced bound lies just before each prebin."""
-    sample: ChanceTest | None
+    chance_test: ChanceTest | None
     """The input of the test of chance, or None to skip that."""
     target: TargetKind
     rule: MergeRule
@@ -113,7 +115,7 @@ class Task(NamedTuple):
 
 
 class Solution(NamedTuple):
-    numbers: Ints
+    new_bins: Ints
     """The new bin of each prebin, by its bin id."""
     search_noise: Floats
     """For each group, the units that chance may have added. It is NaN if there was no search."""
@@ -125,26 +127,26 @@ def best_bins(tasks: dict[str, Task]) -> dict[str, Solution]:
     Small ones with the same rule go together, which spares calls.
     """
     batches: dict[tuple[Any, ...], list[str]] = defaultdict(list)
-    sizes = offsets_of(np.array([len(task.free) for task in tasks.values()]))
+    sizes = offsets_of(np.array([len(task.joinable) for task in tasks.values()]))
     for (name, task), before in zip(tasks.items(), sizes, strict=False):
         kind = task.target, task.rule, task.are_sorted
         batches[kind, before // BINS_IN_A_BATCH].append(name)
     solutions: dict[str, Solution] = {}
     for names in batches.values():
         alike = [tasks[name] for name in names]
-        starts = offsets_of(np.array([len(task.free) for task in alike]))
-        samples = [task.sample for task in alike if task.sample]
+        starts = offsets_of(np.array([len(task.joinable) for task in alike]))
+        chance_tests = [task.chance_test for task in alike if task.chance_test]
         joint = alike[0]._replace(
             bins=Histogram.concat([task.bins for task in alike]),
             ranked=np.concatenate(
                 [task.ranked + at for task, at in zip(alike, starts, strict=False)]
             ),
-            free=np.concatenate([task.free for task in alike]),
+            joinable=np.concatenate([task.joinable for task in alike]),
             forced=np.concatenate([task.forced for task in alike]),
-            sample=ChanceTest.concat(samples) if samples else None,
+            chance_test=ChanceTest.concat(chance_tests) if chance_tests else None,
         )
-        numbers, noise = _solve(joint)
-        each = map(Solution, np.split(numbers, starts[1:-1]), np.split(noise, len(names)))
+        new_bins, noise = _solve(joint)
+        each = map(Solution, np.split(new_bins, starts[1:-1]), np.split(noise, len(names)))
         solutions.update(zip(names, each, strict=True))
     return solutions
 
@@ -156,16 +158,16 @@ def pooling(model: ColumnModel) -> Task | None:
     """
     if not model.has_ranges:
         return None
-    layout, free = model.layout, model.ordinary_bins()
-    is_fine = reduce_groups(np.add, free.astype(np.int64), layout.bin_offsets) > MOST_UNPOOLED
+    layout, joinable = model.layout, model.ordinary_bins()
+    is_fine = reduce_groups(np.add, joinable.astype(np.int64), layout.bin_offsets) > MOST_UNPOOLED
     if not is_fine.any():
         return None
     weights = layout.sum_by_bin(model.measured.sums[0].sum(axis=0))
     stats = SectionStats(*np.ones((len(SectionStats._fields), layout.groups)))
     bins = Histogram.without_target(weights, layout.bin_offsets, stats)
     ranked = np.lexsort((model.places(), group_ids_of(layout.bin_offsets)))
-    free = free[ranked] & bins.spread(is_fine)
-    return Task(bins, ranked, free, np.zeros_like(free), None, "none", _POOLING, False)
+    joinable = joinable[ranked] & bins.spread(is_fine)
+    return Task(bins, ranked, joinable, np.zeros_like(joinable), None, "none", _POOLING, False)
 
 
 def _solve(task: Task) -> Solution:
@@ -174,11 +176,11 @@ def _solve(task: Task) -> Solution:
     In the others, all free prebins between forced bounds join.
     """
     bins, ranked = task.bins, task.ranked
-    begins = task.forced | ~task.free
+    begins = task.forced | ~task.joinable
     begins[bins.offsets[:-1]] = True
     # Empty prebins take no part. Each goes with the next one, as the lowest of equal cuts wins.
     shares = quotient(bins.known[ranked], bins.spread(bins.sum(bins.known)))
-    searched = task.free & (shares > _WEIGHT_TOLERANCE)
+    searched = task.joinable & (shares > _WEIGHT_TOLERANCE)
     sizes = sizes_of(offsets_after(searched, bins.offsets))
     is_searched = (sizes > 1) & (task.rule.max_bin > 1) & _has_signal(task)
     noise = np.full(len(sizes), np.nan)
@@ -191,9 +193,9 @@ def _solve(task: Task) -> Solution:
         if task.target != "none":
             units = search_noise(bins, np.where(searched, shares, 0), task.rule, task.are_sorted)
             noise[is_searched] = units[is_searched].round(1)
-    counted, numbers = begins.cumsum(), np.empty(len(ranked), np.int64)
-    numbers[ranked] = counted - bins.spread(counted[bins.offsets[:-1]])
-    return Solution(numbers, noise)
+    counted, new_bins = begins.cumsum(), np.empty(len(ranked), np.int64)
+    new_bins[ranked] = counted - bins.spread(counted[bins.offsets[:-1]])
+    return Solution(new_bins, noise)
 
 
 def _has_signal(task: Task) -> Flags:
@@ -202,9 +204,9 @@ def _has_signal(task: Task) -> Flags:
     if task.target == "none":
         return np.ones(len(bins.offsets) - 1, np.bool_)
     varies = information_unit(bins.stats) > 0 if task.target == "binary" else _varies(bins)
-    if task.sample is None or significance is None or significance == 1:
+    if task.chance_test is None or significance is None or significance == 1:
         return varies
-    return varies & beats_chance(task.sample, task.target, significance)
+    return varies & beats_chance(task.chance_test, task.target, significance)
 
 
 def _varies(bins: Histogram) -> Flags:
@@ -355,9 +357,7 @@ def join_groups(
 
 @kernel_inline
 def _add_up(prebins: Prebins, start: int, stop: int, work: Workspace) -> int:
-    """Put the running sums of the prebins `start:stop` into the workspace,
-    and return their number.
-    """
+    """Put the running sums of the prebins `start:stop` into `work`. Return their number."""
     work.weights[0] = work.target_sums[0] = work.non_events[0] = 0.0
     size = reach = stop - start
     for i in range(size):
@@ -384,9 +384,7 @@ def _best_of_all(goal: Goal, work: Workspace, shapes: int, bins: int) -> float:
 def _best_after_charges(
     goal: Goal, limits: Limits, work: Workspace, shapes: int
 ) -> tuple[int, float]:
-    """Return the number of bins that gains most once each cut is charged for,
-    and its uncharged gain.
-    """
+    """Return the best number of bins once cuts are charged for, and its uncharged gain."""
     chosen, best = 1, _best_of_all(goal, work, shapes, 1)
     for bins in range(2, int(limits.most_bins) + 1):
         gain = _best_of_all(goal, work, shapes, bins)
@@ -412,13 +410,15 @@ def _turn_is_clear(goal: Goal, limits: Limits, work: Workspace, size: int) -> bo
 
 @kernel_inline
 def _without_penalties(limits: Limits, gain: float) -> float:
+    # A penalty dwarfs any gain, so rounding shows how many were paid.
     return gain - limits.penalty * np.rint(gain / limits.penalty)
 
 
 @kernel_function
 def _trace(goal: Goal, limits: Limits, work: Workspace, begins: FlagsOut) -> None:
-    """Mark the best cuts: go forward,
-    and take each cut from which the best gain can still be reached.
+    """Mark the best cuts: go forward, and take each that can still reach the best gain.
+
+    It applies the rules of `build_frontiers` in the other direction, so the two must agree.
     """
     size, shapes, earned = len(begins), goal.shapes, work.earned
     if limits.clear_turn > -np.inf and not _turn_is_clear(goal, limits, work, size):

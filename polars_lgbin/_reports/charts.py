@@ -75,13 +75,13 @@ def bin_chart(
     has_ranges, mean_title, kind = column.has_ranges, None, "none"
     if compare is not None and target is None:
         drift = compare_frames(model, frame, compare, None, weights, pool)
-        first = drift.before
+        first = drift.reference_pass
         table = _aggregates(_drift_bars(drift), first, by_mean=False)
     else:
         found = _measured(model, frame, target, compare, weights, pool)
         first, named = found[0], found[-1].target
         kind = first.model.columns[name].measured.target
-        of_what = named.name if named and named.shown != "target" else "the target"
+        of_what = named.name if named and named.is_column else "the target"
         titles = {"binary": f"event rate (mean of {of_what})", "number": f"mean of {of_what}"}
         mean_title = titles.get(kind)
         table = _aggregates(_bin_bars(found), first, not has_ranges and not column.in_order().all())
@@ -120,9 +120,7 @@ def _measured(
     weights: Weights,
     pool: bool,
 ) -> list[Measured]:
-    """Return the totals of the frame or of the Binner,
-    and then those of `compare` if it is given.
-    """
+    """Return the totals of the frame or the Binner, and then any of `compare`."""
     if frame is None and compare is not None:  # The arguments are for the only frame that there is.
         first = measured_or_saved(with_unseen_group(model), None, None, None, None)
     else:
@@ -135,9 +133,7 @@ def _measured(
 
 
 def _x_axis(table: pl.DataFrame, look: _Look, every: int) -> alt.X:
-    """Show only every few labels if they would overlap,
-    but always those of special and missing rows.
-    """
+    """Skip labels that would overlap, but never those of special and missing rows."""
     axis: dict[str, Any] = {"labelExpr": UNMARKED, "labelAngle": -40, "labelOverlap": False}
     axis["labelLimit"] = 600 if look.has_ranges else 260
     if every > 1:
@@ -285,8 +281,8 @@ def _aggregates(table: pl.DataFrame, measured: Measured, by_mean: bool) -> pl.Da
 
 
 def drift_chart(drift: Drift) -> Chart:
-    after = drift.after
-    if not after.keys:
+    current_pass = drift.current_pass
+    if not current_pass.keys:
         raise ValueError(
             "`by` must name what splits the rows, such as a week, other than the segments"
         )
@@ -297,11 +293,11 @@ def drift_chart(drift: Drift) -> Chart:
             f"a chart shows at most {MOST_MARKS:,} cells, not {len(table):,};"
             " pass fewer `columns`, or a coarser `by`"
         )
-    columns, periods, groups = after.locate(table[SECTION].to_numpy())
-    rows = pl.Series(list(after.model.columns)).gather(columns)
-    if after.model.segments:
-        rows += ": " + segment_titles(after).gather(groups)
-    period_titles = key_titles(after.keys)
+    columns, periods, groups = current_pass.locate(table[SECTION].to_numpy())
+    rows = pl.Series(list(current_pass.model.columns)).gather(columns)
+    if current_pass.model.segments:
+        rows += ": " + segment_titles(current_pass).gather(groups)
+    period_titles = key_titles(current_pass.keys)
     table = table.drop(SECTION).with_columns(column=rows, period=period_titles.gather(periods))
     table = table.with_columns(x=MARK + pl.col("period"), y=MARK + pl.col("column"))
     width = min(max(240, 30 * len(period_titles)), 900)
@@ -311,7 +307,7 @@ def drift_chart(drift: Drift) -> Chart:
         .to_list()
     )
     base = alt.Chart().encode(
-        x=alt.X("x:N", title=title_of(*(key.name for key in after.keys)))
+        x=alt.X("x:N", title=title_of(*(key.name for key in current_pass.keys)))
         .scale(domain=(MARK + period_titles).to_list())
         .axis(labelExpr=UNMARKED, labelAngle=-60, values=labelled, labelLimit=300),
         y=alt.Y("y:N", title=None)

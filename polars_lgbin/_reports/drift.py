@@ -2,7 +2,7 @@
 
 By default, drift does not use the Binner's own bins, in which a merge could hide it. Numbers are
 compared in about ten even pools of the ranges as they were first measured. Categories are compared
-in bins that `CategoryGroups` makes from all of them.
+in bins that `CategoryPools` makes from all of them.
 """
 
 import math
@@ -58,9 +58,9 @@ from polars_lgbin._reports.shared import (
 _even_columns: WeakKeyDictionary[ColumnModel, ColumnModel] = WeakKeyDictionary()
 
 _ROWS_FOR_A_BIN = 100
-"""The reference rows that each bin needs.
+"""Categories are pooled once there are more than 10 to 20, with this many rows for each.
 
-With more bins, chance would pass the customary PSI of 0.1.
+A small reference cannot afford 20 bins, as chance would then pass the customary PSI of 0.1.
 """
 _NAMES_IN_A_LABEL = 3
 # A rare category is named only if it is this frequent now, so that no report spells out a person.
@@ -87,8 +87,8 @@ class Comparison(NamedTuple):
 
 
 class Drift(NamedTuple):
-    before: Measured
-    after: Measured
+    reference_pass: Measured
+    current_pass: Measured
     comparisons: list[Comparison]
 
 
@@ -106,32 +106,32 @@ def compare_frames(
             model, columns={name: each.monitor or each for name, each in model.columns.items()}
         )
     if reference is None:
-        before = saved(with_unseen_group(model), "drift from the measured rows")
+        reference_pass = saved(with_unseen_group(model), "drift from the measured rows")
     else:
-        before = measure(model, reference, None, weights, role="reference")
-    model = before.model
+        reference_pass = measure(model, reference, None, weights, role="reference")
+    model = reference_pass.model
     if pool:
         model = replace(model, columns={name: _even(each) for name, each in model.columns.items()})
     like = model if reference is not None else weighted_as_measured(model, current)
-    after = measure(like, current, None, weights, by, role="current")
+    current_pass = measure(like, current, None, weights, by, role="current")
     comparisons = [
-        _compared(name, column, before.schema[name], after, pool)
+        _compared(name, column, reference_pass.schema[name], current_pass, pool)
         for name, column in model.columns.items()
     ]
-    return Drift(before._replace(model=model), after, comparisons)
+    return Drift(reference_pass._replace(model=model), current_pass, comparisons)
 
 
 def drift_figures(drift: Drift, detail: bool) -> pl.DataFrame:
     """The report, with a `SECTION` number in place of the column's name and the keys."""
-    before, after, comparisons = drift
-    periods = after.periods
+    reference_pass, current_pass, comparisons = drift
+    periods = current_pass.periods
     offsets = offsets_of(
         np.concatenate([np.tile(sizes_of(each.offsets), periods) for each in comparisons])
     )
     old = _histogram(
-        [np.tile(each.reference, periods) for each in comparisons], offsets, before, periods
+        [np.tile(each.reference, periods) for each in comparisons], offsets, reference_pass, periods
     )
-    new = _histogram([each.current.ravel() for each in comparisons], offsets, after, 1)
+    new = _histogram([each.current.ravel() for each in comparisons], offsets, current_pass, 1)
     psi = divergence_by_group(
         new.count, old.count, new.stats.row_weight, old.stats.row_weight, offsets
     )[1]
@@ -151,8 +151,8 @@ def drift_figures(drift: Drift, detail: bool) -> pl.DataFrame:
     bins = pl.concat(table[np.tile(np.arange(len(table)), periods)] for table in tables)
     found = {
         SECTION: pl.Series(group_ids_of(offsets)),
-        "reference_count": count_column(before, old.count),
-        "current_count": count_column(after, new.count),
+        "reference_count": count_column(reference_pass, old.count),
+        "current_count": count_column(current_pass, new.count),
         "reference_share": figure(old.shares()),
         "current_share": figure(new.shares()),
         "psi": figure(psi),
@@ -163,7 +163,9 @@ def drift_figures(drift: Drift, detail: bool) -> pl.DataFrame:
 
 
 def drift_table(drift: Drift, detail: bool) -> pl.DataFrame:
-    return with_keys(drift_figures(drift, detail).drop(IS_ORDINARY, strict=False), drift.after)
+    return with_keys(
+        drift_figures(drift, detail).drop(IS_ORDINARY, strict=False), drift.current_pass
+    )
 
 
 def _even(column: ColumnModel) -> ColumnModel:
@@ -186,7 +188,7 @@ def _even(column: ColumnModel) -> ColumnModel:
         )
         begins[is_range] = even_pools(weights[is_range], offsets, EVEN_BINS, is_fine)
         numbers = begins.cumsum()
-        firsts = numbers[layout.bin_offsets[:-1]].repeat(layout.bin_counts)
+        firsts = numbers[layout.bin_offsets[:-1]].repeat(layout.bins_per_group)
         _even_columns[column] = join_bins(column, numbers - firsts)
     return _even_columns[column]
 
@@ -201,22 +203,28 @@ def _histogram(counts: list[Floats], offsets: Ints, measured: Measured, repeats:
 
 
 def _compared(
-    name: str, reference: ColumnModel, dtype: pl.DataType, after: Measured, pool: bool
+    name: str, reference: ColumnModel, dtype: pl.DataType, current_pass: Measured, pool: bool
 ) -> Comparison:
     """Line up one column's reference weights with the current ones."""
-    layout, members = reference.layout, after.model.columns[name].measured.sums[0]
+    layout, members = reference.layout, current_pass.model.columns[name].measured.sums[0]
+    # The weight of outside rows that stay in a lone bin, which would hide them. They are moved to
+    # the extra bin.
     hidden = np.zeros_like(members)
-    if name in after.outside:
-        outside = sum_by(after.outside[name], group_ids_of(layout.member_offsets), layout.groups)
+    if name in current_pass.outside:
+        outside = sum_by(
+            current_pass.outside[name], group_ids_of(layout.member_offsets), layout.groups
+        )
         if pool:
-            hidden = after.outside[name] * _is_alone(reference)
+            hidden = current_pass.outside[name] * _in_only_filled_bin(reference)
     elif reference.measured.categories is None:  # Format version 2 did not list them all.
-        outside = np.full((after.periods, layout.groups), np.nan)
+        outside = np.full((current_pass.periods, layout.groups), np.nan)
     else:
-        groups = CategoryGroups(reference, after.model.columns[name], after.categories[name])
-        outside = groups.outside()
+        pools = CategoryPools(
+            reference, current_pass.model.columns[name], current_pass.categories[name]
+        )
+        outside = pools.outside()
         if pool:
-            return Comparison(*groups.weights(), outside, groups.describe)
+            return Comparison(*pools.weights(), outside, pools.describe)
 
     order, ends = reference.shown_order, layout.bin_offsets[1:]
     old, new = (
@@ -225,11 +233,11 @@ def _compared(
     )
     hidden = sum_by(hidden, group_ids_of(layout.member_offsets), layout.groups)
     old, new = np.insert(old, ends, 0), np.insert(new, ends, hidden, axis=1)
-    offsets = offsets_of(layout.bin_counts + 1)
+    offsets = offsets_of(layout.bins_per_group + 1)
     return Comparison(old, new, offsets, outside, partial(_describe_bins, reference, dtype))
 
 
-def _is_alone(reference: ColumnModel) -> Floats:
+def _in_only_filled_bin(reference: ColumnModel) -> Floats:
     """For each member, 1 if its bin holds all of the reference's values, and otherwise 0.
 
     That is so for a constant, whose rows could move any distance without leaving the bin.
@@ -237,7 +245,7 @@ def _is_alone(reference: ColumnModel) -> Floats:
     layout = reference.layout
     filled = layout.bins_with(layout.is_entry & (reference.measured.sums[0, 0] > 0))
     is_only = reduce_groups(np.add, filled.astype(float), layout.bin_offsets) == 1
-    return (filled * is_only.repeat(layout.bin_counts))[layout.member_bin_ids].astype(float)
+    return (filled * is_only.repeat(layout.bins_per_group))[layout.member_bin_ids].astype(float)
 
 
 def _describe_bins(model: ColumnModel, dtype: pl.DataType) -> pl.DataFrame:
@@ -249,7 +257,7 @@ def _describe_bins(model: ColumnModel, dtype: pl.DataType) -> pl.DataFrame:
     )[places]
 
 
-class CategoryGroups:
+class CategoryPools:
     """The bins in which one categorical column's drift is measured, whatever its own bins are.
 
     A few categories get a bin each. Many are pooled evenly, in the order of their digests. Pooling
@@ -257,45 +265,45 @@ class CategoryGroups:
     one.
 
     Each segment's bins end in one for the missing rows, and one for categories outside the
-    reference. Here *known* means the reference's categories, and *found* the current ones.
+    reference.
     """
 
-    def __init__(self, reference: ColumnModel, current: ColumnModel, found: CategoryCounts) -> None:
+    def __init__(
+        self, reference: ColumnModel, current: ColumnModel, counts: CategoryCounts
+    ) -> None:
         assert reference.measured.categories is not None
-        self._reference, self._current, self._found = reference, current.measured, found
-        self._known, self._matcher = reference.measured.categories, reference.categories
+        self._reference, self._current, self._current_weights = reference, current.measured, counts
+        self._reference_weights, self._matcher = reference.measured.categories, reference.categories
         self._shape = self._current.periods, reference.layout.groups
-        self._periods, self._segments = np.divmod(found.sections, reference.layout.groups)
-        self._entries, self._is_seen = self._known.find(self._segments, found.digests)
+        self._periods, self._segments = np.divmod(counts.sections, reference.layout.groups)
+        self._positions, self._is_seen = self._reference_weights.find(
+            self._segments, counts.digests
+        )
         sizes, rows = (
-            sizes_of(self._known.offsets),
+            sizes_of(self._reference_weights.offsets),
             reference.measured.reference_stats.effective_rows,
         )
         most = np.clip(np.nan_to_num(rows) / _ROWS_FOR_A_BIN, EVEN_BINS, MOST_UNPOOLED)
-        self._is_many = (sizes > most) | self._known.bucketed
+        self._is_many = (sizes > most) | self._reference_weights.bucketed
 
     def outside(self) -> Floats:
-        """Of shape (periods, segments):
-        the weight of the categories that the reference never saw.
-        """
-        return np.where(self._known.bucketed, np.nan, self._unseen)
+        """Of shape (periods, segments): the weight of categories that the reference lacks."""
+        return np.where(self._reference_weights.bucketed, np.nan, self._unseen)
 
     def weights(self) -> tuple[Floats, Floats, Ints]:
-        """Return each bin's weight in the reference and in each period,
-        and the offsets of the bins.
-        """
-        bins, offsets = self._bins_of_known
+        """Return each bin's weight in the reference and in each period, and their offsets."""
+        bins, offsets = self._bins_of_reference
         size, missing = int(offsets[-1]), self._reference.layout.missing_members
-        old = sum_by(self._known.weights, bins, size)
-        places = self._periods * size + self._bins_of_found
-        new = sum_by(self._found.weights, places, self._shape[0] * size).reshape(-1, size)
+        old = sum_by(self._reference_weights.weights, bins, size)
+        places = self._periods * size + self._bins_of_current
+        new = sum_by(self._current_weights.weights, places, self._shape[0] * size).reshape(-1, size)
         old[offsets[1:] - 2] = self._reference.measured.sums[0, 0, missing]
         new[:, offsets[1:] - 2] = self._current.sums[0][:, missing]
         return old, new, offsets
 
     def describe(self) -> pl.DataFrame:
         """Label each bin by the categories in it whose shares moved most. `bin` is left null."""
-        bins, offsets = self._bins_of_known
+        bins, offsets = self._bins_of_reference
         names = self._movers().group_by("at").agg(pl.col("name").head(_NAMES_IN_A_LABEL))
         segments = group_ids_of(offsets)
         from_the_end = np.arange(offsets[-1]) - offsets[1:][segments]
@@ -303,7 +311,7 @@ class CategoryGroups:
             {
                 "at": np.arange(offsets[-1]),
                 "size": np.bincount(bins, minlength=offsets[-1]),
-                "is_bucketed": self._known.bucketed[segments],
+                "is_bucketed": self._reference_weights.bucketed[segments],
                 "from_the_end": from_the_end,
             }
         ).join(names, "at", "left", maintain_order="left")
@@ -327,28 +335,31 @@ class CategoryGroups:
 
     @cached
     def _unseen(self) -> Floats:
-        weights = self._found.weights * ~self._is_seen
-        return sum_by(weights, self._found.sections, math.prod(self._shape)).reshape(self._shape)
+        weights = self._current_weights.weights * ~self._is_seen
+        return sum_by(weights, self._current_weights.sections, math.prod(self._shape)).reshape(
+            self._shape
+        )
 
     @cached
-    def _bins_of_known(self) -> tuple[Ints, Ints]:
+    def _bins_of_reference(self) -> tuple[Ints, Ints]:
         """Return the bin of each known digest, and the offsets of the bins.
 
         The heaviest bins come first.
         """
-        known = self._known
-        begins = even_pools(known.weights, known.offsets, EVEN_BINS, self._is_many)
+        reference = self._reference_weights
+        begins = even_pools(reference.weights, reference.offsets, EVEN_BINS, self._is_many)
         if self._matcher.specials is not None:
             specials = digests_of(self._matcher.specials, self._reference.dtype)
-            is_special = np.isin(known.digests, specials)
+            is_special = np.isin(reference.digests, specials)
+            # A special value is a pool by itself.
             begins |= is_special | np.roll(is_special, 1)
-        pools, starts = begins.cumsum() - 1, offsets_after(begins, known.offsets)
+        pools, starts = begins.cumsum() - 1, offsets_after(begins, reference.offsets)
         segments = group_ids_of(starts).astype(np.int64)
-        order = np.lexsort((-np.bincount(pools, known.weights), segments))
+        order = np.lexsort((-np.bincount(pools, reference.weights), segments))
         return (order.argsort() + 2 * segments)[pools], offsets_of(sizes_of(starts) + 2)
 
     @cached
-    def _bins_of_found(self) -> Ints:
+    def _bins_of_current(self) -> Ints:
         """The bin of each current category.
 
         In a column such as ids, unseen categories are normal, and fall into the pools by their
@@ -356,41 +367,52 @@ class CategoryGroups:
         and Turing, that is the share of the reference's rows that were the only one of their
         category.
         """
-        known, (bins, offsets) = self._known, self._bins_of_known
-        before, now = self._reference.measured.reference_stats, SectionStats(*self._current.stats)
-        rows = known.weights / before.row_weight.repeat(sizes_of(known.offsets))
-        alone = reduce_groups(np.add, rows * (rows < 1.5), known.offsets)
+        reference, (bins, offsets) = self._reference_weights, self._bins_of_reference
+        reference_stats, current_stats = (
+            self._reference.measured.reference_stats,
+            SectionStats(*self._current.stats),
+        )
+        rows = reference.weights / reference_stats.row_weight.repeat(sizes_of(reference.offsets))
+        alone = reduce_groups(np.add, rows * (rows < 1.5), reference.offsets)
         # Both counts are small and uncertain, so each gets a few rows to spare before the factor.
-        by_chance = 3 * quotient(alone + 5, before.effective_rows) * now.effective_rows + 2
-        is_beyond = quotient(self._unseen, now.row_weight) > by_chance
-        stands_apart = (~self._is_many | (is_beyond & ~known.bucketed)).ravel()[
-            self._found.sections
+        by_chance = (
+            3 * quotient(alone + 5, reference_stats.effective_rows) * current_stats.effective_rows
+            + 2
+        )
+        is_beyond = quotient(self._unseen, current_stats.row_weight) > by_chance
+        stands_apart = (~self._is_many | (is_beyond & ~reference.bucketed)).ravel()[
+            self._current_weights.sections
         ]
         is_outside = stands_apart & ~self._is_seen
         return np.where(
-            is_outside, offsets[1:][self._segments] - 1, np.append(bins, 0)[self._entries]
+            is_outside, offsets[1:][self._segments] - 1, np.append(bins, 0)[self._positions]
         )
 
     def _movers(self) -> pl.DataFrame:
-        """The `name` of each category that may be shown, and the bin that it is `at`,
-        by the size of its move.
-        """
-        found, known = self._found, self._known
-        before, now = self._reference.measured.reference_stats, SectionStats(*self._current.stats)
-        rows = quotient(found.weights, now.row_weight.ravel()[found.sections])
-        shares = np.nan_to_num(quotient(rows, now.effective_rows.ravel()[found.sections]))
-        were = np.append(known.weights, 0)[self._entries] * self._is_seen
-        were = quotient(were, (before.row_weight * before.effective_rows)[self._segments])
+        """The `name` of each category that may be shown and the bin it is `at`, by its move."""
+        current, reference = self._current_weights, self._reference_weights
+        reference_stats, current_stats = (
+            self._reference.measured.reference_stats,
+            SectionStats(*self._current.stats),
+        )
+        rows = quotient(current.weights, current_stats.row_weight.ravel()[current.sections])
+        shares = np.nan_to_num(
+            quotient(rows, current_stats.effective_rows.ravel()[current.sections])
+        )
+        were = np.append(reference.weights, 0)[self._positions] * self._is_seen
+        were = quotient(
+            were, (reference_stats.row_weight * reference_stats.effective_rows)[self._segments]
+        )
         moves = np.abs(shares - np.nan_to_num(were))
         is_named = (shares >= _NAMED_SHARE) & (rows >= _NAMED_ROWS)
-        is_named[: found.kept] = (self._is_seen | (found.weights > 0))[: found.kept]
+        is_named[: current.kept] = (self._is_seen | (current.weights > 0))[: current.kept]
         kept = value_text(self._matcher.values)
         names = pl.concat(
             [
-                kept.gather(np.flatnonzero(is_named[: found.kept]) % max(1, len(kept))),
-                value_text(found.rare.filter(is_named[found.kept :])),
+                kept.gather(np.flatnonzero(is_named[: current.kept]) % max(1, len(kept))),
+                value_text(current.rare.filter(is_named[current.kept :])),
             ]
         )
-        table = {"at": self._bins_of_found[is_named], "move": moves[is_named], "name": names}
+        table = {"at": self._bins_of_current[is_named], "move": moves[is_named], "name": names}
         ranked = pl.DataFrame(table).sort("move", "name", descending=[True, False])
         return ranked.unique(["at", "name"], keep="first", maintain_order=True)

@@ -4,8 +4,8 @@ from html import escape
 from itertools import islice
 from typing import NamedTuple
 
+from polars_lgbin._bins.labels import bin_labels
 from polars_lgbin._bins.model import FrameModel
-from polars_lgbin._bins.outputs import bin_labels
 from polars_lgbin._core.forks import polars_would_hang
 
 _MOST_COLUMNS = 20
@@ -56,7 +56,7 @@ def _lines(model: FrameModel, most_labels: int) -> list[_Line]:
     has_labels = not model.segments and not polars_would_hang()
     lines = []
     for name, column in islice(model.columns.items(), _MOST_COLUMNS):
-        counts = column.layout.shown_bin_counts
+        counts = column.layout.shown_bins_per_group
         size = _counted(counts.max(), "bin")
         if counts.min() < counts.max():
             size = f"{counts.min()} to {size}"

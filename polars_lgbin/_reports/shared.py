@@ -14,15 +14,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_lgbin._bins.edits import join_bins
+from polars_lgbin._bins.labels import LabelBatch, descriptions, label_batches
 from polars_lgbin._bins.layout import Layout
 from polars_lgbin._bins.model import ColumnModel, FrameModel
-from polars_lgbin._bins.outputs import (
-    LabelBatch,
-    descriptions,
-    label_batches,
-    measured_totals,
-    neutral_bins,
-)
+from polars_lgbin._bins.outputs import measured_totals, neutral_bins
 from polars_lgbin._bins.text import bound_text
 from polars_lgbin._bins.totals import Histogram
 from polars_lgbin._core.arrays import Flags, Floats, cached
@@ -74,9 +69,7 @@ def saved(model: FrameModel, purpose: str) -> Measured:
 
 
 def weighted_as_measured(model: FrameModel, rows: AnyFrame) -> FrameModel:
-    """Weigh rows as the Binner's totals were weighed, if they have that column,
-    so that the two compare.
-    """
+    """Weigh rows as the Binner's totals were weighed, if they have that column."""
     schema, columns = schema_of(rows), {}
     for name, column in model.columns.items():
         totals = column.measured
@@ -94,7 +87,7 @@ def pooled_columns(columns: dict[str, ColumnModel]) -> dict[str, ColumnModel]:
     """Pool each numeric column of many ranges into the most even ten. The result is cached."""
     tasks = {name: pooling(column) for name, column in columns.items() if column not in _pooled}
     for name, best in best_bins({name: task for name, task in tasks.items() if task}).items():
-        _pooled[columns[name]] = join_bins(columns[name], best.numbers)
+        _pooled[columns[name]] = join_bins(columns[name], best.new_bins)
     return {name: _pooled.get(column, column) for name, column in columns.items()}
 
 

@@ -108,7 +108,7 @@ def _summarised(measured: Measured, scorers: dict[str, ColumnModel]) -> pl.DataF
         SECTION: pl.Series(np.arange(len(weight))),
         "bins": pl.Series(
             np.concatenate(
-                [np.tile(each.layout.shown_bin_counts, measured.periods) for each in columns]
+                [np.tile(each.layout.shown_bins_per_group, measured.periods) for each in columns]
             )
         ),
         "smallest_share": figure(smallest, smallest < np.inf),
@@ -148,9 +148,7 @@ def _explained(bins: Histogram, means: Floats) -> Floats:
 
 
 def _scores(measured: Measured, scorers: dict[str, ColumnModel], means: Floats) -> Floats:
-    """Each bin's score: its mean in the Binner's totals if the column has those,
-    and otherwise `means`.
-    """
+    """Each bin's score: its mean in the Binner's totals, or without those its `means`."""
     scores = []
     for name, column in measured.model.columns.items():
         own = np.full(len(column.shown_order), np.nan)
@@ -162,9 +160,7 @@ def _scores(measured: Measured, scorers: dict[str, ColumnModel], means: Floats) 
 
 
 def _separation(bins: Histogram, scores: Floats) -> tuple[Floats, Floats]:
-    """Return each section's Gini and Kolmogorov-Smirnov statistic,
-    when rows have their bin's score.
-    """
+    """Return each section's Gini and Kolmogorov-Smirnov statistic under these bin scores."""
     order = np.lexsort((scores, group_ids_of(bins.offsets)))
     # Bins of one score cannot be told apart, so they count as one.
     begins = scores[order] != np.roll(scores[order], 1)
@@ -187,13 +183,11 @@ def _separation(bins: Histogram, scores: Floats) -> tuple[Floats, Floats]:
 
 
 def _has_an_order(model: ColumnModel) -> Flags:
-    return np.isfinite(model.places()) & model.in_order().repeat(model.layout.bin_counts)
+    return np.isfinite(model.places()) & model.in_order().repeat(model.layout.bins_per_group)
 
 
 def _trends(bins: Histogram, counted: Flags) -> pl.Series:
-    """Name each section's trend, from how often the means of its `counted` bins change
-    direction.
-    """
+    """Name each section's trend, by how often the means of its `counted` bins turn."""
     means, offsets = bins.means()[counted], offsets_after(counted, bins.offsets)
     steps = np.diff(means, prepend=0)
     moves = np.abs(steps) > _SAME_MEAN * np.abs(means)

@@ -146,7 +146,7 @@ def _dump_numbers(ranges: Ranges) -> dict[str, Any]:
         fields["left_closed"] = True
     if bounds.as_float64.any():
         fields["bounds_as_float64"] = bounds.as_float64.tolist()
-    for field, flags in (("forced", bounds.forced_flags()), ("plain", bounds.plain_flags())):
+    for field, flags in (("forced", bounds.forced_flags()), ("plain", bounds.float_only_flags())):
         if flags.any():
             places = ranks_of(bounds.offsets)[flags].tolist()
             fields[field] = nest_lists(places, offsets_after(flags, bounds.offsets))
@@ -184,8 +184,10 @@ def _load_numbers(data: dict[str, Any], dtype: pl.DataType, groups: int) -> Rang
     check_items(as_float64, bool)
     if len(as_float64) != groups:
         raise ValueError(f"`bounds_as_float64` must hold {groups} value(s), one for each segment")
-    forced, plain = (_load_flags(data, field, ranges.bounds) for field in ("forced", "plain"))
-    bounds = replace(ranges.bounds, as_float64=np.array(as_float64), forced=forced, plain=plain)
+    forced, float_only = (_load_flags(data, field, ranges.bounds) for field in ("forced", "plain"))
+    bounds = replace(
+        ranges.bounds, as_float64=np.array(as_float64), forced=forced, float_only=float_only
+    )
     return replace(ranges, bounds=bounds)
 
 
@@ -237,12 +239,12 @@ def _load_categories(data: dict[str, Any], dtype: pl.DataType, groups: int) -> C
     return Categories(values, offsets, specials, few)
 
 
-def _load_layout(data: dict[str, Any], plain: Layout) -> Layout:
+def _load_layout(data: dict[str, Any], default: Layout) -> Layout:
     """Read and check `bins`. A missing bin that is written as null takes the first free number."""
-    listed, offsets = flatten_lists(data, "bins", plain.groups)
+    listed, offsets = flatten_lists(data, "bins", default.groups)
     check_items(listed, int, type(None))
-    extras = plain.extra_bins.shape[1]
-    if not np.array_equal(sizes_of(offsets), sizes_of(plain.offsets) + extras):
+    extras = default.extra_bins.shape[1]
+    if not np.array_equal(sizes_of(offsets), sizes_of(default.offsets) + extras):
         raise ValueError("`bins` must have a number for each range, category, special and missing")
     members = pl.Series(listed, dtype=pl.Int64)
     null_missing = members.is_null().to_numpy()[offsets[1:] - 1]
@@ -255,9 +257,9 @@ def _load_layout(data: dict[str, Any], plain: Layout) -> Layout:
     used[(offsets[group_ids] + bins)[numbered]] = True
     free = reduce_groups(np.minimum, np.where(used, len(bins), ranks_of(offsets)), offsets)
     bins = np.where(numbered, bins, free[group_ids])
-    is_entry = ranks_of(offsets) < sizes_of(plain.offsets)[group_ids]
+    is_entry = ranks_of(offsets) < sizes_of(default.offsets)[group_ids]
     layout = Layout.of(
-        plain.offsets, bins[is_entry], bins[~is_entry].reshape(-1, extras), null_missing
+        default.offsets, bins[is_entry], bins[~is_entry].reshape(-1, extras), null_missing
     )
     if not np.bincount(layout.member_bin_ids).all():
         raise ValueError("`bins` must be numbered from 0, with no gaps")

@@ -109,12 +109,12 @@ def _from_version_3(column: dict[str, Any]) -> None:
     if not dtype.is_temporal():
         types[0] = pl.Decimal(38, 0)
     listed, offsets = flatten_lists(column, "bounds", len(column["bounds"]))
-    plain = _were_not_exact(load_floats(listed), offsets, types)
+    float_only = _were_not_exact(load_floats(listed), offsets, types)
     if "bounds_as_float64" in column and len(column["bounds_as_float64"]) == len(offsets) - 1:
-        plain &= ~np.array(column["bounds_as_float64"], np.bool_).repeat(sizes_of(offsets))
-    if plain.any():
-        places = ranks_of(offsets)[plain].tolist()
-        column["plain"] = nest_lists(places, offsets_after(plain, offsets))
+        float_only &= ~np.array(column["bounds_as_float64"], np.bool_).repeat(sizes_of(offsets))
+    if float_only.any():
+        places = ranks_of(offsets)[float_only].tolist()
+        column["plain"] = nest_lists(places, offsets_after(float_only, offsets))
     specials = load_floats(column.get("special_values", []))
     if _were_not_exact(specials, one_group(len(specials)), types).any():
         column["special_values_as_float64"] = True

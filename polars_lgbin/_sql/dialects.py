@@ -66,9 +66,7 @@ class Dialect:
     Text must shed its collation, which might ignore case.
     """
     times: ClassVar[dict[str, str]]
-    """A literal's template for each temporal `_kind` that the engine has,
-    and for any in nanoseconds.
-    """
+    """A literal's template for each temporal `_kind` that the engine has."""
     float64: ClassVar[str] = "{}"
     float32: ClassVar[str | None] = None
     decimal: ClassVar[str] = "{}"
@@ -160,7 +158,7 @@ class Dialect:
         literals, at = [""] * len(numbers), np.flatnonzero(needed)
         if dtype.is_temporal():
             has_ns = units_per_one(dtype) == _BILLION and f"{_kind(dtype)} in ns" in self.times
-            counts = numbers.spans(at, pl.Duration("ns" if has_ns else "us"))[last]
+            counts = numbers.unit_ranges(at, pl.Duration("ns" if has_ns else "us"))[last]
             for place, count in zip(at.tolist(), counts, strict=True):
                 literals[place] = self._temporal(count * (1 if has_ns else 1000), dtype)
             return literals
@@ -171,7 +169,9 @@ class Dialect:
             typed = dtype if numbers.exact is None else numbers.exact.dtype
             at = at[blurs_units(numbers.values[at], max(dtype, typed, key=units_per_one))]
             if len(at):
-                for place, count in zip(at.tolist(), numbers.spans(at, dtype)[last], strict=True):
+                for place, count in zip(
+                    at.tolist(), numbers.unit_ranges(at, dtype)[last], strict=True
+                ):
                     if abs(count) < 10**38:
                         literals[place] = self.units(count, dtype)
         return literals
@@ -186,9 +186,7 @@ class Dialect:
         return self.decimal.format(f"{Decimal(f'{count}e-{scale}'):f}", scale=scale)
 
     def literals(self, values: pl.Series, as_results: bool = False) -> list[str]:
-        """The literals of categories or keys, with empty text for NaN; or of an output table,
-        `as_results`.
-        """
+        """The literals of categories or keys, where NaN gives no text; or of an output table."""
         dtype = self.stored(values.dtype)
         write: Callable[[Any], str] = self._result
         if dtype != values.dtype:
@@ -269,9 +267,7 @@ class Postgres(Dialect):
     float32 = "CAST('{}' AS REAL)"
 
     def text(self, value: str) -> str:
-        """Use an E string for a backslash,
-        as only there does it mean the same under every setting.
-        """
+        """Use an E string for a backslash, which then means the same under every setting."""
         return "E" * ("\\" in value) + super().text(value.replace("\\", "\\\\"))
 
     def comparable(self, name: str, dtype: pl.DataType, is_padded: bool = False) -> str:
@@ -306,9 +302,7 @@ class SQLite(Dialect):
         return pl.Float64() if isinstance(dtype, pl.Decimal | pl.Duration) else dtype
 
     def guard(self, name: str, dtype: pl.DataType) -> Branches:
-        """Fail on a value of the wrong kind,
-        as SQLite would rank the text '5' above every number.
-        """
+        """Fail on a value of the wrong kind, as SQLite ranks the text '5' above any number."""
         column, dtype = self.identifier(name), self.stored(dtype)
         if is_text(dtype):
             return [(f"typeof({column}) IN ('integer', 'real')", self._refusal(name, "text"))]
@@ -341,9 +335,7 @@ class SQLite(Dialect):
         return self.failure.format(f"{message} || {self.identifier(name)}")
 
     def double(self, value: float) -> str:
-        """Write more digits where SQLite could misread a decimal that lies nearly
-        halfway between doubles.
-        """
+        """Write more digits for a decimal that SQLite could round to the wrong double."""
         if math.isinf(value):
             return "9e999" if value > 0 else "-9e999"
         if abs(value) < 1e-200:

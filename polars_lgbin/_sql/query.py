@@ -1,6 +1,4 @@
-"""Write the transform as one CASE for each column,
-which must have the fitted type or a wider one.
-"""
+"""Write the transform as a CASE for each column, which must have the fitted type or a wider."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -25,9 +23,7 @@ _MOST_RANGES = 16
 _MOST_LISTED = 100
 """A CASE of more segments or category bins is nested too. A default fit keeps at most this many."""
 _BREAK = "\0"
-"""Stands for our own line breaks until the end,
-so that indenting leaves those in users' text alone.
-"""
+"""Stands for our line breaks until the end, so that indenting skips those in users' text."""
 _NOT_ONE_VALUE = {
     "one_hot": "gives a column for each bin; compare the index with each number instead",
     "interval": "is a struct, which SQL engines do not share; use 'label', or join on `table`",
@@ -153,9 +149,7 @@ def _cases(name: str, model: ColumnModel, results: list[str], dialect: Dialect) 
 def _range_tests(
     name: str, ranges: Ranges, dtype: pl.DataType, dialect: Dialect
 ) -> tuple[list[str], list[str]]:
-    """Return a test for each bound, which is empty if none is needed,
-    and one for each special value.
-    """
+    """Return a test for each bound, empty if it needs none, and one for each special value."""
     column, dtype = dialect.comparable(name, dtype), dialect.stored(dtype)
     bounds, specials, is_left = ranges.bounds, ranges.specials, ranges.left_closed
     floats = ranges.thresholds(dtype if dtype.is_float() else pl.Float64())

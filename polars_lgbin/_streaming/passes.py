@@ -10,11 +10,12 @@ import polars as pl
 
 from polars_lgbin._bins.model import FrameModel
 from polars_lgbin._bins.segments import Segments, distinct_keys
-from polars_lgbin._core.arrays import group_ids_of
+from polars_lgbin._core.arrays import Floats, group_ids_of
 from polars_lgbin._core.batches import Batch, Source
 from polars_lgbin._core.dtypes import describe, errors_about
 from polars_lgbin._core.threads import parallel_map
 from polars_lgbin._fit.categories import add_tallies, choose
+from polars_lgbin._fit.cell_steps import tallied_weights
 from polars_lgbin._fit.frames import Result, assemble
 from polars_lgbin._fit.plan import CategoryRecipe, ColumnPlan, FitPlan
 from polars_lgbin._greedy.counts import count_rows
@@ -24,13 +25,12 @@ from polars_lgbin._streaming.reading import (
     CHANGED,
     CountProbe,
     LightGBMSample,
-    OnBlocks,
     PassResult,
     Reader,
     SizeProbe,
     tallied_rows,
 )
-from polars_lgbin._streaming.refine import refine
+from polars_lgbin._streaming.refine import CellTally, refine
 
 # The rows that one pass may gather, for all columns together and for each.
 _ROWS_IN_ALL = 1 << 24
@@ -40,9 +40,7 @@ _GRID_CELLS_PER_BIN = 256
 
 
 def fit_streamed(source: Source, plan: FitPlan) -> FrameModel:
-    """Run every column's `_fit_column` side by side,
-    and check that each pass read the same rows.
-    """
+    """Run each column's `_fit_column` side by side, and check that all passes read alike."""
     segments = None
     group_counts = [1]
     if plan.by:
@@ -113,27 +111,31 @@ def _fit_column(
         groups, weighted, min(budget // 2, _MOST_DISTINCT) + floor, cells, rule.max_bin
     )
     result = yield replace(reader, probe=count)
-    summary = result.found
-    cell_tally = None if summary.table is None else count.cell_tally(summary)
+    first_counts = result.found
+    cell_tally = None if first_counts.table is None else _cell_tally(first_counts.table, groups)
     counts = (
         cell_tally.counts
         if cell_tally
-        else count_rows(tallied_rows(add_tallies(summary.tallies)), groups)
+        else count_rows(tallied_rows(add_tallies(first_counts.tallies)), groups)
     )
     totals = np.bincount(group_ids_of(counts.offsets), counts.weights, groups) + counts.missing
     counts = counts.weighed(rounding(totals, result))
     if cell_tally is None:
         return apply_rule(counts, rule).cuts
     slack = min(8 * rule.max_bin, budget / (4 * floor))
-    passes = refine(
-        replace(cell_tally, counts=counts), rule, budget + 4 * floor, slack, summary.grid
+    cell_tally = replace(cell_tally, counts=counts)
+    return (
+        yield from refine(reader, cell_tally, rule, budget + 4 * floor, slack, first_counts.grid)
     )
-    try:
-        probe = next(passes)
-        while True:
-            probe = passes.send((yield replace(reader, probe=OnBlocks(probe))).found)
-    except StopIteration as finished:
-        return finished.value
+
+
+def _cell_tally(table: Floats, groups: int) -> CellTally:
+    """The filled cells of the first pass. Each group's last cell holds its missing rows."""
+    each = len(table) // groups
+    group_ids = np.arange(len(table), dtype=np.uint32) // each
+    return CellTally.from_table(
+        table, group_ids, tallied_weights(table)[each - 1 :: each].copy(), np.ones(groups)
+    )
 
 
 class _Keys:

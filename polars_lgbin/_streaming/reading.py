@@ -19,20 +19,12 @@ from polars_lgbin._core.floats import to_floats
 from polars_lgbin._core.grid import Grid
 from polars_lgbin._core.kernels import Kernel, kernel_inline
 from polars_lgbin._fit.categories import add_tallies, first_codes, tally_categories
-from polars_lgbin._fit.cell_steps import (
-    ROWS,
-    empty_table,
-    merge_tables,
-    tallied_weights,
-    tally_cells,
-    tally_values,
-)
+from polars_lgbin._fit.cell_steps import ROWS, empty_table, merge_tables, tally_cells, tally_values
 from polars_lgbin._fit.plan import CategoryRecipe, ColumnPlan
 from polars_lgbin._fit.rows import RowGrouper, prepare_rows
 from polars_lgbin._greedy.counts import Block
 from polars_lgbin._greedy.lightgbm import sample_groups
 from polars_lgbin._greedy.weights import rounded
-from polars_lgbin._streaming.refine import CellTally
 from polars_lgbin.options import LightGBM
 
 CHANGED = (
@@ -73,9 +65,7 @@ class ColumnBatch(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LightGBMSample:
-    """The rows that LightGBM samples,
-    as positions among all rows once those lie group after group.
-    """
+    """The rows that LightGBM samples, as positions among rows that lie group after group."""
 
     positions: Ints
     starts: dict[int, Ints]
@@ -128,9 +118,7 @@ class PassResult:
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """A probe of batches, which runs its own `probe` on the rows that take part in one
-    column's fit.
-    """
+    """Runs its `probe` on those rows of each batch that take part in one column's fit."""
 
     plan: ColumnPlan
     groups: int
@@ -198,9 +186,7 @@ class Sizes(NamedTuple):
 
 @dataclass(frozen=True)
 class SizeProbe:
-    """A first pass for weighted and LightGBM fits,
-    which finds the `Sizes` that rounding or sampling needs.
-    """
+    """A first pass that finds the `Sizes` which rounding weights or LightGBM's sample needs."""
 
     groups: int
     by_partition: bool
@@ -264,29 +250,29 @@ class CountProbe:
     def start(self) -> FirstCounts:
         return FirstCounts()
 
-    def add(self, summary: FirstCounts, column_batch: ColumnBatch) -> FirstCounts:
-        untouched = summary.table is None and not any(map(len, summary.tallies))
+    def add(self, first_counts: FirstCounts, column_batch: ColumnBatch) -> FirstCounts:
+        untouched = first_counts.table is None and not any(map(len, first_counts.tallies))
         if untouched and self._is_hopeless(column_batch.column):
-            summary = self._empty_table(column_batch.rows().values)
-        if summary.table is None:
+            first_counts = self._empty_table(column_batch.rows().values)
+        if first_counts.table is None:
             counted = tally_categories(
                 column_batch.column, column_batch.group_ids, column_batch.weights
             )
-            return self.merge(summary, FirstCounts([counted, *column_batch.firsts]))
+            return self.merge(first_counts, FirstCounts([counted, *column_batch.firsts]))
         rows = column_batch.rows()
-        if summary.grid:
-            tally_values(rows.values, rows.weights, summary.grid, summary.table)
+        if first_counts.grid:
+            tally_values(rows.values, rows.weights, first_counts.grid, first_counts.table)
         else:
-            tally_cells(rows.values, rows.weights, _two_cells(rows), summary.table)
-        return summary
+            tally_cells(rows.values, rows.weights, _two_cells(rows), first_counts.table)
+        return first_counts
 
-    def merge(self, summary: FirstCounts, other: FirstCounts) -> FirstCounts:
-        if summary.table is not None or other.table is not None:
-            first, second = (self._as_table(each).table for each in (summary, other))
+    def merge(self, first_counts: FirstCounts, other: FirstCounts) -> FirstCounts:
+        if first_counts.table is not None or other.table is not None:
+            first, second = (self._as_table(each).table for each in (first_counts, other))
             assert first is not None
             assert second is not None
             return FirstCounts(table=merge_tables(first, second))
-        tallies = summary.tallies + other.tallies
+        tallies = first_counts.tallies + other.tallies
         # Adding up only when the new outgrow the old keeps the total work linear.
         if sum(map(len, tallies[1:])) >= len(tallies[0]) or len(tallies) > 256:
             tallies = [add_tallies(tallies)]
@@ -296,28 +282,19 @@ class CountProbe:
             else FirstCounts(tallies)
         )
 
-    def cell_tally(self, summary: FirstCounts) -> CellTally:
-        table, row_weights = summary.table, np.ones(self.groups)
-        assert table is not None
-        each = len(table) // self.groups
-        group_ids = np.arange(len(table), dtype=np.uint32) // each
-        return CellTally.from_table(
-            table, group_ids, tallied_weights(table)[each - 1 :: each].copy(), row_weights
-        )
-
-    def _as_table(self, summary: FirstCounts) -> FirstCounts:
+    def _as_table(self, first_counts: FirstCounts) -> FirstCounts:
         """Turn tallies of distinct values into a table of cells."""
-        if summary.table is not None:
-            return summary
-        counted = pl.concat(summary.tallies)
+        if first_counts.table is not None:
+            return first_counts
+        counted = pl.concat(first_counts.tallies)
         rows = tallied_rows(counted)
-        summary = self._empty_table(rows.values)
-        table, grid = summary.table, summary.grid
+        first_counts = self._empty_table(rows.values)
+        table, grid = first_counts.table, first_counts.grid
         assert table is not None
         cells = grid.cells_of(rows.values) if grid else _two_cells(rows)
         tally_cells(rows.values, rows.weights if self.weighted else None, cells, table)
         table[:, ROWS] = np.bincount(cells, counted["rows"].to_numpy(), len(table))
-        return summary
+        return first_counts
 
     def _empty_table(self, values: Floats) -> FirstCounts:
         """Counts of no rows, with a grid that suits `values`."""
@@ -329,27 +306,9 @@ class CountProbe:
         return FirstCounts([], empty_table(grid.cells), grid)
 
     def _is_hopeless(self, column: pl.Series) -> bool:
-        """Whether one batch alone comes near the limit,
-        so that counting its values would be wasted.
-        """
+        """Whether one batch alone comes near the limit, so that counting would be wasted."""
         near = 0.9 * self.limit
         return len(column) > near and cast(int, column.approx_n_unique()) > near
-
-
-@dataclass(frozen=True, eq=False)
-class OnBlocks:
-    """Lets a probe that reads arrays take a `ColumnBatch`."""
-
-    probe: Probe[Block, Any]
-
-    def start(self) -> Any:
-        return self.probe.start()
-
-    def add(self, state: Any, column_batch: ColumnBatch) -> Any:
-        return self.probe.add(state, column_batch.rows())
-
-    def merge(self, state: Any, other: Any) -> Any:
-        return self.probe.merge(state, other)
 
 
 def tallied_rows(counted: pl.DataFrame) -> Block:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Generator
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -24,29 +24,36 @@ from polars_lgbin._core.arrays import (
     offsets_of,
     ranks_of,
 )
-from polars_lgbin._core.batches import Probe
 from polars_lgbin._core.grid import Grid
 from polars_lgbin._core.kernels import Kernel
-from polars_lgbin._fit.cell_steps import empty_table, merge_tables, tally_cells
+from polars_lgbin._fit.cell_steps import (
+    HIGH,
+    LOW,
+    ROWS,
+    empty_table,
+    merge_tables,
+    tallied_weights,
+    tally_cells,
+)
 from polars_lgbin._greedy.counts import Block, Counts, count_rows
 from polars_lgbin._greedy.cuts import Cuts, apply_rule
+from polars_lgbin._streaming.reading import ColumnBatch, PassResult, Reader
 from polars_lgbin._transform.finders import EdgeSearch, search_groups
 from polars_lgbin.options import NumberRule
-
-T = TypeVar("T")
-
-Passes: TypeAlias = Generator[Probe[Any, Any], Any, T]
-"""A generator that yields a probe for each pass that it needs, is sent the result, and returns `T`.
-"""
 
 _PIECES_PER_BIN = 128
 _SLACK_GROWTH = 8
 
 
 def refine(
-    cell_tally: CellTally, rule: NumberRule, budget: int, slack: float, grid: Grid | None = None
-) -> Passes[Cuts]:
-    """Open cells until the rule is sure of every bound.
+    reader: Reader,
+    cell_tally: CellTally,
+    rule: NumberRule,
+    budget: int,
+    slack: float,
+    grid: Grid | None,
+) -> Generator[Reader, PassResult, Cuts]:
+    """Open cells until the rule is sure of every bound. Yield a reader for each pass.
 
     A pass gathers at most `budget` rows. Ties move a cut, and all later ones, away from where the
     rule guessed it. So cells within `slack` rows of a guess are opened too, and more of them after
@@ -55,23 +62,25 @@ def refine(
     groups = len(cell_tally.counts.row_weights)
     while True:
         counts = cell_tally.counts
-        bounds, undecided, overshoot = apply_rule(counts, rule)
-        closed = counts.low < counts.high
-        needed = undecided & closed
+        cuts, undecided, overshoot = apply_rule(counts, rule)
+        has_several = counts.low < counts.high
+        needed = undecided & has_several
         if not needed.any():
-            return bounds
-        opened = _within(slack, needed, overshoot, cell_tally.rows) & closed
-        rows = cell_tally.rows[opened]
+            return cuts
+        to_open = _within(slack, needed, overshoot, cell_tally.rows) & has_several
+        rows = cell_tally.rows[to_open]
         probe: GatherProbe | SubdivideProbe
         if rows.sum() <= budget:
-            probe = GatherProbe.of(counts, opened, grid)
+            probe = GatherProbe.of(counts, to_open, grid)
             slack = _SLACK_GROWTH * max(slack, rule.max_bin)
         else:
+            # Share the new cells out by rows. Each takes four numbers of the budget.
             cells = max(min(budget // 4, _PIECES_PER_BIN * rule.max_bin * groups), 4 * len(rows))
             pieces = np.minimum(rows, rows * (cells / rows.sum())).astype(np.int64)
-            probe = SubdivideProbe.of(counts, opened, pieces, grid)
-        found = yield probe
-        cell_tally = cell_tally.replacing(opened, probe.finish(found, counts))
+            probe = SubdivideProbe.of(counts, to_open, pieces, grid)
+        found = (yield replace(reader, probe=probe)).found
+        cell_tally = cell_tally.replacing(to_open, probe.finish(found, counts))
+        # A grid here only makes later passes faster; see `_ChosenCells.sieve`.
         if grid is None and groups == 1:
             grid = Grid.over(
                 cell_tally.counts.low[:: 1 + len(cell_tally.rows) // 4096].copy(),
@@ -99,25 +108,28 @@ class CellTally:
 
     counts: Counts
     rows: Floats
+    """What gathering each cell would cost. A weighted value that was gathered already counts as 1.
+    """
 
     @classmethod
     def from_table(
         cls, table: Floats, group_ids: Indices, missing: Floats, row_weights: Floats
     ) -> Self:
         """Keep the filled cells of a tally. `group_ids` has the group of each cell."""
-        filled = np.flatnonzero(table[:, 0] <= table[:, 1])
-        low, high, rows, weights = table.take(filled, axis=0).T.copy()
+        filled = np.flatnonzero(table[:, LOW] <= table[:, HIGH])
+        table = table.take(filled, axis=0)
+        low, high, rows = (table[:, column].copy() for column in (LOW, HIGH, ROWS))
         offsets = group_ids[filled].searchsorted(np.arange(len(row_weights) + 1))
-        weights = weights if weights.any() else rows
+        weights = tallied_weights(table).copy()
         return cls(Counts(low, high, weights, offsets, missing, row_weights), rows)
 
-    def replacing(self, opened: Flags, insides: Self) -> Self:
-        """Replace the `opened` cells by the finer cells or values that were found inside them."""
+    def replacing(self, to_open: Flags, insides: Self) -> Self:
+        """Replace the `to_open` cells by the finer cells or values that were found inside them."""
         old, new = self.counts, insides.counts
-        offsets = offsets_after(~opened, old.offsets) + new.offsets
+        offsets = offsets_after(~to_open, old.offsets) + new.offsets
         low, high, weights, rows = np.empty((4, offsets[-1]))
         _splice(
-            old.low, old.high, old.weights, self.rows, old.offsets, opened,
+            old.low, old.high, old.weights, self.rows, old.offsets, to_open,
             new.low, new.high, new.weights, insides.rows, new.offsets,
             low, high, weights, rows,
         )  # fmt: skip
@@ -127,7 +139,7 @@ class CellTally:
 @Kernel
 def _splice(
     old_low: Floats, old_high: Floats, old_weights: Floats, old_rows: Floats, old_offsets: Ints,
-    opened: Flags,
+    to_open: Flags,
     new_low: Floats, new_high: Floats, new_weights: Floats, new_rows: Floats, new_offsets: Ints,
     low: FloatsOut, high: FloatsOut, weights: FloatsOut, rows: FloatsOut,
 ) -> None:  # fmt: skip
@@ -142,7 +154,7 @@ def _splice(
                 low[at], high[at] = new_low[new], new_high[new]
                 weights[at], rows[at] = new_weights[new], new_rows[new]
                 at, new = at + one, new + one
-            if not opened[old]:
+            if not to_open[old]:
                 low[at], high[at] = old_low[old], limit
                 weights[at], rows[at] = old_weights[old], old_rows[old]
                 at += one
@@ -166,18 +178,20 @@ class _ChosenCells:
     """
 
     @classmethod
-    def of(cls, counts: Counts, opened: Flags, pieces: Ints | None, grid: Grid | None) -> Self:
-        """Choose the `opened` cells, and cut each into this many `pieces` if those are given."""
-        chosen = np.flatnonzero(opened)
+    def of(cls, counts: Counts, to_open: Flags, pieces: Ints | None, grid: Grid | None) -> Self:
+        """Choose the `to_open` cells, and cut each into this many `pieces` if those are given."""
+        chosen = np.flatnonzero(to_open)
         low, high = counts.low[chosen], counts.high[chosen]
-        spans = offsets_of(np.full(len(chosen), 2) if pieces is None else pieces + 1)
-        edges = np.empty(spans[-1]) if pieces is None else _edges_within(low, high, spans)
+        edge_offsets = offsets_of(np.full(len(chosen), 2) if pieces is None else pieces + 1)
+        edges = (
+            np.empty(edge_offsets[-1]) if pieces is None else _edges_within(low, high, edge_offsets)
+        )
         with np.errstate(over="ignore"):
-            edges[spans[:-1]] = np.nextafter(low, -np.inf)
-        edges[spans[1:] - 1] = high
+            edges[edge_offsets[:-1]] = np.nextafter(low, -np.inf)
+        edges[edge_offsets[1:] - 1] = high
         wanted = np.ones(len(edges), np.bool_)
-        wanted[spans[:-1]] = low == -np.inf  # No edge can lie below that.
-        ends = spans[chosen.searchsorted(counts.offsets)]
+        wanted[edge_offsets[:-1]] = low == -np.inf  # No edge can lie below that.
+        ends = edge_offsets[chosen.searchsorted(counts.offsets)]
         sieve = None
         if grid is not None:
             changes = np.bincount(grid.cells_of(low), minlength=grid.cells)
@@ -229,14 +243,14 @@ def _ordinals(values: Floats) -> Ints:
     return bits ^ ((bits >> 63) & np.int64(2**63 - 1))
 
 
-def _edges_within(low: Floats, high: Floats, spans: Ints) -> Floats:
-    """For each cell, ascending edges from its `low` to its `high`. `spans` are their offsets.
+def _edges_within(low: Floats, high: Floats, edge_offsets: Ints) -> Floats:
+    """For each cell, ascending edges from its `low` to its `high`, as many as `edge_offsets` says.
 
     Most are evenly spaced. A quarter are evenly spaced in the order of all floats. That copes with
     long tails and infinities, and makes every part smaller than its cell, so the passes must end.
     """
-    group_ids, ranks = group_ids_of(spans), ranks_of(spans)
-    count = np.diff(spans)[group_ids]
+    group_ids, ranks = group_ids_of(edge_offsets), ranks_of(edge_offsets)
+    count = np.diff(edge_offsets)[group_ids]
     first, last = _ordinals(low + 0.0)[group_ids], _ordinals(high + 0.0)[group_ids]
     width = (last - first).view(np.uint64)  # The subtraction may wrap; the result is still right.
     parts = (count // 4 + 2).astype(np.uint64)
@@ -259,14 +273,14 @@ class SubdivideProbe:
     inside: _ChosenCells
 
     @classmethod
-    def of(cls, counts: Counts, opened: Flags, pieces: Ints, grid: Grid | None) -> Self:
-        return cls(_ChosenCells.of(counts, opened, np.maximum(pieces, 3), grid))
+    def of(cls, counts: Counts, to_open: Flags, pieces: Ints, grid: Grid | None) -> Self:
+        return cls(_ChosenCells.of(counts, to_open, np.maximum(pieces, 3), grid))
 
     def start(self) -> Floats:
         return empty_table(len(self.inside.edges))
 
-    def add(self, table: Floats, rows: Block) -> Floats:
-        rows = self.inside.sift(rows)
+    def add(self, table: Floats, batch: ColumnBatch) -> Floats:
+        rows = self.inside.sift(batch.rows())
         tally_cells(rows.values, rows.weights, self.inside.cells_of(rows), table)
         return table
 
@@ -286,14 +300,14 @@ class GatherProbe:
     inside: _ChosenCells
 
     @classmethod
-    def of(cls, counts: Counts, opened: Flags, grid: Grid | None) -> Self:
-        return cls(_ChosenCells.of(counts, opened, None, grid))
+    def of(cls, counts: Counts, to_open: Flags, grid: Grid | None) -> Self:
+        return cls(_ChosenCells.of(counts, to_open, None, grid))
 
     def start(self) -> list[Block]:
         return []
 
-    def add(self, parts: list[Block], rows: Block) -> list[Block]:
-        rows = self.inside.sift(rows)
+    def add(self, parts: list[Block], batch: ColumnBatch) -> list[Block]:
+        rows = self.inside.sift(batch.rows())
         if rows.weights is not None:  # The budget did not count rows of weight 0.
             rows = _take(rows, np.flatnonzero(rows.weights))
         wanted = self.inside.wanted.take(self.inside.cells_of(rows))

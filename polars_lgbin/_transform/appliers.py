@@ -12,9 +12,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import DTypeLike, NDArray
 
+from polars_lgbin._bins.labels import label_together
 from polars_lgbin._bins.model import ColumnModel, FrameModel
 from polars_lgbin._bins.numbers import Numbers
-from polars_lgbin._bins.outputs import check_numbering, is_figure, label_together, output_table
+from polars_lgbin._bins.outputs import check_numbering, is_figure, output_table
 from polars_lgbin._bins.ranges import Ranges
 from polars_lgbin._core.arrays import (
     Floats,
@@ -49,8 +50,7 @@ _OR_A_NAME = ", or a name from `with_values` that no edit has dropped"
 
 
 class ColumnApplier:
-    """Applies one column's model to any number of batches,
-    and keeps what it works out for each type.
+    """Applies one column's model to any number of batches, and caches its tables by type.
 
     If the model has many groups, a call must say which each row is in: by `group_ids`, or by
     `offsets` if the rows lie group after group.
@@ -65,9 +65,7 @@ class ColumnApplier:
         as_enum: bool = False,
         once: bool = False,
     ) -> None:
-        """`once` says that only one batch will come,
-        so that only the bins which it uses need labels.
-        """
+        """`once` says that only one batch will come, so only the bins it uses need labels."""
         self._model, self._output, self._index_type = model, output, index_type
         self._as_enum, self._once = as_enum, once
         self._finders: dict[pl.DataType | None, RangeFinder | CategoryFinder] = {}
@@ -77,7 +75,7 @@ class ColumnApplier:
     def check_fits(self, subject: str) -> None:
         """Refuse an index type that is too small for the bins."""
         if self._output in ("index", "interval") and self._index_type != pl.UInt32:
-            highest = self._model.layout.shown_bin_counts.max(initial=1) - 1
+            highest = self._model.layout.shown_bins_per_group.max(initial=1) - 1
             check_index_type(self._index_type, highest, subject)
 
     def result_type(self, dtype: pl.DataType) -> pl.DataType:
@@ -188,9 +186,7 @@ def _look_up(table: Floats, bin_ids: Indices) -> Floats:
 
 
 class _Where(NamedTuple):
-    """What a caller knows of its rows: their groups, in one of two forms,
-    and perhaps their ranges.
-    """
+    """What a caller knows of its rows: their groups, in either form, and perhaps their ranges."""
 
     offsets: Ints | None
     group_ids: Indices | None
@@ -244,7 +240,9 @@ class FrameApplier:
         if self.output != "one_hot":
             return {name: [stem] for name, stem in stems.items()}
         return {
-            name: [f"{stems[name]}_{bin}" for bin in range(column.layout.shown_bin_counts.max())]
+            name: [
+                f"{stems[name]}_{bin}" for bin in range(column.layout.shown_bins_per_group.max())
+            ]
             for name, column in self.model.columns.items()
         }
 
@@ -339,7 +337,9 @@ class FrameApplier:
 
 
 def _check_one_hot_width(model: FrameModel) -> None:
-    widths = {name: int(each.layout.shown_bin_counts.max()) for name, each in model.columns.items()}
+    widths = {
+        name: int(each.layout.shown_bins_per_group.max()) for name, each in model.columns.items()
+    }
     if (total := sum(widths.values())) > _MOST_ONE_HOT_COLUMNS:
         widest = max(widths, key=widths.__getitem__)
         raise ValueError(
@@ -389,9 +389,7 @@ class _CheckedSchema:
 
 
 def _on_floats(model: ColumnModel, name: str, dtype: pl.DataType) -> ColumnModel | None:
-    """A model that gives the same bins for the column's Float64 values,
-    or None if that takes more.
-    """
+    """A model that gives the same bins for the column's Float64 values, if there is one."""
     old = model.matcher
     if not isinstance(old, Ranges) or len(old.specials) or not is_number(dtype):
         return None
@@ -433,7 +431,7 @@ def _values(
         groups = np.minimum(groups, layout.groups - 1)
     bins = np.where(has_bin, bins, 0)
     is_wrong = has_bin & (
-        (bins < 0) | (bins >= layout.shown_bin_counts[groups]) | (np.floor(bins) != bins)
+        (bins < 0) | (bins >= layout.shown_bins_per_group[groups]) | (np.floor(bins) != bins)
     )
     if is_wrong.any():
         raise ValueError(

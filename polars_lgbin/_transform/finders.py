@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_lgbin._bins.model import ColumnModel
-from polars_lgbin._bins.numbers import SpecialMatcher, exceeds
+from polars_lgbin._bins.numbers import SpecialFinder, exceeds
 from polars_lgbin._core.arrays import (
     BLOCK_ROWS,
     NO_RANGE,
@@ -45,7 +45,7 @@ class RangeFinder:
         self._thresholds = self._ranges.thresholds(dtype)
         self._needs_units = self._ranges.bounds.needs_units(dtype)
         specials = self._ranges.specials
-        self._specials = SpecialMatcher(specials, dtype) if len(specials) else None
+        self._specials = SpecialFinder(specials, dtype) if len(specials) else None
 
     def fill(
         self, column: pl.Series, bins: NDArray[Any], offsets: Ints | None, group_ids: Indices | None
@@ -176,15 +176,13 @@ class RangeFinder:
         group_ids: Indices | int,
     ) -> None:
         if self._specials is not None:
-            at, ranks = self._specials.find(column, rows.start, values)
+            at, which = self._specials.find(column, rows.start, values)
             groups = group_ids if isinstance(group_ids, int) else group_ids[at]
-            bins[at] = self._layout.extra_bins[groups, ranks]
+            bins[at] = self._layout.extra_bins[groups, which]
 
 
 class CategoryFinder:
-    """Finds the bins of a categorical model,
-    for columns of any type that can be compared with it.
-    """
+    """Finds the bins of a categorical model, for columns of any comparable type."""
 
     def __init__(self, model: ColumnModel, dtype: pl.DataType | None) -> None:
         """`dtype` is the type of the columns if they are floats, and otherwise None."""

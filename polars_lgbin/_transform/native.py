@@ -49,9 +49,7 @@ def _group(segments: Segments) -> pl.Expr:
 
 
 def _first_alike(keys: pl.DataFrame) -> tuple[pl.Expr, Ints]:
-    """Find the first segment that has the same `keys`: as an expression for rows,
-    and for each segment.
-    """
+    """Find the first segment with the same `keys`: for rows, and for each segment."""
     if keys.width == 1:
         search, known = ColumnSteps.of_key(keys.to_series())
         code = _look_up(search, np.arange(search.nan_bin_ids[0] + 1), None, None)

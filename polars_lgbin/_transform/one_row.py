@@ -47,9 +47,7 @@ class PythonFinders(dict[type, Find]):
         applier: ColumnApplier,
         check: Callable[[str, pl.DataType], None],
     ) -> None:
-        """`check` takes a name and a type,
-        and refuses them in the words that `transform` would use.
-        """
+        """`check` takes a name and a type, and refuses them as `transform` would."""
         self._search, self._applier, self._fitted = search, applier, search.model.dtype
         self._check = partial(check, search.name)
 
@@ -99,9 +97,7 @@ class PythonFinders(dict[type, Find]):
         return self._applier.table(dtype)
 
     def _for_floats(self) -> Find:
-        """A float that a narrow fitted type holds exactly is compared in that type,
-        and any other as Float64.
-        """
+        """Compare a float in the narrow fitted type if that holds it, and else as Float64."""
         wide = self._stored(pl.Float64())
         if type(self._fitted) not in _FLOAT_FORMATS:
             return wide

@@ -86,9 +86,7 @@ class Steps:
         return cls(edges, keys, spans.results[held][winners])
 
     def through(self, table: Ints) -> Self:
-        """Replace each result by its entry in `table`,
-        and join neighbouring steps that then agree.
-        """
+        """Look each result up in `table`, and join neighbouring steps that then agree."""
         results, (groups, ranks) = table[self.results], np.divmod(self.keys, len(self.edges))
         kept = (ranks == len(self.edges) - 1) | (results != np.roll(results, -1))
         used, ranks = np.unique(ranks[kept], return_inverse=True)
@@ -117,9 +115,7 @@ def just_above(values: NDArray[Any]) -> NDArray[Any]:
 
 @dataclass(frozen=True, eq=False)
 class ColumnSteps:
-    """Makes the `Steps` from a column's values to its bin ids,
-    for each type that it may come in.
-    """
+    """Makes the `Steps` from a column's values to its bin ids, for each type it may have."""
 
     name: str
     model: ColumnModel
@@ -162,9 +158,7 @@ class ColumnSteps:
         return self.model.categories.values.cast(pl.String).unique(maintain_order=True)
 
     def steps(self, dtype: pl.DataType, held_as: pl.DataType) -> Steps:
-        """The steps for a column of `dtype`,
-        whose floats or stored units are read into the type `held_as`.
-        """
+        """The steps for a column of `dtype`, whose floats or units are read as `held_as`."""
         if (dtype, held_as) not in self._found:
             lowest, highest = (-np.inf, np.inf) if held_as.is_float() else unit_range(held_as)
             matcher = self.model.matcher
@@ -209,7 +203,7 @@ class ColumnSteps:
         if dtype.is_float():
             values = narrowed(specials.values, dtype)
             return self._extras(values, values)
-        return self._extras(*specials.spans(np.arange(len(specials)), dtype))
+        return self._extras(*specials.unit_ranges(np.arange(len(specials)), dtype))
 
     def _others(self, dtype: pl.DataType) -> Spans:
         everything = np.array([np.inf], float if dtype.is_float() else object)
