@@ -6,7 +6,6 @@ group, so one piece of code serves all of these.
 """
 
 import math
-import mmap
 import weakref
 from collections.abc import Callable
 from itertools import pairwise
@@ -158,15 +157,6 @@ def large_empty(length: int, dtype: DTypeLike) -> NDArray[Any]:
     array = np.frombuffer(memory, dtype, length)
     weakref.finalize(array, _keep, memory).atexit = False
     return array
-
-
-def sparse_empty(length: int, dtype: DTypeLike) -> NDArray[Any]:
-    """Like `np.empty`, for scratch space of which little is ever touched.
-
-    NumPy would ask for huge pages, and then touching one byte would take up 2 MiB.
-    """
-    size = length * np.dtype(dtype).itemsize
-    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype)
 
 
 def _reuse(size: int) -> memoryview | None:

@@ -33,7 +33,6 @@ from polars_lgbin._core.arrays import (
     large_empty,
     one_group,
     read_only,
-    sparse_empty,
 )
 from polars_lgbin._core.floats import to_floats, viewed_as_floats, write_floats
 from polars_lgbin._core.grid import (
@@ -58,7 +57,6 @@ from polars_lgbin._fit.cell_steps import (
     cells_for,
     clear_cells,
     count_cells,
-    find_extremes,
     has_adjacent_values,
     look_up_cells,
     number_cells,
@@ -113,7 +111,6 @@ _look_up_cells = Kernel(look_up_cells)
 _settle_cut_cells = Kernel(settle_cut_cells)
 _clear_cells = Kernel(clear_cells)
 _sorting_is_faster = Kernel(sorting_is_faster)
-_find_extremes = Kernel(find_extremes)
 
 
 class _Scratch(NamedTuple):
@@ -177,7 +174,7 @@ def _take_scratch(rows: int, max_bin: int) -> tuple[CountedCells, _Scratch]:
         pass
     rows = 1 << max(12, (rows - 1).bit_length())
     cells = most_cells(cells_for(rows, max(max_bin, 255)))
-    counted = scratch_cells(np.empty(cells), rows, sparse_empty)
+    counted = scratch_cells(np.empty(cells), rows, np.empty)
     return counted._replace(low=np.empty(cells), high=np.empty(cells)), _Scratch(
         sample=np.empty(math.isqrt(rows)),
         pieces=np.empty(2 * MOST_PIECES),
@@ -185,9 +182,9 @@ def _take_scratch(rows: int, max_bin: int) -> tuple[CountedCells, _Scratch]:
         heads=np.empty(FEWEST_LANES * cells, np.int64),
         cell_ranges=np.empty(cells, np.uint32),
         cut_cells=np.empty(cells, np.uint32),
-        row_cells=sparse_empty(rows, np.uint32),
-        links=sparse_empty(rows, np.uint32),
-        rows=sparse_empty(rows + FEWEST_LANES, np.uint32),
+        row_cells=np.empty(rows, np.uint32),
+        links=np.empty(rows, np.uint32),
+        rows=np.empty(rows + FEWEST_LANES, np.uint32),
     )
 
 
@@ -235,13 +232,16 @@ def fit_groups(
             full_size.spans, full_size.inner, full_size.inner_cumulative, full_size.inner_size,
             full_size.heaviest, full_size.undecided, full_size.overshoot,
         )  # fmt: skip
-        if len(weights):
+        if with_extremes:
             clear_cells(scratch.table, cells)
             add_rows(own, own_weights, row_cells, scratch.table)
             read_tally(scratch.table[: 4 * cells], counted)
-        elif with_extremes:
-            find_extremes(own, row_cells, counted.low, counted.high)
-            may_give_up = is_tied and len(offsets) == 2 and len(own) > _ROWS_FOR_POLARS_SORT
+            may_give_up = (
+                is_tied
+                and not len(weights)
+                and len(offsets) == 2
+                and len(own) > _ROWS_FOR_POLARS_SORT
+            )
             if may_give_up and sorting_is_faster(counted, walk.max_bin):
                 return False
         missing, row_weight = (
@@ -330,7 +330,7 @@ def fit_long_column(
     opened = 5 * (rule.max_bin + len(rule.forced) + 3) * fullest
     counted = scratch_cells(counts, min(length, opened), large_empty)
     if share > _LONG_SHARE_FOR_EXTREMES or weights is not None or rule.lightgbm:
-        counted = (_with_extremes if weights is None else _with_weights)(counted, chains, cells)
+        counted = _with_extremes(counted, chains, cells)
         if _sorting_is_faster(counted, rule.max_bin):
             return None
 
@@ -394,22 +394,7 @@ def _link_column(
 
 
 def _with_extremes(counted: CountedCells, chains: Chains, cells: Indices) -> CountedCells:
-    """Add each cell's lowest and highest value, so that one of a single value is never opened."""
-
-    def of_part(rows: slice) -> Floats:
-        low, high = both = large_empty(2 * len(counted.cumulative), np.float64).reshape(2, -1)
-        _find_extremes(chains.values[rows], cells[rows], low, high)
-        return both
-
-    (low, high), *others = parallel_map(of_part, blocks(len(cells), rows_per_thread(len(cells))))
-    for other_low, other_high in others:
-        np.minimum(low, other_low, out=low)
-        np.maximum(high, other_high, out=high)
-    return counted._replace(low=low, high=high)
-
-
-def _with_weights(counted: CountedCells, chains: Chains, cells: Indices) -> CountedCells:
-    """Replace each cell's rows by their weight, and add the extremes of the rows that have any."""
+    """Add each cell's extremes, so that one of a single value is never opened, and its weight."""
     parts, size = blocks(len(cells), rows_per_thread(len(cells))), len(counted.cumulative)
     tables = large_empty(len(parts) * size * 4, np.float64).reshape(len(parts), -1)
 

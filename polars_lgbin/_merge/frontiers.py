@@ -21,7 +21,7 @@ import numpy as np
 
 from polars_lgbin._bins.totals import divergence
 from polars_lgbin._core.arrays import FloatsOut, IntsOut
-from polars_lgbin._core.kernels import kernel_function, kernel_inline, signed
+from polars_lgbin._core.kernels import kernel_function, kernel_inline
 
 EVENNESS, INFORMATION, SQUARES = range(3)
 """What the search maximises: even shares, information value, or the fall in squared error."""
@@ -93,8 +93,6 @@ class Workspace(NamedTuple):
 
     Tail 0 stands for none, and tail 1 is the empty one at the end.
     """
-    answers: IntsOut
-    """For each frontier, the tail that was last found in it."""
     earned: FloatsOut
     """For the trace: each shape's gain up to the last cut taken, and then that with one more bin.
     """
@@ -274,9 +272,9 @@ def _sweep(
         end, key = work.ends[i], sign * work.means[i]
         if not key > floor:
             break
-        onward, turned = _tail_near(work, SHAPES * end + shape, key), 0
+        onward, turned = tail_after(work, end, shape, key), 0
         if shape >= PEAK and end < size:
-            turned = _tail_near(work, SHAPES * end + shape_after_turn(shape), -key)
+            turned = tail_after(work, end, shape_after_turn(shape), -key)
         if onward == 0 and turned == 0:
             continue
         gain, above = work.bin_gains[np.uint64(end)], next_tail - 1 if next_tail > start else 0
@@ -303,22 +301,6 @@ def _offer(gains: FloatsOut, slots: Any, gain: float, rest: int, rival: int, int
         gains[new + slot] = offered if offered > held else held
         wins += offered > held
     return wins > 0
-
-
-@kernel_inline
-def _tail_near(work: Workspace, at: int, key: float) -> int:
-    """Like `tail_after`, by stepping from the last answer in that frontier, which is seldom far."""
-    frontier = np.uint64(at)
-    low, high = np.uint64(work.starts[frontier]), np.uint64(work.stops[frontier])
-    if low == high or not work.keys[low] > key:
-        return 0
-    tail = min(max(np.uint64(work.answers[frontier]), low), high - _ONE)
-    while tail + _ONE < high and work.keys[tail + _ONE] > key:
-        tail += _ONE
-    while not work.keys[tail] > key:
-        tail -= _ONE
-    work.answers[frontier] = tail
-    return signed(tail)
 
 
 def build_frontiers_in_numpy(goal: Goal, limits: Limits, work: Workspace, size: int) -> None:

@@ -29,7 +29,6 @@ from polars_lgbin._core.arrays import (
     offsets_of,
     reduce_groups,
     sizes_of,
-    sparse_empty,
 )
 from polars_lgbin._core.kernels import Kernel, kernel_function, kernel_inline
 from polars_lgbin._core.threads import run_workers
@@ -334,12 +333,12 @@ def _workspace(goal: Goal, size: int) -> Workspace:
     """
     tails = 3 + (goal.shapes.bit_count() * size * (size + 3) // 2 if goal.has_trend else size)
     weights, target_sums, non_events, means, bin_gains = np.empty((5, size + 1))
-    next_forced, ends, starts, stops, answers = np.zeros((5, SHAPES * (size + 1)), np.int64)
-    keys, gains = sparse_empty(tails, float), sparse_empty(tails * goal.slots, float)
+    next_forced, ends, starts, stops = np.zeros((4, SHAPES * (size + 1)), np.int64)
+    keys, gains = np.empty(tails), np.empty(tails * goal.slots)
     earned = np.empty(2 * SHAPES)
     return Workspace(
         weights, target_sums, non_events, next_forced, ends, means, bin_gains, starts, stops, keys,
-        gains, answers, earned,
+        gains, earned,
     )  # fmt: skip
 
 
