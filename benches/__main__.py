@@ -8,7 +8,8 @@ from pathlib import Path
 import polars_lgbin as lgbin
 from benches import features, held_out, numeric, resources, shapes, sweep, targets
 
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+OWN_PAGE = Path(__file__).with_name("README.md")
+MANUAL = Path(__file__).parents[1] / "docs" / "performance.md"
 TABLES = {
     table.__name__: table
     for table in (
@@ -37,9 +38,28 @@ TABLES = {
     )
 }
 
+
+def as_markdown(cells, is_header):
+    return f"| {' | '.join(cells)} |" + f"\n{'|---' * len(cells)}|" * is_header
+
+
+def without_targets(rows):
+    """Our targets do not help a user choose, so the manual leaves them out."""
+    kept = [at for at, title in enumerate(rows[0]) if title != "Target"]
+    return [[re.sub(r"\*\*| \(target[^)]*\)", "", row[at]) for at in kept] for row in rows]
+
+
+def write(name, rows):
+    """Replace the table on whichever page has its marker."""
+    for page, shown in ((OWN_PAGE, rows), (MANUAL, without_targets(rows))):
+        table = "\n".join(as_markdown(cells, at == 0) for at, cells in enumerate(shown))
+        marked = f"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
+        page.write_text(re.sub(marked, f"\n{table}\n\n", page.read_text(), count=1, flags=re.S))
+
+
 parser = ArgumentParser(prog="python -m benches", description=__doc__)
 parser.add_argument("tables", nargs="*", help=f"any of {', '.join(TABLES)}; all by default")
-parser.add_argument("--write", action="store_true", help="put the tables into docs/performance.md")
+parser.add_argument("--write", action="store_true", help="put the tables into their pages")
 arguments = parser.parse_args()
 if unknown := set(arguments.tables) - set(TABLES):
     parser.error(f"there is no table {unknown.pop()!r}")
@@ -48,15 +68,11 @@ warnings.filterwarnings("ignore", module="sklearn")
 lgbin.warm_up()
 for name in arguments.tables or TABLES:
     print(f"\n{name}\n")
-    lines = []
+    rows = []
     for cells in TABLES[name]():
-        new = [f"| {' | '.join(cells)} |", *([] if lines else ["|---" * len(cells) + "|"])]
-        print(*new, sep="\n", flush=True)
-        lines += new
+        print(as_markdown(cells, not rows), flush=True)
+        rows.append(cells)
     if arguments.write:
-        marked = f"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
-        PAGE.write_text(
-            re.sub(marked, "\n" + "\n".join(lines) + "\n\n", PAGE.read_text(), count=1, flags=re.S)
-        )
+        write(name, rows)
 if arguments.write and sweep.POINTS:
-    sweep.draw(PAGE.with_name("sweep.png"))
+    sweep.draw(MANUAL.with_name("sweep.png"))
