@@ -142,6 +142,14 @@ def test_round_bounds_in_a_file_keep_their_meaning(name, expected, just_past_the
         assert binner.transform(frame).to_dict(as_series=False) == expected
 
 
+def test_old_bounds_that_were_round_as_times_but_not_as_decimals():
+    loaded = Binner.load(VERSION_1.with_name("binner_v3_milliseconds.json"))
+    times = pl.DataFrame({"x": pl.Series([10**18 + 10**9 + 10]).cast(pl.Datetime("ns"))})
+    decimals = pl.DataFrame({"x": ["1000000001.00000001"]}).cast(pl.Decimal(38, 18))
+    for binner in (loaded, Binner.from_json(loaded.to_json())):
+        assert (binner.transform(times).item(), binner.transform(decimals).item()) == (3, 2)
+
+
 def test_a_file_may_let_any_members_share_a_bin():
     frame = pl.DataFrame({"g": list("aaab"), "x": [0, 5, 9, None], "c": list("pqzz")})
     document = json.loads(

@@ -12,7 +12,7 @@ which of those a number stands for:
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -45,6 +45,8 @@ from polars_lgbin._core.floats import (
 from polars_lgbin._core.inputs import as_list, concat_exactly, read_values
 from polars_lgbin._core.series import physical
 
+ColumnKind: TypeAlias = Literal["times", "decimals"]
+
 
 @dataclass(frozen=True, eq=False)
 class Numbers:
@@ -63,6 +65,9 @@ class Numbers:
     """Marks the bounds that a merge must keep."""
     float_only: Flags | None = None
     """Marks the bounds that are never exact: plain floats, and cuts that fell on a value."""
+
+    float_only_for: ColumnKind | None = None
+    """A kind of column for which none of them is exact. Only files of older formats have one."""
 
     @classmethod
     def of(
@@ -102,6 +107,7 @@ class Numbers:
             exact,
             np.concatenate([part.forced_flags() for part in parts]) if has_forced else None,
             np.concatenate([part.float_only_flags() for part in parts]) if has_float_only else None,
+            next((part.float_only_for for part in parts if part.float_only_for), None),
         )
 
     def __len__(self) -> int:
@@ -188,6 +194,7 @@ class Numbers:
         """Like `round_parts`, but mark only the round numbers that are exact."""
         is_round, digits, places = round_parts(self.values, dtype)
         as_floats = self.float_only_flags() | self.as_float64.repeat(sizes_of(self.offsets))
+        as_floats |= self.float_only_for == ("times" if dtype.is_temporal() else "decimals")
         return is_round & ~as_floats, digits, places
 
     def gather(self, at: Ints, offsets: Ints, as_float64: Flags) -> Self:
@@ -196,7 +203,9 @@ class Numbers:
             exact = None
         forced = None if self.forced is None else self.forced[at]
         float_only = None if self.float_only is None else self.float_only[at]
-        return type(self)(self.values[at], offsets, as_float64, exact, forced, float_only)
+        return type(self)(
+            self.values[at], offsets, as_float64, exact, forced, float_only, self.float_only_for
+        )
 
 
 NO_NUMBERS = Numbers.of(np.empty(0))

@@ -13,7 +13,7 @@ from polars_lgbin._bins.categories import Categories
 from polars_lgbin._bins.edits import check_labels_differ, read_bins
 from polars_lgbin._bins.layout import Layout
 from polars_lgbin._bins.model import ColumnModel
-from polars_lgbin._bins.numbers import Numbers
+from polars_lgbin._bins.numbers import ColumnKind, Numbers
 from polars_lgbin._bins.ranges import Ranges, distinct_specials, read_bounds
 from polars_lgbin._bins.totals import (
     DIGEST_BITS,
@@ -61,7 +61,8 @@ _HEAD = ("name", "dtype", "missing")
 _OF_ANY = ("bins", "labels", "special_values", "weights", "min_share", "totals", "values")
 _OF_NUMBERS = (
     "fitted", "left_closed", "bounds_as_float64", "exact_bounds", "forced", "plain", "monitor",
-    "special_values_as_float64", "exact_special_values",
+    "special_values_as_float64", "exact_special_values", "bounds_plain_for",
+    "special_values_plain_for",
 )  # fmt: skip
 
 _SUMS = ("count", "known", "sum")
@@ -154,8 +155,11 @@ def _dump_numbers(ranges: Ranges) -> dict[str, Any]:
         fields["special_values"] = dump_floats(specials.values)
     if specials.as_float64.any():
         fields["special_values_as_float64"] = True
-    for field, points in (("exact_bounds", bounds), ("exact_special_values", specials)):
-        if (exact := points.exact) is not None:
+    for field, numbers in (("bounds_plain_for", bounds), ("special_values_plain_for", specials)):
+        if numbers.float_only_for:
+            fields[field] = numbers.float_only_for
+    for field, numbers in (("exact_bounds", bounds), ("exact_special_values", specials)):
+        if (exact := numbers.exact) is not None:
             fields[field] = {"dtype": dump_type(exact.dtype), "values": dump_values(exact)}
     return fields
 
@@ -188,7 +192,18 @@ def _load_numbers(data: dict[str, Any], dtype: pl.DataType, groups: int) -> Rang
     bounds = replace(
         ranges.bounds, as_float64=np.array(as_float64), forced=forced, float_only=float_only
     )
-    return replace(ranges, bounds=bounds)
+    return replace(
+        ranges,
+        bounds=_with_plain_for(bounds, data.get("bounds_plain_for")),
+        specials=_with_plain_for(specials, data.get("special_values_plain_for")),
+    )
+
+
+def _with_plain_for(numbers: Numbers, kind: Any) -> Numbers:
+    if kind is None:
+        return numbers
+    check_choice("plain_for", kind, ColumnKind)
+    return replace(numbers, float_only_for=kind)
 
 
 def _load_flags(data: dict[str, Any], field: str, bounds: Numbers) -> Flags | None:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from polars_lgbin._bins.numbers import ColumnKind
 from polars_lgbin._bins.totals import CategoryWeights, digests_of
 from polars_lgbin._core.arrays import (
     Flags,
@@ -102,35 +103,46 @@ def _from_version_3(column: dict[str, Any]) -> None:
     if "bounds" not in column:
         return
     dtype = load_type(column["dtype"])
-    # Bounds that were never fitted may meet Decimals or times, which differ in what is round.
-    types = [dtype]
-    if dtype == pl.Null or not column.get("fitted", True):
-        types.append(pl.Datetime())
-    if not dtype.is_temporal():
-        types[0] = pl.Decimal(38, 0)
+    kinds: list[ColumnKind] = ["times" if dtype.is_temporal() else "decimals"]
+    if dtype == pl.Null or not (column.get("fitted", True) or dtype.is_temporal()):
+        kinds.append("times")  # Plain numbers that have seen no column suit either kind.
+
     listed, offsets = flatten_lists(column, "bounds", len(column["bounds"]))
-    float_only = _were_not_exact(load_floats(listed), offsets, types)
-    if "bounds_as_float64" in column and len(column["bounds_as_float64"]) == len(offsets) - 1:
-        float_only &= ~np.array(column["bounds_as_float64"], np.bool_).repeat(sizes_of(offsets))
-    if float_only.any():
-        places = ranks_of(offsets)[float_only].tolist()
-        column["plain"] = nest_lists(places, offsets_after(float_only, offsets))
+    plain, plain_for = _were_not_exact(load_floats(listed), offsets, kinds)
+    if len(as_float64 := column.get("bounds_as_float64", ())) == len(offsets) - 1:
+        plain &= ~np.array(as_float64, np.bool_).repeat(sizes_of(offsets))
+    if plain.any():
+        places = ranks_of(offsets)[plain].tolist()
+        column["plain"] = nest_lists(places, offsets_after(plain, offsets))
+    if plain_for:
+        column["bounds_plain_for"] = plain_for
+
     specials = load_floats(column.get("special_values", []))
-    if _were_not_exact(specials, one_group(len(specials)), types).any():
+    plain, plain_for = _were_not_exact(specials, one_group(len(specials)), kinds)
+    if plain_for:
+        column["special_values_plain_for"] = plain_for
+    elif plain.any():
         column["special_values_as_float64"] = True
     if "monitor" in column:
         _from_version_3(column["monitor"])
 
 
-def _were_not_exact(values: Floats, offsets: Ints, types: list[pl.DataType]) -> Flags:
-    """The values that are round for one of these types, but were in a minority for all of them."""
-    is_round, was_exact = np.zeros((2, len(values)), np.bool_)
-    for dtype in types:
-        own = round_parts(values, dtype)[0]
-        lead = reduce_groups(np.add, np.where(own, 1, -1) * np.isfinite(values), offsets)
-        is_round |= own
-        was_exact |= own & (lead > 0).repeat(sizes_of(offsets))
-    return is_round & ~was_exact
+def _were_not_exact(
+    values: Floats, offsets: Ints, kinds: list[ColumnKind]
+) -> tuple[Flags, ColumnKind | None]:
+    """Mark the round values that were exact for none of these kinds of column.
+
+    The kinds differ in what is round. So also return one for which no value was exact, if some
+    were for the other.
+    """
+    is_round, was_exact = np.zeros((2, len(kinds), len(values)), np.bool_)
+    for at, kind in enumerate(kinds):
+        is_round[at] = round_parts(values, pl.Time() if kind == "times" else pl.Decimal(38, 0))[0]
+        lead = reduce_groups(np.add, np.where(is_round[at], 1, -1) * np.isfinite(values), offsets)
+        was_exact[at] = is_round[at] & (lead > 0).repeat(sizes_of(offsets))
+    outvoted = [kind for kind, own in zip(kinds, was_exact, strict=True) if not own.any()]
+    only_for = outvoted[0] if outvoted and was_exact.any() else None
+    return np.logical_or.reduce(is_round) & ~np.logical_or.reduce(was_exact), only_for
 
 
 _STEPS = [_from_version_1, _from_version_2, _from_version_3]
