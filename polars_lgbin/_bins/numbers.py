@@ -279,6 +279,8 @@ class SpecialFinder:
 
         `values` are the floats of the rows of `column` from `start` on.
         """
+        if len(self._values) == 1 and self._unit_ranges is None:  # This spares a search for each.
+            return np.flatnonzero(values == self._values[0]), np.zeros(1, np.int64)
         at = np.flatnonzero(np.isin(values, self._values))
         ascending, values = self._values[self._order], values[at]
         places = ascending.searchsorted(values, side="right") - 1

@@ -252,6 +252,18 @@ def _in_turn(cell: Any, row: int, grid: Grid) -> Any:
     return np.int32(cell + turn) if cell == np.int32(grid.below) else cell
 
 
+@kernel_inline
+def stream_length(cells: Indices) -> int:
+    """If the rows look sorted, return a quarter of their number, and otherwise 0.
+
+    Sorted rows would add to one cell again and again, so callers take the four quarters in turn.
+    """
+    repeats = 0
+    for i in range(min(64, len(cells) - 1)):
+        repeats += cells[i] == cells[i + 1]
+    return len(cells) // 4 if repeats > 32 else 0
+
+
 @kernel_function
 def choose_formula(sample: Floats, cells: int, margin: float) -> tuple[float, float, int, int, int]:
     """Find a formula of about `cells` cells that spreads the ascending `sample` evenly.

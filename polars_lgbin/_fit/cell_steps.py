@@ -1,7 +1,7 @@
 """The steps of a fit on a grid: from counted cells to the walk's input, and from bounds to rows.
 
-`on_grid` puts them together. A *tally* is a table with four numbers for each cell. A fit makes one
-if it has weights or heavy ties, and so does a streamed fit, which cannot keep chains.
+`on_grid` puts them together. A *tally* is a table with four numbers for each cell. Weighted fits
+need one, and so do streamed fits, which cannot keep chains.
 """
 
 from __future__ import annotations
@@ -30,6 +30,7 @@ from polars_lgbin._core.grid import (
     cell_of,
     fill_cells,
     own_cells,
+    stream_length,
 )
 from polars_lgbin._core.kernels import Kernel, kernel_function, kernel_inline, signed
 from polars_lgbin._greedy.cells import (
@@ -98,6 +99,23 @@ def count_cells(chains: Chains, weights: FloatsOut) -> float:
 
 
 @kernel_function
+def find_extremes(values: Floats, cells: Indices, low: FloatsOut, high: FloatsOut) -> None:
+    """Write each cell's lowest and highest value.
+
+    A tally has those too, but it writes for every row. Among heavy ties that takes up to twice as
+    long.
+    """
+    for cell in range(len(low)):
+        low[cell], high[cell] = math.inf, -math.inf
+    for row in range(len(values)):
+        value, own = values[row], cells[row]
+        if value < low[own]:
+            low[own] = value
+        if value > high[own]:
+            high[own] = value
+
+
+@kernel_function
 def read_tally(tables: Floats, counted: CountedCells) -> None:
     """Copy each cell's extremes and weight into `counted`, from tallies put end to end."""
     cells = len(counted.low)
@@ -105,7 +123,7 @@ def read_tally(tables: Floats, counted: CountedCells) -> None:
         lowest, highest, weight = math.inf, -math.inf, 0.0
         for at in range(4 * cell, len(tables), 4 * cells):
             lowest, highest = min(lowest, tables[at + LOW]), max(highest, tables[at + HIGH])
-            weight += tables[at + WEIGHT] or tables[at + ROWS]
+            weight += tables[at + WEIGHT]
         counted.low[cell], counted.high[cell], counted.cumulative[cell] = lowest, highest, weight
 
 
@@ -273,19 +291,28 @@ def clear_cells(table: FloatsOut, cells: int) -> None:
         table[4 * cell + ROWS] = table[4 * cell + WEIGHT] = 0.0
 
 
+@kernel_inline
+def _add_row(values: Floats, weights: Floats, cells: Indices, table: FloatsOut, place: int) -> None:
+    row = np.uint64(place)
+    at, value = 4 * np.int64(cells[row]), values[row]
+    if len(weights):
+        if weights[row] == 0:
+            return
+        table[at + WEIGHT] += weights[row]
+    lowest, highest = table[at + LOW], table[at + HIGH]
+    table[at + LOW] = value if value < lowest else lowest
+    table[at + HIGH] = value if value > highest else highest
+    table[at + ROWS] += 1
+
+
 @kernel_function
 def add_rows(values: Floats, weights: Floats, cells: Indices, table: FloatsOut) -> None:
-    """Add rows to a flat tally. `weights` may be empty, and rows of weight 0 drop out."""
-    for row in range(len(values)):
-        at, value = 4 * np.int64(cells[row]), values[row]
-        if len(weights):
-            if weights[row] == 0:
-                continue
-            table[at + WEIGHT] += weights[row]
-        lowest, highest = table[at + LOW], table[at + HIGH]
-        table[at + LOW] = value if value < lowest else lowest
-        table[at + HIGH] = value if value > highest else highest
-        table[at + ROWS] += 1
+    length = stream_length(cells[: len(values)])
+    for i in range(length):
+        for stream in range(4):
+            _add_row(values, weights, cells, table, stream * length + i)
+    for i in range(4 * length, len(values)):
+        _add_row(values, weights, cells, table, i)
 
 
 _add_rows = Kernel(add_rows)

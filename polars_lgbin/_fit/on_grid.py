@@ -57,6 +57,7 @@ from polars_lgbin._fit.cell_steps import (
     cells_for,
     clear_cells,
     count_cells,
+    find_extremes,
     has_adjacent_values,
     look_up_cells,
     number_cells,
@@ -232,16 +233,13 @@ def fit_groups(
             full_size.spans, full_size.inner, full_size.inner_cumulative, full_size.inner_size,
             full_size.heaviest, full_size.undecided, full_size.overshoot,
         )  # fmt: skip
-        if with_extremes:
+        if len(weights):
             clear_cells(scratch.table, cells)
             add_rows(own, own_weights, row_cells, scratch.table)
             read_tally(scratch.table[: 4 * cells], counted)
-            may_give_up = (
-                is_tied
-                and not len(weights)
-                and len(offsets) == 2
-                and len(own) > _ROWS_FOR_POLARS_SORT
-            )
+        elif with_extremes:
+            find_extremes(own, row_cells, counted.low, counted.high)
+            may_give_up = is_tied and len(offsets) == 2 and len(own) > _ROWS_FOR_POLARS_SORT
             if may_give_up and sorting_is_faster(counted, walk.max_bin):
                 return False
         missing, row_weight = (
@@ -330,7 +328,7 @@ def fit_long_column(
     opened = 5 * (rule.max_bin + len(rule.forced) + 3) * fullest
     counted = scratch_cells(counts, min(length, opened), large_empty)
     if share > _LONG_SHARE_FOR_EXTREMES or weights is not None or rule.lightgbm:
-        counted = _with_extremes(counted, chains, cells)
+        counted = (_with_extremes if weights is None else _with_weights)(counted, chains, cells)
         if _sorting_is_faster(counted, rule.max_bin):
             return None
 
@@ -394,7 +392,22 @@ def _link_column(
 
 
 def _with_extremes(counted: CountedCells, chains: Chains, cells: Indices) -> CountedCells:
-    """Add each cell's extremes, so that one of a single value is never opened, and its weight."""
+    """Add each cell's lowest and highest value, so that one of a single value is never opened."""
+
+    def of_part(rows: slice) -> Floats:
+        low, high = both = large_empty(2 * len(counted.cumulative), np.float64).reshape(2, -1)
+        _find_extremes(chains.values[rows], cells[rows], low, high)
+        return both
+
+    (low, high), *others = parallel_map(of_part, blocks(len(cells), rows_per_thread(len(cells))))
+    for other_low, other_high in others:
+        np.minimum(low, other_low, out=low)
+        np.maximum(high, other_high, out=high)
+    return counted._replace(low=low, high=high)
+
+
+def _with_weights(counted: CountedCells, chains: Chains, cells: Indices) -> CountedCells:
+    """Replace each cell's rows by their weight, and add the extremes of the rows that have any."""
     parts, size = blocks(len(cells), rows_per_thread(len(cells))), len(counted.cumulative)
     tables = large_empty(len(parts) * size * 4, np.float64).reshape(len(parts), -1)
 
@@ -407,3 +420,6 @@ def _with_extremes(counted: CountedCells, chains: Chains, cells: Indices) -> Cou
     counted = counted._replace(low=large_empty(size, float), high=large_empty(size, float))
     _read_tally(tables.ravel(), counted)
     return counted
+
+
+_find_extremes = Kernel(find_extremes)

@@ -24,11 +24,20 @@ from polars_lgbin._core.arrays import (
     FlagsOut,
     Floats,
     FloatsOut,
+    Indices,
     IndicesOut,
     IntsOut,
     read_only,
 )
-from polars_lgbin._core.grid import NO_GRID, STRIDE, Grid, cell_count, cell_of, fill_cells
+from polars_lgbin._core.grid import (
+    NO_GRID,
+    STRIDE,
+    Grid,
+    cell_count,
+    cell_of,
+    fill_cells,
+    stream_length,
+)
 from polars_lgbin._core.kernels import kernel_function, kernel_inline, signed
 
 SPARE_ROWS = 48
@@ -216,11 +225,22 @@ def link_rows(
     for start in range(0, len(values), STRIDE):
         own_cells, own_links = cells[start : min(start + STRIDE, len(values))], links[start:]
         fill_cells(values[start : start + STRIDE], grid, own_cells)
-        for i in range(len(own_cells)):
-            # The link keeps the head's lower 32 bits. Setting those to all ones and adding the row
-            # plus two then carries one into the count, and leaves the row plus one below it.
-            own_links[i] = head = heads[own_cells[i]]
-            heads[own_cells[i]] = (head | 0xFFFFFFFF) + (first_row + start + i + 2)
+        length = stream_length(own_cells)
+        for i in range(length):
+            for stream in range(4):
+                _link(own_cells, own_links, heads, first_row + start, stream * length + i)
+        for i in range(4 * length, len(own_cells)):
+            _link(own_cells, own_links, heads, first_row + start, i)
+
+
+@kernel_inline
+def _link(cells: Indices, links: IndicesOut, heads: IntsOut, first_row: int, place: int) -> None:
+    """Make a row the head of its cell's chain, and count it."""
+    cell = cells[np.uint64(place)]
+    # The link keeps the head's lower 32 bits. Setting those to all ones and adding the row plus two
+    # then carries one into the count, and leaves the row plus one below it.
+    links[np.uint64(place)] = head = heads[cell]
+    heads[cell] = (head | 0xFFFFFFFF) + (first_row + place + 2)
 
 
 @kernel_inline
