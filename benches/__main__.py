@@ -6,13 +6,15 @@ from argparse import ArgumentParser
 from pathlib import Path
 
 import polars_lgbin as lgbin
-from benches import features, held_out, numeric, resources, shapes, sweep, targets
+from benches import features, first_call, held_out, numeric, resources, shapes, sweep, targets
 
 OWN_PAGE = Path(__file__).with_name("README.md")
 MANUAL = Path(__file__).parents[1] / "docs" / "performance.md"
 TABLES = {
     table.__name__: table
     for table in (
+        first_call.first_call,
+        first_call.start_up,
         numeric.ordinary_sizes,
         numeric.long_columns,
         shapes.shapes,
@@ -31,7 +33,6 @@ TABLES = {
         held_out.held_out,
         targets.reports,
         targets.one_row,
-        resources.first_call,
         resources.memory,
         resources.larger_than_memory,
         resources.cluster_traffic,

@@ -1,81 +1,21 @@
-"""Start-up, memory, and data that does not fit in it."""
+"""Memory, and data that does not fit in it."""
 
-import os
 import pickle
-import subprocess
-import sys
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter
 
 import polars as pl
 
 import polars_lgbin as lgbin
-from benches.data import size
 from benches.job import STREAMS, generated
-from benches.timing import in_new_process, limit, ms, race, ratio
+from benches.timing import in_new_process, limit, ratio
 from polars_lgbin._core.batches import scan_partition
-
-FIRST_CALLS = [
-    *(
-        (rows, columns, 0)
-        for rows, columns in ((1000, 1), (30_000, 10), (300_000, 10), (10**6, 10))
-    ),
-    *((10**7, 1, 0), (10**5, 100, 0), (10**4, 1000, 0), (10**6, 1, 25), (5 * 10**6, 1, 10_000)),
-]
-SCRIPT = """
-import numpy as np, polars as pl{imports}
-rng = np.random.default_rng(0)
-df = pl.DataFrame({{f"x{{at}}": rng.normal(size={rows}) for at in range({columns})}})
-df = df.with_columns(g=rng.integers(0, {groups}, {rows})) if {groups} else df
-{call}
-"""
 
 
 def job(repeats, *arguments, **variables):
     return in_new_process("benches.job", repeats, *arguments, **variables)
-
-
-def first_call():
-    yield "A new process bins", "With `bin_quantiles`, ms", "Our time, as a frame", "As expressions"
-    with TemporaryDirectory() as cache:
-        # Both sides get their bytecode cached, as an installed package has. Numba's cache is empty.
-        variables = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
-        variables["NUMBA_CACHE_DIR"] = str(Path(cache, "numba"))
-
-        def process(code):
-            return partial(subprocess.run, [sys.executable, "-c", code], check=True, env=variables)
-
-        for rows, columns, groups in FIRST_CALLS:
-            script = partial(SCRIPT.format, rows=rows, columns=columns, groups=groups)
-            bins, over, by = (16, ".over('g')", "'g'") if groups else (255, "", None)
-            select = f"df.select(pl.exclude('g').{{}}{over})".format
-            ours = partial(script, imports=", polars_lgbin")
-            times = race(
-                seconds=2,
-                peer=process(
-                    script(imports="", call=select(f"bin_quantiles({bins}, labels=False)"))
-                ),
-                frame=process(ours(call=f"df.lgbin.bin(by={by}, max_bin={bins})")),
-                ours=process(ours(call=select(f"lgbin.bin({bins})"))),
-            )
-            name = size(rows, columns) + (f", {groups:,} groups of 16 bins" if groups else "")
-            yield (
-                name,
-                ms(times["peer"]),
-                *(limit(times[each] / times["peer"], 1.5) for each in ("frame", "ours")),
-            )
-        for state in ("empty", "filled"):
-            start = perf_counter()
-            process("import polars_lgbin; polars_lgbin.warm_up()")()
-            yield (
-                f"nothing, but calls `warm_up()` on a cache that is {state}",
-                "",
-                f"{perf_counter() - start:.1f} s",
-                "",
-            )
 
 
 def memory():

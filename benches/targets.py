@@ -109,12 +109,10 @@ def merge_scaling():
         variables = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
         for columns in (10, 20, 50):
             command = [sys.executable, "-c", SCRIPT.format(columns=columns)]
-            run = partial(
-                subprocess.run, command, check=True, env=variables | {"NUMBA_CACHE_DIR": cache}
-            )
+            run = partial(subprocess.run, command, check=True, env=variables)
             took = race(seconds=2, ours=run)["ours"]
             yield (
-                f"{size(10**4, columns)}, a whole script on an empty cache",
+                f"{size(10**4, columns)}, a whole script",
                 limit(took, 1000, ""),
                 "",
             )

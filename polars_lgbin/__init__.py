@@ -1,8 +1,15 @@
 """LightGBM's feature binning for Polars. Importing it registers the `.lgbin` namespaces."""
 
 from polars_lgbin import namespaces as namespaces
-from polars_lgbin._lightgbm.boosters import booster_splits
-from polars_lgbin.api import bin, fit, fit_like_lightgbm, greedy_find_bin, transform, warm_up
+from polars_lgbin.api import (
+    bin,
+    booster_splits,
+    fit,
+    fit_like_lightgbm,
+    greedy_find_bin,
+    transform,
+    warm_up,
+)
 from polars_lgbin.binner import Binner
 from polars_lgbin.column_bins import CategoryBins, NumberBins
 from polars_lgbin.expressions import bucketize, cat_bins, cat_dicts, cat_splits, encode, fit_bounds

@@ -3,7 +3,7 @@
 The few public functions that are neither these nor expressions are at the end.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 from inspect import Parameter, signature
 from typing import Any, overload
@@ -18,14 +18,12 @@ from polars_lgbin._core.arrays import one_group
 from polars_lgbin._core.batches import AnyFrame, LazySource, schema_of
 from polars_lgbin._core.callbacks import IntoColumn
 from polars_lgbin._core.inputs import Columns, Frame, check_frame, columns_come_last
-from polars_lgbin._core.kernels import load_all_kernels
+from polars_lgbin._core.threads import start_threads
 from polars_lgbin._fit.frames import bin_in_memory, fit_in_memory
 from polars_lgbin._fit.plan import FitPlan, make_plan
 from polars_lgbin._greedy.counts import Counts
 from polars_lgbin._greedy.cuts import apply_rule
 from polars_lgbin._greedy.weights import make_exact
-from polars_lgbin._lightgbm.params import fit_options
-from polars_lgbin._streaming.passes import fit_streamed
 from polars_lgbin.binner import Binner
 from polars_lgbin.options import (
     Counting,
@@ -37,6 +35,13 @@ from polars_lgbin.options import (
     Output,
     Unseen,
     check_flag,
+)
+
+# Those that need an extra, such as charts and SQL, are left out.
+_IMPORTED_LATE = (
+    *("_lightgbm.boosters", "_lightgbm.params", "_merge.merge", "_merge.scorecard"),
+    *("_reports.drift", "_reports.printing", "_reports.tables", "_saving.document"),
+    *("_streaming.passes", "_transform.native", "_transform.one_row"),
 )
 
 
@@ -124,6 +129,8 @@ def _fit_plan(frame: AnyFrame, plan: FitPlan, progress: bool | None) -> Binner:
         frame = source if held is None else held
     if isinstance(frame, pl.DataFrame):
         return Binner(fit_in_memory(frame, plan))
+    from polars_lgbin._streaming.passes import fit_streamed
+
     return Binner(fit_streamed(frame, plan))
 
 
@@ -336,24 +343,54 @@ def fit_like_lightgbm(
     >>> fit_like_lightgbm(df, {"max_bins": 4, "min_data_in_bin": 2, "num_leaves": 7})["x"].bounds
     [1.0000000180025095e-35, 5.000000000000001, inf, nan]
     """
+    from polars_lgbin._lightgbm.params import fit_options
+
     schema = check_frame(frame).collect_schema()  # type: ignore[type-var]
     return fit(frame, schema.names(), missing=missing, **fit_options(schema, params, categorical))
 
 
-def warm_up() -> None:
-    """Load or compile every kernel now, and use them from here on.
+def booster_splits(
+    model: Any, *, features: Sequence[str] | None = None, categorical: Columns | None = None
+) -> pl.DataFrame:
+    """List where a trained LightGBM model splits each feature, how often, and for what gain.
 
-    Without this, a process runs without kernels until its work would have repaid their cost. Call
-    it in a server or a benchmark, or once after an install to fill Numba's cache.
+    Parameters
+    ----------
+    model, features, categorical
+        As in `Binner.from_booster`.
+
+    Returns
+    -------
+    DataFrame
+        The `column`; its `bound`, or the `categories` that go left; the `splits` there, and their
+        total `gain`. A bound of inf parts the missing rows from all others.
+
+    Examples
+    --------
+    >>> import lightgbm
+    >>> rows = lightgbm.Dataset(pl.DataFrame({"x": [1, 2] * 20}), [0, 1] * 20)
+    >>> model = lightgbm.train({"verbose": -1}, rows, num_boost_round=3)
+    >>> booster_splits(model).select("column", "bound", "splits").rows()
+    [('x', 1.5000000000000002, 3)]
+    """
+    from polars_lgbin._lightgbm.boosters import split_table
+
+    return split_table(model, features, categorical)
+
+
+def warm_up() -> None:
+    """Import what is otherwise imported on first use, and start the threads.
+
+    That spares the first calls of a server or a benchmark some milliseconds. Nothing needs it.
 
     Examples
     --------
     >>> warm_up()
     """
-    # These two are otherwise imported on first use, and they have kernels too.
-    import_module("polars_lgbin._measure.exact_sums")
-    import_module("polars_lgbin._merge.search")
-    load_all_kernels()
+    for module in _IMPORTED_LATE:
+        import_module(f"polars_lgbin.{module}")
+    import_module("numpy.ma")  # Polars needs it to take an array.
+    start_threads()
 
 
 def greedy_find_bin(

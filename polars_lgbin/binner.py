@@ -26,14 +26,9 @@ from polars_lgbin._bins.ranges import Ranges, read_bounds, read_specials
 from polars_lgbin._core.batches import AnyFrame
 from polars_lgbin._core.callbacks import IntoColumn, Weights
 from polars_lgbin._core.dtypes import describe, errors_about, kind_of
-from polars_lgbin._core.files import write_safely
 from polars_lgbin._core.forks import note_polars_threads
 from polars_lgbin._core.inputs import Columns, Frame, by_kind, check_frame, check_name, unwrap_fit
 from polars_lgbin._core.series import frame_of
-from polars_lgbin._lightgbm.boosters import booster_model
-from polars_lgbin._lightgbm.params import write_forced_bins
-from polars_lgbin._reports.printing import as_html, as_text
-from polars_lgbin._saving.document import dump_model, load_model
 from polars_lgbin._transform.appliers import FrameApplier, bins_to_values
 from polars_lgbin.column_bins import CategoryBins, NumberBins
 from polars_lgbin.options import (
@@ -158,6 +153,8 @@ class Binner:
         >>> Binner.from_booster(lightgbm.train({"verbose": -1}, rows))["x"].bounds
         [2.5000000000000004, inf]
         """
+        from polars_lgbin._lightgbm.boosters import booster_model
+
         return cls(booster_model(model, features, categorical))
 
     def select(self, *columns: Columns) -> Self:
@@ -976,6 +973,8 @@ class Binner:
         --------
         >>> Binner.from_bounds({"age": [18]}).save("bins.json")
         """
+        from polars_lgbin._core.files import write_safely
+
         write_safely(path, self.to_json())
 
     @classmethod
@@ -997,6 +996,8 @@ class Binner:
         >>> Binner.load("bins.json").columns
         ['age']
         """
+        from polars_lgbin._saving.document import load_model
+
         return cls(load_model(Path(path).read_bytes(), str(path)))
 
     def to_json(self) -> str:
@@ -1012,6 +1013,8 @@ class Binner:
         >>> '"bounds": [[18.0, "inf"]]' in Binner.from_bounds({"age": [18]}).to_json()
         True
         """
+        from polars_lgbin._saving.document import dump_model
+
         return dump_model(self._model)
 
     @classmethod
@@ -1033,6 +1036,8 @@ class Binner:
         >>> Binner.from_json(binner.to_json()) == binner
         True
         """
+        from polars_lgbin._saving.document import load_model
+
         return cls(load_model(text, "the text"))
 
     def write_forced_bins(self, path: str | Path, features: Sequence[str] | None = None) -> int:
@@ -1055,6 +1060,8 @@ class Binner:
         >>> Binner.from_bounds({"age": [18, 65]}).write_forced_bins("forced.json")
         6
         """
+        from polars_lgbin._lightgbm.params import write_forced_bins
+
         return write_forced_bins(self._model, path, self.columns if features is None else features)
 
     def __eq__(self, other: object) -> bool:
@@ -1067,9 +1074,13 @@ class Binner:
         return type(self).from_json, (self.to_json(),)
 
     def __repr__(self) -> str:
+        from polars_lgbin._reports.printing import as_text
+
         return as_text(self._model)
 
     def _repr_html_(self) -> str:
+        from polars_lgbin._reports.printing import as_html
+
         return as_html(self._model)
 
     def _applier(self, output: FrameOutput, suffix: str | None, dtype: IndexType) -> FrameApplier:
@@ -1120,6 +1131,8 @@ class Binner:
 
         It leaves out the weights' name, so weights equal repeated rows.
         """
+        from polars_lgbin._saving.document import dump_model
+
         return dump_model(self._model.without_weights())
 
     def _prepare_rows(self) -> None:

@@ -11,6 +11,8 @@ import polars as pl
 MAX_BIN_LIMIT = 1_000_000
 MAX_SEGMENTS = 1_000_000
 INT32_MAX = 2**31 - 1
+ZERO = 1.0000000180025095e-35
+"""1e-35 as a Float32. LightGBM takes anything this close to zero for zero."""
 
 Counting: TypeAlias = Literal["auto", "polars", "memory"]
 Missing: TypeAlias = Literal["auto", "bin", "null", "lightgbm"]

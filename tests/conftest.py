@@ -1,5 +1,3 @@
-import os
-
 import polars as pl
 import pytest
 from hypothesis import HealthCheck, settings
@@ -29,23 +27,6 @@ def run(request):
         return result
 
     return run
-
-
-@pytest.fixture(autouse=True)
-def one_route(monkeypatch):
-    """Earlier tests must not decide whether this one runs the kernels. CI tries both defaults."""
-    turn(monkeypatch, kernels=os.environ.get("LGBIN_KERNELS") == "1")
-
-
-@pytest.fixture(params=["plain", "compiled"])
-def kernels(request, monkeypatch):
-    """Runs a test without the compiled kernels, and with them."""
-    turn(monkeypatch, kernels=request.param == "compiled")
-
-
-@pytest.fixture
-def compiled(monkeypatch):
-    turn(monkeypatch, kernels=True)
 
 
 @pytest.fixture

@@ -2,9 +2,9 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections import Counter
 
 import numpy as np
+import polars as pl
 
 
 def midpoint(a, b):
@@ -25,7 +25,7 @@ def greedy_cuts(values, counts, max_bin, min_data):
         return cuts
     total = sum(counts)
     if min_data > 0:
-        max_bin = max(1, min(max_bin, total // min_data))
+        max_bin = max(1, min(max_bin, int(total // min_data)))
     heavy = [count >= total / max_bin for count in counts]
     bins = max_bin - sum(heavy)
     rows = sum(count for count, is_heavy in zip(counts, heavy, strict=True) if not is_heavy)
@@ -49,16 +49,20 @@ def is_missing(value):
     return value is None or math.isnan(value)
 
 
-def greedy_bounds(column, max_bin, min_data=3, forced=()):
-    counter = Counter(value for value in column if not is_missing(value))
-    values = sorted(counter)
+def greedy_bounds(column, max_bin, min_data=3, forced=(), weights=None):
+    """Weights must average 1 or more, and add up exactly."""
+    rows = np.array(column, float)
+    weights = np.ones(len(rows)) if weights is None else np.array(weights, float)
+    takes_part = ~np.isnan(rows) & (weights > 0)
+    distinct, places = np.unique(rows[takes_part] + 0.0, return_inverse=True)
+    values, all_counts = distinct.tolist(), np.bincount(places, weights[takes_part]).tolist()
     fences = [*sorted(forced), math.inf]
     free = left = max_bin - len(fences)
     cuts, start = [], 0
     for fence in fences:
         stop = len(values) if fence == math.inf else bisect_right(values, fence)
-        counts = [counter[value] for value in values[start:stop]]
-        due = math.floor(sum(counts) * free / max(1, counter.total()) + 0.5)
+        counts = all_counts[start:stop]
+        due = math.floor(sum(counts) * free / max(1, sum(all_counts)) + 0.5)
         extra = left if fence == math.inf else min(left, due)
         found = greedy_cuts(values[start:stop], counts, extra + 1, min_data)
         cuts += found
@@ -69,3 +73,16 @@ def greedy_bounds(column, max_bin, min_data=3, forced=()):
 
 def bins_of(column, bounds):
     return [None if is_missing(value) else bisect_left(bounds, value) for value in column]
+
+
+def greedy_bins(
+    column, max_bin=255, min_data_in_bin=3, forced_bounds=(), special_values=(), weights=None
+):
+    """What `bin` gives for a Series. A row of weight 0 may differ, as `bin` rounds its bounds."""
+    rows = column.cast(pl.Float64).to_numpy()
+    ordinary = np.where(np.isin(rows, special_values), np.nan, rows)
+    bounds = greedy_bounds(ordinary, max_bin, min_data_in_bin, forced_bounds, weights)
+    bins = np.where(np.isnan(rows), np.nan, np.searchsorted(bounds, rows))
+    for number, special in enumerate(special_values):
+        bins[rows == special] = len(bounds) + number
+    return pl.Series(column.name, bins, nan_to_null=True).cast(pl.UInt32)

@@ -151,7 +151,7 @@ def test_the_bare_rule_checks_its_arrays(values, counts, message):
 
 
 @pytest.mark.parametrize("binned", [lgbin.bucketize, lgbin.encode])
-def test_a_list_column_of_another_length(compiled, binned):
+def test_a_list_column_of_another_length(binned):
     frame = pl.DataFrame({"g": 0, "x": [None, 5.0, 5.0], "b": [[9.0], [1.0], [9.0]]})
     for rows in (x.drop_nulls(), x.repeat_by(1000).explode(empty_as_null=False)):
         with pytest.raises(ValueError, match="must give one list, or one for each row"):

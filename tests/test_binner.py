@@ -95,7 +95,7 @@ def test_settings_override_one_column(fit):
         ({"method": "lightgbm"}, [5, 4, 3, 1, 2]),
     ],
 )
-def test_special_values(fit, kernels, dtype, options, expected):
+def test_special_values(fit, dtype, options, expected):
     frame = pl.DataFrame({"x": pl.Series([-99.9] * 9 + [-1, None, 1, 2, 3, 4, 5, 6], dtype=dtype)})
     binner = fit(frame, special_values=[-1, -99.9], **options)
     assert binner["x"].bounds[:2] == fit(frame.slice(10), **options)["x"].bounds[:2]

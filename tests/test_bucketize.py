@@ -52,7 +52,7 @@ def test_null_bounds_give_null():
 
 
 @given(columns, st.lists(numbers, max_size=40))
-def test_any_bounds_on_any_values(kernels, column, bounds):
+def test_any_bounds_on_any_values(column, bounds):
     bounds.sort()
     column = (column + bounds) * (1 + 1000 // max(1, len(column + bounds)))
     assert apply(pl.Series(column, dtype=pl.Float64), bounds).to_list() == bins_of(column, bounds)
@@ -60,7 +60,7 @@ def test_any_bounds_on_any_values(kernels, column, bounds):
 
 @pytest.mark.parametrize("shape", sorted(SHAPES.keys() - {"all missing"}))
 @pytest.mark.parametrize("count", [3, 60_000])
-def test_the_lookup_table_equals_a_binary_search(compiled, shape, count):
+def test_the_lookup_table_equals_a_binary_search(shape, count):
     values = large(shape)
     values = values[~np.isnan(values)]
     bounds = np.sort(values[:count])
@@ -71,7 +71,7 @@ def test_the_lookup_table_equals_a_binary_search(compiled, shape, count):
     ("missing", "without_nan", "with_nan"),
     [("auto", None, 3), ("bin", 3, 3), ("null", None, None), ("lightgbm", 1, 3)],
 )
-def test_missing_values(kernels, missing, without_nan, with_nan):
+def test_missing_values(missing, without_nan, with_nan):
     values = [5.0, None, NAN] * 400
     plain, marked = [-1, 1, INF], [-1.0, 1.0, INF, NAN]
     assert apply(values, plain, missing=missing).to_list() == [2, without_nan, without_nan] * 400
@@ -82,7 +82,7 @@ def test_missing_values(kernels, missing, without_nan, with_nan):
 
 
 @pytest.mark.parametrize("dtype", [pl.UInt8, pl.UInt16, pl.UInt32, pl.Int64])
-def test_dtype(kernels, dtype):
+def test_dtype(dtype):
     bins = apply(np.arange(2000), range(255), dtype=dtype)
     assert (bins.dtype, bins.max()) == (dtype, 255)
 
@@ -176,7 +176,7 @@ def test_integers_that_round_to_one_float_share_a_bin(counting):
         ([time(0), time(2), None], 3600),
     ],
 )
-def test_temporal_types_count_seconds(kernels, values, seconds):
+def test_temporal_types_count_seconds(values, seconds):
     assert fit(values, 2, 1).to_list() == [[seconds, INF]]
     assert apply(values, values[:1]).to_list() == [0, 1, None]
     assert apply(values, [values[0], INF]).to_list() == [0, 1, None]
@@ -184,7 +184,7 @@ def test_temporal_types_count_seconds(kernels, values, seconds):
 
 
 @given(st.lists(st.integers(-(9 * 10**12), 9 * 10**12), min_size=1))
-def test_one_instant_is_one_number_in_every_unit_and_zone(kernels, milliseconds):
+def test_one_instant_is_one_number_in_every_unit_and_zone(milliseconds):
     instants = pl.Series(milliseconds).cast(pl.Datetime("ms", "UTC"))
     exact = sorted(value / 1000 for value in milliseconds)
     for dtype in (pl.Datetime("ms"), pl.Datetime("us", "Asia/Tokyo"), pl.Datetime("ns", "UTC")):

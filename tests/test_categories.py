@@ -243,7 +243,7 @@ def test_bad_input(build, message):
         build()
 
 
-def test_values_with_the_same_hash_are_told_apart(kernels, monkeypatch):
+def test_values_with_the_same_hash_are_told_apart(monkeypatch):
     monkeypatch.setattr(pl.Series, "hash", lambda self, seed: self.str.len_bytes().cast(pl.UInt64))
     codes = frame_of(["a", "b", "aa", "ccc"]).select(x.lgbin.encode(["a", "aa"]))
     assert codes["x"].to_list() == [1, 0, 2, 0]

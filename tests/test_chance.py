@@ -50,7 +50,6 @@ CASES = [
 ]
 
 
-@pytest.mark.usefixtures("compiled")
 @pytest.mark.parametrize(("rows", "trials"), [(500, 1000), (2000, 600)])
 @pytest.mark.parametrize(("target", "weights"), CASES)
 @pytest.mark.parametrize("column", COLUMNS)
@@ -60,7 +59,6 @@ def test_noise_seldom_keeps_a_cut(column, target, weights, rows, trials):
     assert (bins.group_by("trial").len()["len"] > 1).mean() <= 0.08
 
 
-@pytest.mark.usefixtures("compiled")
 @pytest.mark.parametrize(("target", "weights"), CASES[:-2])
 @pytest.mark.parametrize(
     ("column", "trend"),

@@ -1,13 +1,12 @@
 """Workers agree on whether the rows changed, however each of them is set up."""
 
 import math
-from itertools import count, cycle
+from itertools import count
 
 import numpy as np
 import polars as pl
 import pytest
 from frames import mixed
-from knobs import turn
 
 pytestmark = pytest.mark.usefixtures("streamed")
 
@@ -28,22 +27,7 @@ def test_a_polars_that_hashes_differently(monkeypatch):
     assert frame.lazy().lgbin.fit(weights="w") == expected
 
 
-def test_one_pass_compiled_and_the_next_not(monkeypatch):
-    frame = (
-        mixed().select("x", "city", "w", "g").with_columns(c=pl.col("city").cast(pl.Categorical))
-    )
-    routes = cycle([True, False])
-
-    def switch(rows):
-        if len(rows):
-            turn(monkeypatch, kernels=next(routes))
-        return rows
-
-    options = {"weights": "w", "by": "g"}
-    assert frame.lazy().map_batches(switch).lgbin.fit(**options) == frame.lgbin.fit(**options)
-
-
-def test_the_signs_of_zero_and_nan_are_no_change(kernels):
+def test_the_signs_of_zero_and_nan_are_no_change():
     first = pl.DataFrame({"x": [0.0, np.nan, 1.0]})
     later = pl.DataFrame({"x": [1.0, -np.nan, -0.0]})
     assert changing(first, later).lgbin.fit(**TWO_PASSES) == first.lgbin.fit(**TWO_PASSES)
@@ -60,7 +44,7 @@ def test_the_signs_of_zero_and_nan_are_no_change(kernels):
         (["a", "b"], ["a", "bb"]),
     ],
 )
-def test_changes_that_a_plain_sum_would_miss(kernels, first, later):
+def test_changes_that_a_plain_sum_would_miss(first, later):
     source = changing(pl.DataFrame({"x": first}), pl.DataFrame({"x": later}))
     with pytest.raises(ValueError, match="gave other rows"):
         source.lgbin.fit(**TWO_PASSES)

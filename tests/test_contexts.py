@@ -73,7 +73,7 @@ def test_groups_emptied_by_a_filter(run, frame, counting):
 
 
 @given(st.lists(columns, max_size=5), max_bins)
-def test_a_group_equals_that_group_alone(run, kernels, groups, max_bin):
+def test_a_group_equals_that_group_alone(run, groups, max_bin):
     rows = [(key, value) for key, column in enumerate(groups) for value in column]
     frame = pl.DataFrame(rows, {"g": pl.Int64, "x": pl.Float64}, orient="row")
     frame = frame.with_row_index().sample(fraction=1, shuffle=True, seed=0)
@@ -88,7 +88,7 @@ def test_a_group_equals_that_group_alone(run, kernels, groups, max_bin):
     assert result["one"].to_list() == result["two"].to_list() == expected
 
 
-def test_long_and_short_groups_together(compiled):
+def test_long_and_short_groups_together():
     rng = np.random.default_rng(0)
     sizes = [3, 300_000, 1, 5000, 20_000, *rng.integers(1, 900, 500)]
     frame = pl.DataFrame(
@@ -111,7 +111,7 @@ def test_weights_are_scaled_within_each_group(run, frame):
 
 
 @pytest.mark.parametrize("output", ["index", "label", "interval"])
-def test_bounds_joined_onto_new_rows(run, kernels, frame, output):
+def test_bounds_joined_onto_new_rows(run, frame, output):
     fitted = frame.filter(pl.col("g") > 0).group_by("g").agg(bounds=x.lgbin.fit_bounds(4))
     joined = frame.join(fitted, on="g", how="left")
     for bounds in ("bounds", pl.col("bounds").list.head(9)):

@@ -48,7 +48,6 @@ SAMPLES = {
 }
 
 
-@pytest.mark.usefixtures("compiled")
 @pytest.mark.parametrize("rows", [500, 3000])
 @pytest.mark.parametrize("shape", SAMPLES)
 def test_samples_of_one_distribution_look_stable(shape, rows):

@@ -23,7 +23,7 @@ def fit(frame, *args, **options):
     return frame.select(x.lgbin.fit_bounds(*args, **options)).item().to_list()
 
 
-def test_recorded_vectors_match_bit_for_bit(kernels):
+def test_recorded_vectors_match_bit_for_bit():
     cases = json.loads((Path(__file__).parent / "data" / "greedy.json").read_text())
     assert len(cases) > 50
     for case in cases:
@@ -48,12 +48,12 @@ def test_recorded_vectors_match_bit_for_bit(kernels):
         ([*[0] * 1000, *range(1, 7)], 4, [0.5, 2.5, 4.5, INF]),
     ],
 )
-def test_edge_cases(kernels, column, max_bin, expected):
+def test_edge_cases(column, max_bin, expected):
     assert fit(frame_of(column), max_bin, 0) == expected
 
 
 @given(columns, max_bins, min_datas, st.sampled_from(["memory", "polars"]))
-def test_bounds_follow_the_rule(kernels, column, max_bin, min_data, counting):
+def test_bounds_follow_the_rule(column, max_bin, min_data, counting):
     frame = frame_of(column)
     bounds = fit(frame, max_bin, min_data, counting=counting)
     assert bounds == greedy_bounds(column, max_bin, min_data)
@@ -73,7 +73,7 @@ def test_order_and_chunks_change_nothing(run, column, max_bin, random):
 
 
 @given(columns, max_bins, min_datas, st.sets(numbers.filter(math.isfinite), max_size=4))
-def test_forced_bounds(kernels, column, max_bin, min_data, forced):
+def test_forced_bounds(column, max_bin, min_data, forced):
     max_bin += len(forced)
     bounds = fit(frame_of(column), max_bin, min_data, forced_bounds=list(forced))
     assert bounds == greedy_bounds(column, max_bin, min_data, forced)
@@ -82,14 +82,14 @@ def test_forced_bounds(kernels, column, max_bin, min_data, forced):
 
 
 @given(st.lists(st.tuples(st.none() | numbers, st.integers(0, 9))), max_bins, min_datas)
-def test_weights_equal_repeated_rows(kernels, rows, max_bin, min_data):
+def test_weights_equal_repeated_rows(rows, max_bin, min_data):
     frame = pl.DataFrame(rows, {"x": pl.Float64, "w": pl.Int64}, orient="row")
     repeated = [value for value, weight in rows for _ in range(weight)]
     assert fit(frame, max_bin, min_data, weights="w") == greedy_bounds(repeated, max_bin, min_data)
 
 
 @given(columns, max_bins, min_datas, st.sampled_from([0.1, 1 / 3, 1e-9, 1e-300, 5e-324]))
-def test_small_equal_weights_are_no_weights(kernels, column, max_bin, min_data, weight):
+def test_small_equal_weights_are_no_weights(column, max_bin, min_data, weight):
     weighted = fit(frame_of(column), max_bin, min_data, weights=pl.lit(weight))
     assert weighted == greedy_bounds(column, max_bin, min_data)
 
@@ -111,7 +111,7 @@ def test_weights_that_sum_to_one_keep_their_proportions():
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("max_bin", [16, 255, 5000])
-def test_long_columns_are_exact(kernels, shape, max_bin):
+def test_long_columns_are_exact(shape, max_bin):
     values = large(shape)
     present = values[~np.isnan(values)]
     distinct, counts = np.unique(present, return_counts=True)
@@ -123,7 +123,7 @@ def test_long_columns_are_exact(kernels, shape, max_bin):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_long_columns_with_weights_and_forced_bounds(compiled, shape):
+def test_long_columns_with_weights_and_forced_bounds(shape):
     values = large(shape)
     weights = np.random.default_rng(1).integers(0, 4, len(values))
     options = {"forced_bounds": [-1, 0, 0.25, 20]}
@@ -131,7 +131,7 @@ def test_long_columns_with_weights_and_forced_bounds(compiled, shape):
     assert fit(frame_of(values).with_columns(w=weights), 64, weights="w", **options) == expected
 
 
-def test_rows_of_weight_0_among_ties_are_no_neighbours(compiled):
+def test_rows_of_weight_0_among_ties_are_no_neighbours():
     rng = np.random.default_rng(0)
     values = np.append(1 + rng.integers(0, 12, 5000) * 1e-12, [-1e9, 1e9] * 5000)
     weights = np.append(values[:5000] * 1e12 % 2 < 1, [1] * 10_000).astype(int)
@@ -139,7 +139,7 @@ def test_rows_of_weight_0_among_ties_are_no_neighbours(compiled):
     assert fit(frame_of(values).with_columns(w=weights), weights="w") == expected
 
 
-def test_a_few_odd_values_among_heavy_ties(compiled):
+def test_a_few_odd_values_among_heavy_ties():
     rng = np.random.default_rng(0)
     values = np.where(rng.random(2_000_000) < 0.02, rng.random(2_000_000), 0.0)
     values += rng.integers(0, 1500, len(values))
@@ -155,14 +155,14 @@ def test_the_bare_rule_counts_dates_in_seconds():
     assert lgbin.greedy_find_bin(pl.Series([0, 2]).cast(pl.Date), [3, 3], 2) == [86_400, INF]
 
 
-def test_so_many_bins_that_the_column_is_sorted(compiled):
+def test_so_many_bins_that_the_column_is_sorted():
     values = large("not finite", 4_300_000)
     counted = np.unique(values[~np.isnan(values)], return_counts=True)
     assert fit(frame_of(values), 60_000) == lgbin.greedy_find_bin(*counted, 60_000)
 
 
 @pytest.mark.parametrize("dtype", [pl.Float32, pl.Int64, pl.Datetime("ms")])
-def test_a_column_long_enough_to_convert_in_blocks(compiled, dtype):
+def test_a_column_long_enough_to_convert_in_blocks(dtype):
     values = (large("normal", 2_200_000) * 1e6).round()
     column = (
         pl.Series("x", values).cast(pl.Int64).cast(dtype).scatter(range(0, len(values), 9), None)

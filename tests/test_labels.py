@@ -159,7 +159,7 @@ def test_labels_are_true_and_the_same_by_every_route(streamed, dtype, method, da
 @pytest.mark.parametrize("dtype", STORED, ids=str)
 @settings(max_examples=10)
 @given(data=st.data())
-def test_typed_values_compare_as_polars_compares_them(kernels, dtype, left_closed, data):
+def test_typed_values_compare_as_polars_compares_them(dtype, left_closed, data):
     typed, new = (frame["x"] for frame in data.draw(fitted_and_new(dtype)))
     typed = typed.filter(typed.is_finite()) if dtype.is_float() else typed
     specials, bounds = typed[:2].unique(maintain_order=True), typed[2:].sort()
@@ -198,7 +198,7 @@ def test_typed_values_compare_as_polars_compares_them(kernels, dtype, left_close
         ([1000.0, 3000.888888], "2000", [2000, 2000.2]),
     ],
 )
-def test_a_cut_moves_to_the_number_that_its_label_shows(kernels, fitted, bound, new):
+def test_a_cut_moves_to_the_number_that_its_label_shows(fitted, bound, new):
     binner = pl.DataFrame({"x": fitted}).lgbin.fit(min_data_in_bin=1)
     assert binner["x"].bounds == [float(bound), INF]
     labels = binner.transform(pl.DataFrame({"x": new}, strict=False), "label")["x"]
@@ -207,12 +207,15 @@ def test_a_cut_moves_to_the_number_that_its_label_shows(kernels, fitted, bound, 
     assert plain["x"].bounds == [sum(fitted) / 2, INF]
 
 
-def test_rounding_is_the_same_with_and_without_the_kernel(request):
+def test_rounding_at_any_size_gives_short_bounds_and_moves_no_row():
     rng = np.random.default_rng(0)
     values = pl.Series(rng.normal(size=6000) * 10.0 ** rng.integers(-310, 305, 6000))
-    plain = values.lgbin.fit_bounds(9000, 1, round_bounds=True)
-    request.getfixturevalue("compiled")
-    assert values.lgbin.fit_bounds(9000, 1, round_bounds=True).equals(plain)
+    plain, rounded = (values.lgbin.fit_bounds(9000, 1, round_bounds=flag) for flag in (False, True))
+    assert values.lgbin.bucketize(rounded).equals(values.lgbin.bucketize(plain))
+    # Powers of ten are exact up to 1e22, and so is the rounding of these bounds.
+    moderate = [bound for bound in rounded[0] if 1e-15 < abs(bound) < 1e20]
+    assert len(moderate) > 200
+    assert all(bound == float(f"{bound:.7g}") for bound in moderate)
 
 
 def test_forced_bounds_are_exact_on_every_route():

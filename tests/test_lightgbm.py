@@ -83,7 +83,7 @@ def assert_same_categories(column, size=None, method=None):
 
 @many
 @given(columns_of(values).filter(len), sizes, methods, st.sampled_from([pl.Float64, pl.Float32]))
-def test_generated_numbers(kernels, column, size, method, dtype):
+def test_generated_numbers(column, size, method, dtype):
     assert_same_numbers(frame_of(column)["x"].cast(dtype), size, method)
 
 
@@ -96,7 +96,7 @@ def test_generated_numbers(kernels, column, size, method, dtype):
         st.integers(-9, 9) | st.floats(-100, 100, allow_subnormal=False), min_size=1, max_size=6
     ),
 )
-def test_generated_forced_bounds(kernels, column, size, method, forced):
+def test_generated_forced_bounds(column, size, method, forced):
     assert_same_numbers(frame_of(column)["x"], size, method, forced)
 
 
@@ -119,12 +119,12 @@ def test_every_column_of_the_flights(flights):
         (assert_same_numbers if column.dtype.is_numeric() else assert_same_categories)(column)
 
 
-def test_a_column_long_enough_for_the_other_sampler(compiled):
+def test_a_column_long_enough_for_the_other_sampler():
     assert_same_numbers(pl.Series(large("normal", 3_600_000)))
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_long_columns_on_all_rows(compiled, shape):
+def test_long_columns_on_all_rows(shape):
     assert_same_numbers(pl.Series(large(shape)), method={"bin_construct_sample_cnt": 10**6})
 
 

@@ -20,7 +20,6 @@ from polars_lgbin import Binner
 sizes = st.floats(-1e12, 1e12) | st.floats(-1, 1) | st.sampled_from([0, 1, 5e-324, 1e-40, 1e40])
 
 
-@pytest.mark.usefixtures("kernels")
 @settings(max_examples=60)
 @given(st.lists(st.tuples(st.integers(0, 2), st.none() | sizes, sizes), max_size=30), st.randoms())
 def test_totals_do_not_depend_on_order_or_batches(rows, random):

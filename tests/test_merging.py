@@ -10,7 +10,6 @@ from brute_force import Whole, best_cuts
 from frames import mixed
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from knobs import turn
 from polars.testing import assert_frame_equal
 from sklearn.datasets import load_breast_cancer
 
@@ -58,7 +57,6 @@ def whole_of(frame, kind):
     return Whole.of(frame.drop_nulls("y")["y", "w"].rows(), kind, frame["w"].dtype.is_integer())
 
 
-@pytest.mark.usefixtures("kernels")
 @pytest.mark.parametrize("kind", TARGETS)
 @settings(max_examples=300)
 @given(
@@ -81,7 +79,6 @@ def test_the_result_is_that_of_brute_force(kind, seed, size, limits, forced):
     assert merged == merged.measure(frame, target, weights="w")
 
 
-@pytest.mark.usefixtures("kernels")
 @settings(max_examples=40)
 @given(seed=st.integers(0, 10**6), limits=limits, digits=st.integers(1, 2))
 def test_brute_force_among_rounded_cuts(seed, limits, digits):
@@ -100,7 +97,6 @@ def test_brute_force_among_rounded_cuts(seed, limits, digits):
     assert merged.table()["count"].equals(merged.table(frame)["count"])
 
 
-@pytest.mark.usefixtures("kernels")
 @pytest.mark.parametrize("kind", ["binary", "number"])
 @settings(max_examples=50)
 @given(seed=st.integers(0, 10**6), size=st.integers(2, 7), limits=limits)
@@ -118,15 +114,21 @@ def test_categories_are_joined_in_the_order_of_their_means(kind, seed, size, lim
 
 
 @pytest.mark.parametrize("trend", TRENDS)
-@pytest.mark.parametrize("target", ["late", "arr_delay", None])
-def test_both_routes_agree_on_many_bins(flights, monkeypatch, trend, target):
-    frame = flights.gather_every(29).with_columns(late=pl.col("arr_delay") > 15)
-    binner, results = frame.lgbin.fit([*FLIGHT_COLUMNS, "dest"], min_frequency=0), []
-    for compiled in (False, True):
-        turn(monkeypatch, kernels=compiled)
-        own = {"air_time": {"forced_bounds": [60, 200, 205]}}
-        results.append(binner.merge(frame, target, trend=trend, min_share=0.02, settings=own))
-    assert results[0] == results[1]
+@pytest.mark.parametrize("kind", TARGETS)
+def test_brute_force_among_many_prebins_of_real_rows(flights, trend, kind):
+    delay = pl.col("arr_delay")
+    target = {"binary": (delay > 15).cast(int), "number": delay, "none": 0}[kind]
+    frame = flights.drop_nulls("arr_delay").gather_every(29).select(x="air_time", y=target, w=1)
+    fine, forced = list(range(40, 400, 20)), 9
+    limits = {"max_bin": 5, "min_share": 0.02, "min_events": 1, "min_z": 1, "trend": trend}
+    own = {"x": {"forced_bounds": [fine[forced - 1]]}}
+    merged = Binner.from_bounds({"x": fine}).merge(
+        frame, None if kind == "none" else "y", significance=None, settings=own, **limits
+    )
+    by_bin = frame.with_columns(x=np.searchsorted(fine, frame["x"]))
+    bins = [sums(by_bin, at) for at in range(len(fine) + 1)]
+    cuts = best_cuts(bins, whole_of(frame, kind), kind, forced=[forced], **limits)
+    assert merged["x"].bounds[:-1] == [fine[cut - 1] for cut in cuts]
 
 
 def real_columns(flights):
@@ -161,7 +163,6 @@ def test_the_information_value_is_never_below_optbinnings(flights, trend):
     assert equal >= 5
 
 
-@pytest.mark.usefixtures("kernels")
 @pytest.mark.parametrize("target", ["flag", "n", None])
 @pytest.mark.parametrize("unseen", ["error", "null", "overall"])
 def test_each_segment_is_merged_by_itself(target, unseen):
@@ -324,7 +325,6 @@ def test_a_target_far_from_zero_or_constant(loans):
         binner.merge(loans, (loans["age"] // 10 + 1e15).alias("far"))
 
 
-@pytest.mark.usefixtures("kernels")
 def test_over_512_bins_are_pooled_first():
     frame = pl.DataFrame({"x": np.arange(20_480)}).with_columns(
         y=(pl.col("x") >= 5120) * 2 + pl.col("x") % 2

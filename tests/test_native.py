@@ -56,7 +56,7 @@ def test_an_unseen_segment_fails_the_query():
 
 RUN_PLAN = """
 import sys
-sys.modules["polars_lgbin"] = sys.modules["numba"] = None
+sys.modules["polars_lgbin"] = None
 import polars as pl
 pl.LazyFrame.deserialize("plan").collect().write_ipc("result")
 """

@@ -150,7 +150,7 @@ def test_cat_bins_names_an_object_column():
         pl.Series("x", [object()], dtype=pl.Object).lgbin.cat_bins()
 
 
-def test_the_smallest_weights_beside_a_group_with_a_lost_one(kernels, streamed):
+def test_the_smallest_weights_beside_a_group_with_a_lost_one(streamed):
     weights = [1.0, 1.0, 1e-20, *[5e-324] * 370]
     frame = pl.DataFrame({"g": [0] * 3 + [1] * 370, "x": range(373), "w": weights})
     expected = frame.lgbin.fit("x", by="g", min_data_in_bin=0).segment(1)

@@ -1,4 +1,4 @@
-"""Every route gives the same bins, and a process picks its route by the work that it has done."""
+"""However a column is counted, its bins are those of the written rule or of LightGBM itself."""
 
 import gc
 import math
@@ -9,10 +9,11 @@ import pytest
 from frames import mixed
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from knobs import by_both_routes, turn
+from knobs import turn
+from oracles import assert_options_follow_the_rules
 from polars.testing import assert_frame_equal
+from reference import greedy_bins
 from strategies import SHAPES, frame_of, large
-from subprocesses import output_of, start
 
 import polars_lgbin as lgbin
 
@@ -24,20 +25,7 @@ WHOLE_LIGHTGBM = lgbin.LightGBM(bin_construct_sample_cnt=10**9)
 @pytest.mark.parametrize("shape", SHAPES)
 def test_long_columns(monkeypatch, shape, most_rows):
     turn(monkeypatch, most_short_rows=most_rows)
-    frame = frame_of(large(shape)).with_columns(w=pl.int_range(pl.len()) % 4 / 3)
-    specials = frame["x"].gather([5, 150_000]).drop_nans()
-    plain, compiled = by_both_routes(
-        monkeypatch,
-        lambda: frame.select(
-            default=x.lgbin.bin(),
-            few=x.lgbin.bin(4, missing="bin", forced_bounds=[0, 0.5]),
-            many=x.lgbin.bin(3000, 1, special_values=specials),
-            weighted=x.lgbin.bin(weights="w"),
-            lightgbm=x.lgbin.bin(method=WHOLE_LIGHTGBM),
-            bounds=x.lgbin.fit_bounds(16),
-        ),
-    )
-    assert_frame_equal(plain, compiled, check_exact=True)
+    assert_options_follow_the_rules(frame_of(large(shape)), many_bins=3000)
 
 
 @settings(max_examples=150)
@@ -63,15 +51,18 @@ def test_short_groups(monkeypatch, shape, rows, groups, options):
         g=rng.integers(0, groups, rows), w=rng.integers(0, 4, rows) / 3
     )
 
-    def bin_and_check():
-        binned = frame.lgbin.bin("x", by="g", **options)
-        binner = frame.lgbin.fit("x", by="g", **options)
-        assert binner.transform(frame).equals(binned)
-        assert frame.with_columns(x.lgbin.bin(**options).over("g")).equals(binned)
-        return binner
-
-    plain, compiled = by_both_routes(monkeypatch, bin_and_check)
-    assert plain == compiled
+    binned = frame.lgbin.bin("x", by="g", **options)
+    binner = frame.lgbin.fit("x", by="g", **options)
+    assert binner.transform(frame).equals(binned)
+    assert frame.with_columns(x.lgbin.bin(**options).over("g")).equals(binned)
+    # A streamed fit counts distinct values in Polars, and has no grid at this size.
+    turn(monkeypatch, memory_budget=-1)
+    assert frame.lazy().lgbin.fit("x", by="g", **options) == binner
+    if options["method"] == "greedy" and not options["weights"]:
+        rule = {name: options[name] for name in options.keys() - {"method", "missing"}}
+        for own, bins in zip(frame.partition_by("g")[:9], binned.partition_by("g"), strict=False):
+            present = own["x"].is_not_nan()
+            assert bins["x"].filter(present).equals(greedy_bins(own["x"], **rule).filter(present))
 
 
 @pytest.mark.parametrize("rows", [0, 1, 700, 40_000])
@@ -85,21 +76,21 @@ def test_short_groups(monkeypatch, shape, rows, groups, options):
         {"forced_bounds": [0.1], "special_values": [3]},
     ],
 )
-def test_a_frame_in_one_step_is_a_fit_and_a_transform(kernels, rows, options):
+def test_a_frame_in_one_step_is_a_fit_and_a_transform(rows, options):
     frame = mixed(rows or 1).head(rows)
     shown = {name: options[name] for name in options.keys() & {"dtype", "suffix"}}
     binner = frame.lgbin.fit(**{name: options[name] for name in options.keys() - shown})
     assert_frame_equal(frame.lgbin.bin(**options), binner.transform(frame, **shown))
 
 
-def test_bins_that_do_not_fit_the_type_name_their_column(kernels):
+def test_bins_that_do_not_fit_the_type_name_their_column():
     frame = pl.DataFrame({"few": np.arange(900) % 2, "many": np.arange(900)})
     with pytest.raises(ValueError, match="Int8 is too small: column 'many'"):
         frame.lgbin.bin(dtype=pl.Int8)
 
 
 @pytest.mark.parametrize("order", ["shuffled", "sorted"])
-def test_segments_that_a_sample_of_the_keys_misses(kernels, order):
+def test_segments_that_a_sample_of_the_keys_misses(order):
     rng = np.random.default_rng(0)
     frame = frame_of(large("normal")).with_columns(g=rng.integers(0, 3, 300_000))
     frame = frame.with_columns(frame["g"].scatter([1, 2, 4], [-1, 9, None]))
@@ -120,7 +111,7 @@ HOLDERS = {
 
 @pytest.mark.parametrize("holder", HOLDERS)
 @pytest.mark.parametrize("route", ["expression", "stacked", "transform", "figure"])
-def test_a_result_keeps_its_memory_while_any_view_of_it_lives(kernels, route, holder):
+def test_a_result_keeps_its_memory_while_any_view_of_it_lives(route, holder):
     rows = frame_of(large("normal"))
     if route == "stacked":  # Short columns are binned as one, and come back as slices of it.
         rows = pl.DataFrame(rows["x"].to_numpy()[:100_000].reshape(2000, 50))
@@ -138,56 +129,9 @@ def test_a_result_keeps_its_memory_while_any_view_of_it_lives(kernels, route, ho
     assert not later[0].equals(work(rows))
 
 
-SCRIPT = """
-import sys, numpy as np, polars as pl, polars_lgbin as lgbin
-
-df = pl.DataFrame(np.random.default_rng(0).normal(size=(500_000, 4)))
-for call in range(20):
-    df.lgbin.bin()
-    if call == 4:
-        print("numba" in sys.modules)
-"""
-
-
-def test_kernels_are_loaded_once_they_repay_it_and_compiled_much_later(tmp_path):
-    cache = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
-    assert output_of(start(["-c", SCRIPT], tmp_path, **cache)) == ["False"]
-    output_of(start(["-c", "import polars_lgbin; polars_lgbin.warm_up()"], tmp_path, **cache))
-    early, *log = output_of(start(["-c", SCRIPT], tmp_path, **cache))
-    assert early == "False"
-    assert "loaded" in log
-
-
-UNTIL_THE_SWITCH = """
-import sys, numpy as np, polars as pl, polars_lgbin as lgbin
-
-rng = np.random.default_rng(0)
-df = pl.DataFrame({"x": rng.normal(size=300_000), "n": rng.poisson(9, 300_000)})
-df = df.with_columns(c=(pl.col("n") % 7).cast(pl.String), y=pl.col("x") > rng.normal(size=300_000))
-results = set()
-for turn in range(40):
-    print("turn")
-    binner = df.lgbin.fit(["x", "n", "c"]).merge(df, "y")
-    frames = df.lgbin.bin(["x", "n"], by="c"), binner.transform(df, "woe")
-    results.add((binner.to_json(), *(frame.hash_rows().sum() for frame in frames)))
-print(len(results))
-"""
-
-
-def test_results_stay_the_same_while_a_process_switches_to_kernels(tmp_path):
-    """No knob is turned. Numba's log shows when each kernel is loaded."""
-    output_of(start(["-c", "import polars_lgbin; polars_lgbin.warm_up()"], tmp_path))
-    log = output_of(start(["-c", UNTIL_THE_SWITCH], tmp_path, NUMBA_DEBUG_CACHE="1"))
-    turns = " ".join(log).split("turn ")[1:]
-    assert "[cache]" not in turns[0]
-    for kernel in ("fit_groups", "probe_hashes", "find_edges", "join_groups"):
-        assert any(kernel in turn for turn in turns[1:-1]), kernel
-    assert log[-1] == "1"
-
-
 @pytest.mark.parametrize("method", ["greedy", WHOLE_LIGHTGBM])
 @pytest.mark.parametrize("last", [5, None, 10**9])
-def test_long_integers_of_a_narrow_range(monkeypatch, kernels, method, last):
+def test_long_integers_of_a_narrow_range(monkeypatch, method, last):
     turn(monkeypatch, most_short_rows=200_000)
     column = pl.Series((large("normal") * 400).astype(np.int32)).scatter(299_999, last)
     as_floats = column.cast(pl.Float64)

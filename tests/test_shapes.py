@@ -1,15 +1,15 @@
-"""Whatever the shape of a column, the fast routes give the bounds and bins of the plain rule."""
+"""Whatever the shape of a column, its bounds and bins are those of the written rule."""
 
 from datetime import date
 
 import numpy as np
 import polars as pl
 import pytest
-from knobs import by_both_routes, turn
-from polars.testing import assert_frame_equal
-from reference import greedy_bounds
+from knobs import turn
+from oracles import assert_follows_the_rule, assert_options_follow_the_rules
+from reference import greedy_bins
 
-import polars_lgbin as lgbin
+import polars_lgbin  # noqa: F401
 from benches.columns import NAMED_SHAPES, random_column, with_nulls
 
 x = pl.col("x")
@@ -39,35 +39,16 @@ def shaped(name, rows):
     return pl.DataFrame({"x": SHAPES[name](np.random.default_rng(1), rows)})
 
 
-def assert_routes_agree(monkeypatch, work):
-    assert_frame_equal(*by_both_routes(monkeypatch, work), check_exact=True)
-
-
-def assert_follows_the_rule(column, max_bin):
-    frame, floats = column.to_frame("x"), column.cast(pl.Float64)
-    bounds = greedy_bounds(floats.to_list(), max_bin)
-    assert frame.select(x.lgbin.fit_bounds(max_bin)).item().to_list() == bounds
-    present = floats.fill_nan(None).is_not_null()
-    expected = np.searchsorted(bounds, floats.filter(present).to_numpy())
-    assert np.array_equal(frame.lgbin.bin(max_bin=max_bin)["x"].filter(present), expected)
-
-
 @pytest.mark.parametrize("seed", range(300))
 def test_made_up_columns(monkeypatch, seed):
     rows, max_bin = (3000, 20_000, 70_000, 150_000)[seed % 4], (255, 10, 255)[seed % 3]
     if seed % 8 == 3:  # Threads then share the column, as they do a far longer one.
         turn(monkeypatch, most_short_rows=135_000)
-    frame = random_column(seed, rows).to_frame()
-    assert_routes_agree(
-        monkeypatch,
-        lambda: frame.select(bins=x.lgbin.bin(max_bin), bounds=x.lgbin.fit_bounds(max_bin)).select(
-            "bins", pl.col("bounds").first()
-        ),
-    )
+    assert_follows_the_rule(random_column(seed, rows), max_bin)
 
 
 @pytest.mark.parametrize("name", SHAPES)
-def test_shapes_follow_the_written_rule(compiled, name):
+def test_shapes_follow_the_written_rule(name):
     assert_follows_the_rule(shaped(name, 70_000)["x"], 255)
 
 
@@ -75,37 +56,28 @@ def test_shapes_follow_the_written_rule(compiled, name):
 @pytest.mark.parametrize("name", SHAPES)
 def test_shapes_with_options(monkeypatch, name, most_rows):
     turn(monkeypatch, most_short_rows=most_rows)
-    frame = shaped(name, 140_000).with_columns(w=pl.int_range(pl.len()) % 4 / 3)
-    whole = lgbin.LightGBM(bin_construct_sample_cnt=10**9)
-    assert_routes_agree(
-        monkeypatch,
-        lambda: frame.select(
-            few=x.lgbin.bin(4, missing="bin", forced_bounds=[0, 0.5]),
-            special=x.lgbin.bin(600, 1, special_values=[0, 1]),
-            weighted=x.lgbin.bin(weights="w"),
-            lightgbm=x.lgbin.bin(method=whole),
-        ),
-    )
+    assert_options_follow_the_rules(shaped(name, 140_000), many_bins=600)
 
 
 @pytest.mark.parametrize("name", SHAPES)
-def test_shapes_in_segments_and_with_fixed_bounds(monkeypatch, name):
+def test_shapes_in_segments_and_with_fixed_bounds(name):
     frame = shaped(name, 60_000).with_columns(g=(pl.int_range(1, 60_001).log(3)).cast(pl.Int8))
-    binner = frame.lgbin.fit("x")
-    assert_routes_agree(monkeypatch, lambda: frame.lgbin.bin("x", by="g"))
-    assert_routes_agree(monkeypatch, lambda: binner.transform(frame))
+    expected = [greedy_bins(own["x"]) for own in frame.partition_by("g")]
+    assert frame.lgbin.bin("x", by="g")["x"].equals(pl.concat(expected))
+    assert frame.lgbin.fit("x", by="g").transform(frame)["x"].equals(pl.concat(expected))
+    assert frame.lgbin.fit("x").transform(frame)["x"].equals(greedy_bins(frame["x"]))
 
 
 @pytest.mark.parametrize("name", SHAPES)
-def test_shapes_in_streamed_passes(compiled, streamed, name):
+def test_shapes_in_streamed_passes(streamed, name):
     frame = shaped(name, 300_000)
     assert frame.lazy().lgbin.fit() == frame.lgbin.fit()
 
 
 @pytest.mark.parametrize("name", ["Differences of prices", "Dates as integers", "0 and 1"])
-def test_threads_share_the_counting(monkeypatch, name):
+def test_threads_share_the_counting(name):
     frame = shaped(name, 1_200_000)
-    assert_routes_agree(monkeypatch, frame.lgbin.bin)
+    assert frame.lgbin.bin()["x"].equals(greedy_bins(frame["x"]))
     assert frame.lgbin.bin().equals(frame.lgbin.fit().transform(frame))
 
 
@@ -123,13 +95,13 @@ def test_threads_share_the_counting(monkeypatch, name):
         (pl.UInt64, 2**40 - 5, 10),
     ],
 )
-def test_integers_of_a_narrow_range(kernels, dtype, lowest, values, null_share):
+def test_integers_of_a_narrow_range(dtype, lowest, values, null_share):
     rng = np.random.default_rng(0)
     column = with_nulls(rng, lowest + rng.integers(0, values, 70_000), null_share)
     assert_follows_the_rule(column.cast(dtype), 16)
 
 
-def test_dates_of_a_narrow_range_are_cut_as_their_instants(kernels):
+def test_dates_of_a_narrow_range_are_cut_as_their_instants():
     days = pl.date_range(date(1969, 6, 1), date(1971, 1, 1), eager=True)
     frame = pl.DataFrame({"x": days.sample(70_000, with_replacement=True, seed=0)})
     instants = frame.cast(pl.Datetime)

@@ -41,7 +41,7 @@ def test_few_categories_go_one_against_the_rest(run):
     assert [split["left"] for split in splits(frame, min_data_in_leaf=2)] == [["A"]]
 
 
-def test_many_categories_give_prefixes_from_both_ends(kernels):
+def test_many_categories_give_prefixes_from_both_ends():
     frame = pl.DataFrame({"x": np.arange(5).repeat([100, 60, 60, 100, 100])}).with_columns(y=x)
     assert sorted(split["left"] for split in splits(frame)) == [[0], [0, 1, 2], [4], [4, 3]]
     assert sorted(split["left"] for split in splits(frame, max_cat_threshold=1)) == [[0], [4]]
@@ -70,7 +70,7 @@ def test_flights_against_lightgbm(flights, objective, column):
     assert_same_root(frame, objective, method="lightgbm")
 
 
-def test_a_group_equals_that_group_alone(run, kernels):
+def test_a_group_equals_that_group_alone(run):
     parts = [generated(count, "regression", rows=900).with_columns(g=count) for count in (1, 3, 12)]
     grouped = run(
         pl.concat(parts), lambda f: f.group_by("g").agg(x.lgbin.cat_splits("y")).sort("g")

@@ -27,8 +27,8 @@ from polars_lgbin._core.arrays import (
 )
 from polars_lgbin._core.dtypes import is_text
 from polars_lgbin._core.floats import narrowed, to_floats
-from polars_lgbin._core.kernels import kernel_inline
 from polars_lgbin._core.lookup import Lookup
+from polars_lgbin._kernels.joins import shares_of
 
 TargetKind: TypeAlias = Literal["none", "binary", "number"]
 
@@ -336,30 +336,6 @@ def quotient(top: Floats, bottom: Floats) -> Floats:
     return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)
 
 
-@kernel_inline
-def divergence(
-    first: Any,
-    second: Any,
-    first_total: Any,
-    second_total: Any,
-    first_row_weight: Any,
-    second_row_weight: Any,
-) -> tuple[Any, Any]:
-    """Return the log ratio of a bin's shares of two totals, and that times their difference.
-
-    For non-events and events, these are the WoE and the bin's part of the IV. For current and
-    reference rows, the second is its part of the PSI. A count of 0 beside one that is not counts as
-    half a row, but never as the larger share. The arguments may be numbers or arrays.
-    """
-    top, bottom = first / first_total, second / second_total
-    top, bottom = (
-        top + (first == 0) * np.minimum(0.5 * first_row_weight / first_total, bottom),
-        bottom + (second == 0) * np.minimum(0.5 * second_row_weight / second_total, top),
-    )
-    ratio = np.log(top / bottom)
-    return ratio, (top - bottom) * ratio
-
-
 def divergence_by_group(
     first: Floats,
     second: Floats,
@@ -367,16 +343,19 @@ def divergence_by_group(
     second_row_weight: Floats,
     offsets: Ints,
 ) -> tuple[Floats, Floats]:
-    """The `divergence` of every bin.
+    """Return the log ratio of each bin's shares of two totals, and that times their difference.
 
-    It is 0 in an empty bin, and NaN if a group lacks either kind of row.
+    For non-events and events, these are the WoE and the bin's part of the IV. For current and
+    reference rows, the second is its part of the PSI. A count of 0 beside one that is not counts as
+    half a row. Both are 0 in an empty bin, and NaN if a group lacks either kind of row.
     """
-    totals = [
-        reduce_groups(np.add, each, offsets).repeat(sizes_of(offsets)) for each in (first, second)
-    ]
-    row_weights = [each.repeat(sizes_of(offsets)) for each in (first_row_weight, second_row_weight)]
+    counts, sizes = np.array([first, second], np.float64), sizes_of(offsets)
+    totals = np.array([reduce_groups(np.add, each, offsets).repeat(sizes) for each in counts])
+    row_weights = np.array([first_row_weight, second_row_weight], np.float64).repeat(sizes, axis=1)
     with np.errstate(all="ignore"):
-        found = divergence(first, second, *totals, *row_weights)
+        top, bottom = map(shares_of, counts, totals, row_weights, (counts / totals)[::-1])
+        ratio = np.log(top / bottom)
+        found = ratio, (top - bottom) * ratio
     is_defined = (totals[0] > 0) & (totals[1] > 0)
     ratio, part = np.where(is_defined, np.where(first + second > 0, found, 0.0), np.nan)
     return ratio, np.abs(part)

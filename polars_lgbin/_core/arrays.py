@@ -21,32 +21,13 @@ Flags: TypeAlias = NDArray[np.bool_]
 BigInts: TypeAlias = NDArray[np.object_]
 """An array of Python's integers, which have no size limit. It may also hold the two infinities."""
 
-# A kernel may write only to arrays whose type ends in `Out`. Inside a named tuple, the others must
-# be made `read_only`, as Numba does that by itself only for direct arguments.
-FloatsOut: TypeAlias = Floats
-IntsOut: TypeAlias = Ints
-IndicesOut: TypeAlias = Indices
-FlagsOut: TypeAlias = Flags
-
 NO_FLOATS = np.empty(0)
 NO_INTS = np.empty(0, np.int64)
 NO_INDICES = np.empty(0, np.uint32)
-NO_FLAGS = np.empty(0, np.bool_)
-
-
-NO_RANGE = 2**32 - 1
-"""Where a fit notes each row's range, this marks a missing row.
-
-The special values take the numbers just below it, in their order.
-"""
 
 BLOCK_ROWS = 1 << 17
 """How many rows to work on at once: enough to hide Python's overhead, and few enough for the cache.
 """
-
-SCATTER = 40503
-"""2**16 over the golden ratio. Multiplying by it scatters neighbouring integers over 16 bits."""
-
 
 MOST_KEPT = 100 * 10**6
 """How many bytes of freed arrays the pool keeps for later calls."""
@@ -57,12 +38,6 @@ _free: dict[int, memoryview] = {}
 """The pool's buffers by their ids, oldest first. It needs no lock, as `pop` is atomic."""
 
 T = TypeVar("T")
-
-
-def read_only(array: Floats) -> Floats:
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 def one_group(length: int) -> Ints:

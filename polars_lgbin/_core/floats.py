@@ -17,16 +17,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_lgbin._core.arrays import BigInts, Flags, Floats, FloatsOut, Ints, large_empty
-from polars_lgbin._core.kernels import Kernel, kernel_inline
-from polars_lgbin._core.series import constant, is_present
+from polars_lgbin._core.arrays import BigInts, Flags, Floats, Ints, blocks, large_empty
+from polars_lgbin._core.threads import parallel_map
+from polars_lgbin._kernels.arrow import FloatColumn, to_seconds
 
 SECONDS_PER_DAY = 86_400
 _TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
-_NOT_IN_NUMPY = {pl.Int128, pl.UInt128, pl.Boolean, pl.Null}
-_TEMPORAL = {pl.Date, pl.Datetime, pl.Duration, pl.Time}
-_DROPS_FRACTIONS = 1.5 * 2.0**52
-_BITS_OF_DROPS_FRACTIONS = 0x4338 << 48
+_CAST_BY_POLARS = {pl.Int128, pl.UInt128, pl.Float16, pl.Null}
 
 NARROW_FLOATS: dict[Any, type[np.floating[Any]]] = {pl.Float32: np.float32, pl.Float16: np.float16}
 
@@ -48,41 +45,28 @@ def viewed_as_floats(column: pl.Series) -> Floats | None:
     return column.to_numpy() if is_ready and column.n_chunks() == 1 else None
 
 
+def float_column(*columns: pl.Series) -> FloatColumn:
+    """The columns end to end, to be read as Float64 a part at a time."""
+    return FloatColumn([_readable(column) for column in columns])
+
+
+def _readable(column: pl.Series) -> pl.Series:
+    kind = type(column.dtype)
+    if "\0" in column.name:  # Arrow's names are C strings.
+        column = column.alias("")
+    if kind is pl.Decimal:
+        return decimals_to_floats(column)
+    return column.cast(pl.Float64) if kind in _CAST_BY_POLARS else column
+
+
 def to_floats(column: pl.Series) -> Floats:
     """The column as Float64, with NaN for null. The result may share the column's memory."""
-    if type(column.dtype) is pl.Float64:
-        if column.has_nulls():  # This is several times faster than leaving nulls to `to_numpy`.
-            column = column.zip_with(is_present(column), constant(np.nan, pl.Float64))
-        return column.to_numpy()
-    floats = large_empty(len(column), np.float64)
-    write_floats(column, floats)
+    if (floats := viewed_as_floats(column)) is None:
+        floats, source = large_empty(len(column), np.float64), float_column(column)
+        parallel_map(
+            lambda rows: source.write(rows.start, floats[rows]), blocks(len(floats), 1 << 19)
+        )
     return floats
-
-
-def write_floats(column: pl.Series, out: Floats) -> None:
-    """Like `to_floats`, but into `out`.
-
-    NumPy converts where it can, as a call to Polars costs more.
-    """
-    dtype, has_nulls = column.dtype, column.has_nulls()
-    kind = type(dtype)
-    if kind is pl.Decimal:
-        column, kind = decimals_to_floats(column), pl.Float64
-    elif kind in _NOT_IN_NUMPY or (has_nulls and kind not in _TEMPORAL):
-        column, kind = column.cast(pl.Float64), pl.Float64
-    if kind is pl.Float64:
-        out[:] = to_floats(column)
-    elif has_nulls:
-        present = column.is_not_null()
-        write_floats(column.zip_with(present, pl.Series([0]).cast(dtype)), out)
-        out[:] = pl.Series(out).zip_with(present, constant(np.nan, pl.Float64)).to_numpy()
-    elif kind not in _TEMPORAL:
-        out[:] = column.to_numpy()
-    elif kind is pl.Date:
-        np.multiply(column.cast(pl.Int32).to_numpy(), float(SECONDS_PER_DAY), out=out)
-    else:
-        ticks = (column.cast(pl.Int64) if kind is pl.Time else column).to_numpy().view(np.int64)
-        to_seconds(ticks, ticks_per_second(dtype), out)
 
 
 def float_reader(column: pl.Series) -> Callable[[slice], Floats]:
@@ -93,26 +77,10 @@ def float_reader(column: pl.Series) -> Callable[[slice], Floats]:
 
 
 def stack(columns: list[pl.Series]) -> tuple[pl.Series, Ints]:
-    """Put columns of one length end to end as Float64.
-
-    Return that column and their offsets in it.
-    """
-    stacked = large_empty(len(columns) * len(columns[0]), np.float64).reshape(len(columns), -1)
-    for column, out in zip(columns, stacked, strict=True):
-        write_floats(column, out)
-    return pl.Series(stacked.ravel()), np.arange(len(columns) + 1) * len(columns[0])
-
-
-def to_seconds(ticks: Ints, per_second: int, out: Floats | None = None) -> Floats:
-    """Divide with correct rounding, so that an instant is the same float in every unit."""
-    seconds = np.empty(len(ticks)) if out is None else out
-    if fill_seconds.chosen_for(len(ticks)):
-        fill_seconds(ticks, per_second, seconds)
-    else:
-        np.divide(ticks, per_second, out=seconds)
-        if len(ticks) and not (_fits_a_float(ticks.min()) and _fits_a_float(ticks.max())):
-            np.copyto(seconds, _in_two_parts(ticks, per_second), where=~_fits_a_float(ticks))
-    return seconds
+    """Put columns of one length end to end as Float64. Return that, and their offsets in it."""
+    stacked = large_empty(len(columns) * len(columns[0]), np.float64)
+    float_column(*columns).write(0, stacked)
+    return pl.Series(stacked), np.arange(len(columns) + 1) * len(columns[0])
 
 
 def last_ticks(bounds: Floats, per_second: int) -> Ints:
@@ -125,34 +93,6 @@ def last_ticks(bounds: Floats, per_second: int) -> Ints:
         ticks += reach * (to_seconds(ticks + reach, per_second) <= bounds)
         reach //= 2
     return ticks
-
-
-@kernel_inline
-def _fits_a_float(ticks: Any) -> Any:
-    return (ticks >= -(2**53)) & (ticks <= 2**53)
-
-
-@kernel_inline
-def _in_two_parts(ticks: Any, per_second: int) -> Any:
-    """Divide ticks that a float cannot hold: first the whole seconds, then the rest."""
-    whole = np.int64(ticks * (1 / per_second))
-    return whole + (ticks - whole * per_second) / per_second
-
-
-@Kernel
-def fill_seconds(ticks: Ints, per_second: int, seconds: FloatsOut) -> None:
-    # Most processors convert an Int64 to a float one at a time. Adding a small integer to the bits
-    # of a large float does the same in a vector instruction, so the first loop converts each tick's
-    # distance from the first. The second loop runs only if some tick was too far off for that.
-    start, far = ticks[0] if len(ticks) else 0, 0
-    for i in range(len(ticks)):
-        offset = ticks[i] - start
-        far |= (offset + 2**51) >> 52 | (ticks[i] + 2**53) >> 54
-        exact = np.int64(offset + _BITS_OF_DROPS_FRACTIONS).view(np.float64) - _DROPS_FRACTIONS
-        seconds[i] = (exact + start) / per_second
-    for i in range(len(ticks) if far else 0):
-        tick = ticks[i]
-        seconds[i] = tick / per_second if _fits_a_float(tick) else _in_two_parts(tick, per_second)
 
 
 def decimals_to_floats(column: pl.Series) -> pl.Series:

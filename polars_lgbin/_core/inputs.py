@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal
-from difflib import get_close_matches
 from functools import wraps
 from itertools import groupby
 from numbers import Integral
@@ -101,6 +100,8 @@ def check_name(name: str) -> None:
 
 def hint(name: Any, known: Iterable[str]) -> str:
     """A "did you mean" for the end of an error message, or nothing if no known name is close."""
+    from difflib import get_close_matches
+
     close = get_close_matches(str(name), list(known), 1)
     return f"; did you mean {close[0]!r}?" if close else ""
 

@@ -15,11 +15,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_lgbin._core.arrays import Indices, IndicesOut, Ints, blocks, cached, large_empty
+from polars_lgbin._core.arrays import Indices, Ints, blocks, cached, large_empty
 from polars_lgbin._core.dtypes import as_plain_text, cast_or_null, is_text
-from polars_lgbin._core.kernels import Kernel
 from polars_lgbin._core.series import physical
 from polars_lgbin._core.threads import parallel_map
+from polars_lgbin._kernels.lookups import HashTable
 
 Coder: TypeAlias = Callable[[pl.Series], NDArray[Any]]
 
@@ -191,56 +191,16 @@ class HashIndex:
         A seed is chosen under which no two hash alike.
         """
         self._seed = next(seed for seed in count() if known.hash(seed).n_unique() == len(known))
-        self._hashes = self._hashed(known)
+        self._table, self._size = HashTable(self._hashed(known)), len(known)
         self._known = pl.concat([known, known.clear(1)], rechunk=True)
 
     def find(self, column: pl.Series) -> Indices:
         """Each value's position, or the number of known values. A null gets an arbitrary one."""
-        hashes = self._hashed(column)
-        if probe_hashes.chosen_for(len(column)):
-            found = np.empty(len(column), np.uint32)
-            probe_hashes(hashes, self._hashes, self._slots, found)
-        else:
-            ascending, positions = self._sorted
-            found = positions.take(ascending.search_sorted(pl.Series(hashes)).to_numpy())
+        found = self._table.find(self._hashed(column))
         same = self._known.gather(found) == column
         if not same.all():
-            found[same.not_().arg_true().to_numpy()] = len(self._hashes)
+            found[same.not_().arg_true().to_numpy()] = self._size
         return found
-
-    @cached
-    def _slots(self) -> Indices:
-        """The kernel's hash table of positions. The number of values marks an empty slot."""
-        size = len(self._hashes)
-        slots = np.full(1 << max(12, (3 * size).bit_length()), size, np.uint32)
-        place_hashes(self._hashes, slots)
-        return slots
-
-    @cached
-    def _sorted(self) -> tuple[pl.Series, Indices]:
-        """For the plain route: the hashes in ascending order, and the position of each."""
-        order = self._hashes.argsort()
-        return pl.Series(self._hashes[order]), np.append(order, len(order)).astype(np.uint32)
 
     def _hashed(self, column: pl.Series) -> Ints:
         return column.hash(self._seed).to_numpy().view(np.int64)
-
-
-@Kernel
-def place_hashes(hashes: Ints, slots: IndicesOut) -> None:
-    mask = len(slots) - 1
-    for position in range(len(hashes)):
-        slot = (hashes[position] >> 20) & mask
-        while slots[slot] != len(hashes):
-            slot = (slot + 1) & mask
-        slots[slot] = position
-
-
-@Kernel
-def probe_hashes(hashes: Ints, known: Ints, slots: Indices, found: IndicesOut) -> None:
-    mask = len(slots) - 1
-    for row in range(len(hashes)):
-        slot = (hashes[row] >> 20) & mask
-        while slots[slot] != len(known) and known[slots[slot]] != hashes[row]:
-            slot = (slot + 1) & mask
-        found[row] = slots[slot]

@@ -21,7 +21,8 @@ class _Pool:
     """Our helper threads. `busy` holds one token for each core that our work is using."""
 
     def __init__(self) -> None:
-        self.executor = ThreadPoolExecutor(pl.thread_pool_size(), thread_name_prefix="lgbin")
+        helpers = max(1, pl.thread_pool_size() - 1)  # The calling thread works too.
+        self.executor = ThreadPoolExecutor(helpers, thread_name_prefix="lgbin")
         self.lock = threading.Lock()
         self.busy: set[object] = set()
 
@@ -39,19 +40,6 @@ def _settle(future: Future[R], function: Callable[[], R]) -> None:
             future.set_result(function())
         except BaseException as error:
             future.set_exception(error)
-
-
-def run_to_the_end(function: Callable[[], R]) -> R:
-    """Call `function` in another thread, so that Ctrl-C ends the wait but not the call."""
-    # Python runs signal handlers in the main thread alone.
-    if threading.current_thread() is not threading.main_thread():
-        return function()
-    outcome: Future[R] = Future()
-    try:
-        threading.Thread(target=_settle, args=(outcome, function), name="lgbin").start()
-    except RuntimeError:  # Python is shutting down, or the system has no thread to spare.
-        _settle(outcome, function)
-    return outcome.result()
 
 
 def run_workers(worker: Callable[[Iterator[T]], R], items: Sequence[T]) -> list[R]:
@@ -100,6 +88,16 @@ def run_workers(worker: Callable[[Iterator[T]], R], items: Sequence[T]) -> list[
         finally:
             with pool.lock:
                 pool.busy.difference_update(me, helpers)
+
+
+def start_threads() -> None:
+    """Start all helpers now. The pool adds a thread only while its others are busy."""
+    started = threading.Event()
+    try:
+        for _ in range(pl.thread_pool_size() - 1):
+            _pool(os.getpid()).executor.submit(started.wait)
+    finally:
+        started.set()
 
 
 def rows_per_thread(length: int) -> int:

@@ -13,17 +13,18 @@ import polars as pl
 
 from polars_lgbin._bins.model import FrameModel
 from polars_lgbin._bins.segments import Segments
-from polars_lgbin._core.arrays import NO_RANGE, Indices, Ints, blocks, one_group, sizes_of
+from polars_lgbin._core.arrays import Indices, Ints, blocks, one_group, sizes_of
 from polars_lgbin._core.dtypes import describe
 from polars_lgbin._core.floats import stack, to_floats
-from polars_lgbin._core.series import constant, frame_of, null_unless
+from polars_lgbin._core.series import frame_of
 from polars_lgbin._core.threads import parallel_map
 from polars_lgbin._fit.categories import fit_categories
-from polars_lgbin._fit.numbers import NumberFit, fit_numbers
-from polars_lgbin._fit.on_grid import fit_groups
+from polars_lgbin._fit.numbers import NumberFit, fit_numbers, fit_stacked
 from polars_lgbin._fit.plan import CategoryRecipe, ColumnPlan, FitPlan, KeptCategories, NumberRecipe
 from polars_lgbin._fit.rows import RowGrouper
 from polars_lgbin._greedy.cuts import Cuts
+from polars_lgbin._kernels.arrow import Bins
+from polars_lgbin._kernels.on_grid import NO_RANGE
 from polars_lgbin._transform.appliers import ColumnApplier, check_new_names, check_suffix
 from polars_lgbin.options import NUMPY_INDEX_TYPES, IndexType, check_index_type
 
@@ -49,23 +50,14 @@ class Grouping(NamedTuple):
         return cls(segments, group_ids, RowGrouper(group_ids, len(segments)))
 
 
-class Job(NamedTuple):
-    """One task for a thread: a column, or several short ones stacked as the groups of one."""
-
-    plans: list[ColumnPlan]
-    column: pl.Series
-    offsets: Ints | None
-    """Those of the stacked columns, or None for a single column."""
-
-
 def fit_in_memory(frame: pl.DataFrame, plan: FitPlan) -> FrameModel:
     grouping = Grouping.of(frame, plan) if plan.by else None
     groupings = [grouping, None] if grouping and plan.unseen == "overall" else [grouping]
 
-    def results_of(job: Job, fit: NumberFit | KeptCategories) -> Iterable[Result]:
+    def results_of(plans: list[ColumnPlan], fit: NumberFit | KeptCategories) -> Iterable[Result]:
         if isinstance(fit, KeptCategories):
             return [fit]
-        return fit.cuts.split() if len(job.plans) > 1 else [fit.cuts]
+        return fit.cuts.split() if len(plans) > 1 else [fit.cuts]
 
     fits = [fit_columns(frame, plan, each, results_of, with_ranges=False) for each in groupings]
     results = [[each[column.name] for each in fits] for column in plan.columns]
@@ -76,30 +68,30 @@ def fit_columns(
     frame: pl.DataFrame,
     plan: FitPlan,
     grouping: Grouping | None,
-    use: Callable[[Job, NumberFit | KeptCategories], Iterable[T]],
+    use: Callable[[list[ColumnPlan], NumberFit | KeptCategories], Iterable[T]],
     *,
     with_ranges: bool,
 ) -> dict[str, T]:
     """Fit every column on our threads, and return what `use` makes of each, by its name.
 
-    `use` gets a job and its fit, and gives one result for each of the job's columns.
+    `use` gets the plan of one column, or those of several stacked ones, and their fit. It gives one
+    result for each.
     """
     results: dict[str, T] = {}
 
     columns = dict(zip(frame.columns, frame.get_columns(), strict=True))
 
+    def alone(column: ColumnPlan) -> NumberFit | KeptCategories:
+        weights = None if column.weights is None else columns[column.weights]
+        return _fit_column(columns[column.name], weights, column.recipe, grouping, with_ranges)
+
     def run(plans: list[ColumnPlan]) -> None:
-        name, _, recipe, weights = plans[0]
-        if len(plans) == 1:
-            job = Job(plans, columns[name], None)
-            beside = None if weights is None else columns[weights]
-            fit = _fit_column(job.column, beside, recipe, grouping, with_ranges)
-        else:
-            assert isinstance(recipe, NumberRecipe)
-            stacked, offsets = stack([columns[each.name] for each in plans])
-            job = Job(plans, stacked, offsets)
-            fit = fit_numbers(stacked, offsets, recipe, with_ranges=with_ranges, at_once=True)
-        results.update(zip([each.name for each in plans], use(job, fit), strict=True))
+        recipe, fit = plans[0].recipe, None
+        if len(plans) > 1 and isinstance(recipe, NumberRecipe):
+            fit = fit_stacked([columns[each.name] for each in plans], recipe.rule, with_ranges)
+        for own in [plans] if fit else [[each] for each in plans]:
+            names = [each.name for each in own]
+            results.update(zip(names, use(own, fit or alone(own[0])), strict=True))
 
     parallel_map(run, _jobs(plan, len(frame)))
     return results
@@ -108,16 +100,15 @@ def fit_columns(
 def _jobs(plan: FitPlan, rows: int) -> list[list[ColumnPlan]]:
     """Share the columns out into jobs. Short ones with the same recipe are stacked.
 
-    That spares calls to the kernel, each of which costs about as much as a short fit. So it is not
-    done before the kernel is loaded.
+    That spares calls to `fit_numbers`, each of which costs about as much as a short fit.
     """
-    if plan.by or not rows or rows > _MOST_ROWS_TO_STACK or not fit_groups.chosen_for(0):
+    if plan.by or not rows or rows > _MOST_ROWS_TO_STACK:
         return [[column] for column in plan.columns]
     jobs: list[list[ColumnPlan]] = []
     alike: dict[NumberRecipe, list[ColumnPlan]] = {}
     for column in plan.columns:
         recipe = column.recipe
-        if isinstance(recipe, NumberRecipe) and recipe.suits_any_type and column.weights is None:
+        if isinstance(recipe, NumberRecipe) and recipe.can_stack(rows) and column.weights is None:
             alike.setdefault(recipe, []).append(column)
         else:
             jobs.append([column])
@@ -164,7 +155,7 @@ def bin_numbers(
 ) -> pl.Series:
     """Give the `output` for the very rows that `fit` was made from.
 
-    A fit with kernels has noted each row's range, which spares the search.
+    Most fits have noted each row's range, which spares the search.
     """
     cuts, ranges = fit
     if recipe.rule.forced and recipe.forced.needs_units(
@@ -176,9 +167,7 @@ def bin_numbers(
         return applier(column, offsets, group_ids, ranges)
 
     # The model would take longer to build than a short column takes to fit.
-    bins = pl.Series(column.name, ranges)
-    if np.count_nonzero(cuts.has_missing):
-        bins = null_unless(bins, bins != constant(NO_RANGE, pl.UInt32))
+    bins = pl.Series(Bins(ranges, NO_RANGE, True in cuts.has_missing.tolist())).alias(column.name)
     return _narrowed(bins, index_type, lambda: sizes_of(cuts.offsets).max(initial=1) - 1)
 
 
@@ -210,8 +199,8 @@ def _bin_columns(frame: pl.DataFrame, plan: FitPlan, index_type: IndexType) -> d
     group_ids = None if grouping is None else grouping.group_ids
     chosen: dict[str, KeptCategories] = {}
 
-    def apply(job: Job, fit: NumberFit | KeptCategories) -> Iterator[pl.Series]:
-        recipe, column, rows = job.plans[0].recipe, job.column, len(frame)
+    def apply(plans: list[ColumnPlan], fit: NumberFit | KeptCategories) -> Iterator[pl.Series]:
+        recipe, column, rows = plans[0].recipe, frame[plans[0].name], len(frame)
         if isinstance(fit, KeptCategories):
             assert isinstance(recipe, CategoryRecipe)
             chosen[column.name] = fit
@@ -221,11 +210,17 @@ def _bin_columns(frame: pl.DataFrame, plan: FitPlan, index_type: IndexType) -> d
             yield applier(column, group_ids=group_ids)
             return
         assert isinstance(recipe, NumberRecipe)
-        if job.offsets is None:
+        if len(plans) == 1:
             yield bin_numbers(column, recipe, fit, "index", index_type, group_ids=group_ids)
             return
-        bins = bin_numbers(column, recipe, fit, "index", pl.UInt32, job.offsets)
-        for at, each in enumerate(job.plans):
+        # The ranges settle every row, so the stack's values are needed only for their nulls.
+        stacked, offsets = (
+            (column, None)
+            if recipe.has_only_ranges
+            else stack([frame[each.name] for each in plans])
+        )
+        bins = bin_numbers(stacked, recipe, fit, "index", pl.UInt32, offsets)
+        for at, each in enumerate(plans):
             own = bins.slice(at * rows, rows).alias(each.name)
             yield _narrowed(own, index_type, own.max)
 

@@ -2,10 +2,10 @@
 
 Every route gives the same bounds. They differ in how they count the values:
 
-- A single group without weights is counted outright if it holds integers of a narrow range. With
-  kernels, other heavily tied values are hashed.
-- With kernels, anything else is counted on a grid.
-- Without kernels, or where a grid gives up, the column is sorted.
+- A single group without weights is counted outright if it holds integers of a narrow range, and
+  hashed if it holds few other values.
+- Anything else is counted on a grid.
+- Where a grid gives up, the column is sorted.
 """
 
 from contextlib import nullcontext
@@ -15,44 +15,35 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin._core.arrays import (
-    NO_RANGE,
+    NO_FLOATS,
+    NO_INDICES,
     Floats,
     Indices,
     Ints,
     group_ids_of,
     group_runs,
     large_empty,
-    one_group,
+    sizes_of,
 )
 from polars_lgbin._core.dtypes import errors_about
-from polars_lgbin._core.floats import to_floats
+from polars_lgbin._core.floats import float_column, to_floats, viewed_as_floats
 from polars_lgbin._core.threads import parallel_map
-from polars_lgbin._fit.few_values import (
-    FEWEST_ROWS_TO_COUNT,
-    FewValues,
-    count_hashed,
-    count_integers,
-    seems_tied,
-)
-from polars_lgbin._fit.on_grid import (
-    EITHER,
-    FORMULA,
-    MOST_LINKED_ROWS,
-    MOST_SHORT_ROWS,
-    PIECES,
-    fit_groups,
-    fit_long_column,
-    fit_short_groups,
-    look_up_in_place,
-)
+from polars_lgbin._fit.few_values import FEWEST_ROWS_TO_COUNT, fit_hashed, fit_integers
 from polars_lgbin._fit.plan import NumberRecipe
 from polars_lgbin._fit.rows import prepare_rows, take_sample
-from polars_lgbin._greedy.cells import NO_CHAINS
-from polars_lgbin._greedy.counts import Block, count_rows, sorted_cells
-from polars_lgbin._greedy.cuts import Cuts, apply_rule, start_walk
-from polars_lgbin._greedy.walk import STEPS_A_CUT, find_cuts
+from polars_lgbin._greedy.counts import Block, count_rows, sort_floats
+from polars_lgbin._greedy.cuts import Cuts, apply_rule, cut_cells
 from polars_lgbin._greedy.weights import WeightRounding, make_exact
+from polars_lgbin._kernels.cells import SortedRows
+from polars_lgbin._kernels.chains import Chains
+from polars_lgbin._kernels.on_grid import NO_RANGE, ChainedCells
 from polars_lgbin.options import NumberRule
+
+MOST_SHORT_ROWS = 1 << 20
+"""A longer group is shared among threads."""
+
+_MOST_LINKED_ROWS = 2**32 - 1024  # Chains number their rows in 32 bits.
+_FEWEST_ROWS_A_BIN = 200
 
 
 class NumberFit(NamedTuple):
@@ -68,20 +59,16 @@ def fit_numbers(
     weight_column: pl.Series | None = None,
     *,
     with_ranges: bool = False,
-    at_once: bool = False,
 ) -> NumberFit:
-    """Fit each group. Threads share out the groups, unless the caller wants them done `at_once`."""
+    """Fit each group. Threads share them out."""
     rule, given = recipe.rule, len(column)
     rows = prepare_rows(recipe, column, weight_column)
     column, weights, offsets = rows.column, rows.weights, rows.offsets(offsets)
     if weights is None and rule.lightgbm:
         column, offsets = take_sample(column, offsets, rule.lightgbm)
-    length = int(offsets[-1])
-    compiled = _chooses_kernels(rule, length, len(offsets) - 1)
-    ranges = None
-    if with_ranges and compiled and weights is None and length == given:
-        ranges = large_empty(given, np.uint32)
-    runs = [(0, len(offsets) - 1)] if at_once else group_runs(offsets)
+    has_ranges = with_ranges and weights is None and offsets[-1] == given
+    ranges = large_empty(given, np.uint32) if has_ranges else None
+    runs = group_runs(offsets)
 
     def fit_run(run: tuple[int, int]) -> NumberFit:
         part = slice(offsets[run[0]], offsets[run[1]])
@@ -90,12 +77,11 @@ def fit_numbers(
             None if weights is None else weights[part],
             offsets[run[0] : run[1] + 1] - part.start,
             rule,
-            compiled,
             None if ranges is None else ranges[part],
         )
 
     if len(runs) == 1:
-        cuts, ranges = _fit_run(column, weights, offsets, rule, compiled, ranges)
+        cuts, ranges = _fit_run(column, weights, offsets, rule, ranges)
     else:
         fits = parallel_map(fit_run, runs)
         cuts = Cuts.concat([fit.cuts for fit in fits])
@@ -106,18 +92,15 @@ def fit_numbers(
     return NumberFit(cuts, ranges)
 
 
-def _chooses_kernels(rule: NumberRule, rows: int, groups: int) -> bool:
-    """Whether this fit uses kernels.
+def fit_stacked(columns: list[pl.Series], rule: NumberRule, with_ranges: bool) -> NumberFit | None:
+    """Fit short columns of one length as the groups of one, in a single call to the kernels.
 
-    LightGBM's forced bounds never do. One may lie next to zero, and only the sorting route first
-    turns tiny and missing values into zeros, as that library does.
+    The result is None if they need other routes, and must be fitted one by one.
     """
-    if rule.lightgbm and rule.forced:
-        return False
-    cuts = min(rows // max(1, rule.min_data_in_bin), groups * rule.max_bin)
-    is_long = rows > groups * MOST_SHORT_ROWS
-    # A long column takes a dozen kernels, and the walk is the one that costs most to compile.
-    return (find_cuts if is_long else fit_groups).chosen_for(rows, STEPS_A_CUT * cuts)
+    offsets = np.arange(len(columns) + 1) * len(columns[0])
+    ranges = large_empty(int(offsets[-1]), np.uint32) if with_ranges else None
+    cuts = _on_grid(columns, None, offsets, rule, None, ranges, "either")
+    return NumberFit(cuts, ranges) if cuts else None
 
 
 def _fit_run(
@@ -125,49 +108,56 @@ def _fit_run(
     weights: Floats | None,
     offsets: Ints,
     rule: NumberRule,
-    compiled: bool,
     ranges: Indices | None,
 ) -> NumberFit:
     """Fit a run of neighbouring groups, or one long group. Each route gives None if it declines."""
-    cuts = rounding = None
-    is_long = len(offsets) == 2 and offsets[-1] > MOST_SHORT_ROWS
-    may_count = weights is None and len(offsets) == 2 and offsets[-1] >= FEWEST_ROWS_TO_COUNT
-    if may_count and (few := count_integers(column, ranges, compiled)):
-        return _by_counting(few, rule, ranges)
-    grid_kind = EITHER
-    if may_count and compiled:
-        # On a short column, the formula's grid is as fast as hashing, so try that first.
-        if not is_long:
-            values = to_floats(column)
-            if cuts := fit_short_groups(values, None, offsets, rule, None, ranges, FORMULA):
-                return NumberFit(cuts, ranges)
-            column, grid_kind = pl.Series(column.name, values), PIECES
-        if seems_tied(column) and (few := count_hashed(column, ranges)):
-            return _by_counting(few, rule, ranges)
+    rows = len(column) if len(offsets) == 2 else 0
+    cuts, layout, rounding = None, "either", None
+    if weights is None and rows >= FEWEST_ROWS_TO_COUNT:
+        cuts = fit_integers(column, rule, ranges)
+        # On a short column, a grid by formula is as fast as hashing, so try that first.
+        if not cuts and rows <= MOST_SHORT_ROWS:
+            cuts = _on_grid([column], None, offsets, rule, None, ranges, "formula")
+            layout = "pieces"
+        cuts = cuts or fit_hashed(column, rule, ranges)
     with nullcontext() if weights is None else errors_about(column.name):
         if weights is not None:
             weights, rounding = make_exact(weights, offsets)
-        if compiled and not is_long:
-            cuts = fit_short_groups(
-                to_floats(column), weights, offsets, rule, rounding, ranges, grid_kind
-            )
-        elif compiled and offsets[-1] <= MOST_LINKED_ROWS:
-            cuts = fit_long_column(column, weights, rule, rounding, ranges)
-        if cuts is None:
-            return NumberFit(_by_sorting(to_floats(column), weights, offsets, rule, rounding), None)
-    return NumberFit(cuts, ranges)
+        if cuts := cuts or _on_grid([column], weights, offsets, rule, rounding, ranges, layout):
+            return NumberFit(cuts, ranges)
+        return NumberFit(_by_sorting(to_floats(column), weights, offsets, rule, rounding), None)
 
 
-def _by_counting(few: FewValues, rule: NumberRule, slots: Indices | None) -> NumberFit:
-    """Finish a fit of few values.
-
-    `slots` holds each row's slot, and is overwritten with its range.
-    """
-    cuts = apply_rule(few.counts, rule).cuts
-    if slots is not None:
-        for part, table in zip(few.parts, few.tables(cuts.uppers), strict=True):
-            look_up_in_place(table, slots[part.rows])
-    return NumberFit(cuts, slots)
+def _on_grid(
+    columns: list[pl.Series],
+    weights: Floats | None,
+    offsets: Ints,
+    rule: NumberRule,
+    rounding: WeightRounding | None,
+    ranges: Indices | None,
+    layout: str,
+) -> Cuts | None:
+    # One of LightGBM's forced bounds may lie next to zero, and only the sorting route first turns
+    # tiny and missing values into zeros, as that library does.
+    if rule.lightgbm and rule.forced:
+        return None
+    rows = int(offsets[-1])
+    is_long = len(offsets) == 2 and rows > MOST_SHORT_ROWS
+    if is_long and not _FEWEST_ROWS_A_BIN * rule.max_bin <= rows <= _MOST_LINKED_ROWS:
+        return None
+    viewed = viewed_as_floats(columns[0]) if len(columns) == 1 else None
+    chains = Chains(
+        float_column(*columns) if viewed is None else viewed,
+        NO_FLOATS if weights is None else weights,
+        NO_INDICES if ranges is None else ranges,
+        rows if len(offsets) <= 2 else sizes_of(offsets).max(),
+        rule.max_bin,
+        large_empty,
+        (pl.thread_pool_size(), parallel_map) if is_long else None,
+    )
+    row_weights = NO_FLOATS if rounding is None else rounding.row_weights
+    cells = ChainedCells(chains, offsets, row_weights, bool(rule.lightgbm), layout, large_empty)
+    return cut_cells(cells, rule, len(offsets) - 1, rows, rounding)
 
 
 def _by_sorting(
@@ -181,15 +171,7 @@ def _by_sorting(
     if groups != 1 or weights is not None or rule.lightgbm:
         rows = Block(values, weights, None if groups == 1 else group_ids_of(offsets))
         return apply_rule(count_rows(rows, groups).weighed(rounding), rule).cuts
-    walk = start_walk(rule, 1, len(values), None)
-    find = find_cuts.or_interpreted(STEPS_A_CUT * len(walk.bounds))
-    counted, missing = sorted_cells(values, rule.max_bin, writable=find is find_cuts)
-    find(
-        counted,
-        NO_CHAINS,
-        one_group(len(counted.low)),
-        np.full(1, float(missing)),
-        np.ones(1),
-        walk,
-    )
-    return Cuts.of(walk, None)
+    # This spares finding every distinct value, as the walk reads only a few of them.
+    cuts = cut_cells(SortedRows(sort_floats(values)), rule, 1, len(values), None)
+    assert cuts is not None
+    return cuts

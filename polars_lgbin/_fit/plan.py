@@ -40,8 +40,8 @@ from polars_lgbin._core.inputs import (
 from polars_lgbin._core.series import nan_to_null, null_unless
 from polars_lgbin._fit.rounding import rounded_bounds
 from polars_lgbin._greedy.cuts import Cuts
-from polars_lgbin._greedy.walk import ZERO
 from polars_lgbin.options import (
+    ZERO,
     CategoryRule,
     Method,
     Missing,
@@ -93,10 +93,11 @@ class NumberRecipe:
             missing_after(missing, lightgbm),
         )
 
-    @cached
-    def suits_any_type(self) -> bool:
-        """Whether the fit needs only Float64 values, so that columns can be stacked."""
-        return not self.rule.forced and not len(self.specials)
+    def can_stack(self, rows: int) -> bool:
+        """Whether the fit needs only Float64 values, and takes all of this many rows."""
+        lightgbm = self.rule.lightgbm
+        is_sampled = lightgbm is not None and rows > lightgbm.bin_construct_sample_cnt
+        return not (self.rule.forced or len(self.specials) or is_sampled)
 
     @cached
     def has_only_ranges(self) -> bool:

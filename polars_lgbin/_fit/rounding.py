@@ -1,28 +1,20 @@
-"""The checked options of one column's fit, and the model that its result becomes."""
+"""Move each cut from its midpoint to a round number or time, without passing a fitted value."""
 
 from __future__ import annotations
-
-import math
 
 import numpy as np
 import polars as pl
 
-from polars_lgbin._core.arrays import Floats, FloatsOut
+from polars_lgbin._core.arrays import Floats
 from polars_lgbin._core.floats import (
     SECONDS_PER_DAY,
     last_ticks,
     narrowed_bounds,
     ticks_per_second,
-    to_seconds,
 )
-from polars_lgbin._core.kernels import Kernel, kernel_inline
 from polars_lgbin._greedy.cuts import Cuts
-
-_SHORT_DIGITS = 7
-_FEWEST_DIGITS = 4
-_MOST_DIGITS = 15
-_POWERS_OF_TEN = np.array([float(f"1e{exponent}") for exponent in range(309)])
-_DROPS_FRACTIONS = 1.5 * 2.0**52
+from polars_lgbin._kernels.arrow import to_seconds
+from polars_lgbin._kernels.loops import round_cuts
 
 
 def rounded_bounds(cuts: Cuts, dtype: pl.DataType) -> Floats:
@@ -68,38 +60,5 @@ def short_decimals(cuts: Cuts) -> Floats:
     One of up to 7 digits loses only its float noise; a longer one keeps 4 or more.
     """
     rounded = cuts.uppers.copy()
-    round_cuts.or_interpreted(len(rounded))(rounded, tolerances(cuts), _POWERS_OF_TEN)
+    round_cuts(rounded, tolerances(cuts))
     return rounded
-
-
-@kernel_inline
-def _to_places(value: float, places: int, powers: Floats) -> float:
-    """Round to this many decimal places.
-
-    Adding and subtracting a large number drops the fraction.
-    """
-    if abs(places) >= len(powers):
-        return math.nan
-    power = powers[abs(places)]
-    scaled = value * power if places > 0 else value / power
-    whole = (scaled + _DROPS_FRACTIONS) - _DROPS_FRACTIONS
-    return whole / power if places > 0 else whole * power
-
-
-@Kernel
-def round_cuts(bounds: FloatsOut, tolerances: Floats, powers: Floats) -> None:
-    for i in range(len(bounds)):
-        bound, tolerance = bounds[i], tolerances[i]
-        if tolerance == 0 or bound == 0 or not math.isfinite(bound):
-            continue
-        size = abs(bound)
-        first_place = -1 - math.floor(math.log10(size))
-        near = _to_places(bound, first_place + _SHORT_DIGITS, powers)
-        if abs(near - bound) <= min(tolerance, 3 * (math.nextafter(size, math.inf) - size)):
-            bounds[i] = near
-            continue
-        for digits in range(_FEWEST_DIGITS, _MOST_DIGITS + 1):
-            near = _to_places(bound, first_place + digits, powers)
-            if abs(near - bound) <= tolerance:
-                bounds[i] = near
-                break

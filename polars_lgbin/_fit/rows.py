@@ -17,9 +17,7 @@ from polars_lgbin._core.arrays import (
     Flags,
     Floats,
     Indices,
-    IndicesOut,
     Ints,
-    IntsOut,
     blocks,
     cached,
     large_empty,
@@ -28,14 +26,13 @@ from polars_lgbin._core.arrays import (
     sizes_of,
 )
 from polars_lgbin._core.dtypes import describe
-from polars_lgbin._core.floats import to_floats, write_floats
+from polars_lgbin._core.floats import float_column, to_floats
 from polars_lgbin._core.inputs import read_weights
-from polars_lgbin._core.kernels import Kernel
 from polars_lgbin._core.series import nan_to_null
 from polars_lgbin._core.threads import parallel_map, rows_per_thread
 from polars_lgbin._fit.plan import CategoryRecipe, NumberRecipe
-from polars_lgbin._greedy.counts import group_order
 from polars_lgbin._greedy.lightgbm import sample_groups
+from polars_lgbin._kernels.loops import place_rows
 from polars_lgbin.options import INT32_MAX, LightGBM
 
 
@@ -73,13 +70,11 @@ def prepare_rows(
         return FitRows(nan_to_null(column), weights, None)
     if not len(recipe.specials):
         return FitRows(column, weights, None)
-    matcher, floats = (
-        SpecialFinder(recipe.specials, column.dtype),
-        large_empty(len(column), float),
-    )
+    matcher = SpecialFinder(recipe.specials, column.dtype)
+    source, floats = float_column(column), large_empty(len(column), float)
 
     def blank_out(rows: slice) -> tuple[Ints, Ints]:
-        write_floats(column[rows], floats[rows])
+        source.write(rows.start, floats[rows])
         at, which = matcher.find(column, rows.start, floats[rows])
         floats[rows][at] = np.nan
         return rows.start + at, which
@@ -142,10 +137,6 @@ class RowGrouper:
             self.offsets = group_ids.searchsorted(np.arange(groups + 1, dtype=np.uint32))
             return
         self._places = places = large_empty(len(group_ids), np.uint32)
-        if not place_rows.chosen_for(len(group_ids)):
-            self.offsets = offsets_of(np.bincount(group_ids, minlength=groups))
-            places[group_order(group_ids, groups)] = np.arange(len(places), dtype=np.uint32)
-            return
         free = np.zeros((len(self._parts), groups), np.int64)
 
         def run(part: int) -> None:
@@ -188,11 +179,3 @@ class RowGrouper:
 
 def _ascends(group_ids: Indices) -> bool:
     return bool((group_ids[1:] >= group_ids[:-1]).all())
-
-
-@Kernel
-def place_rows(group_ids: Indices, free: IntsOut, places: IndicesOut) -> None:
-    """Give each row the next free place of its group."""
-    for row in range(len(group_ids)):
-        places[row] = place = free[group_ids[row]]
-        free[group_ids[row]] = place + 1

@@ -11,9 +11,7 @@ from polars_lgbin._bins.categories import Categories
 from polars_lgbin._bins.model import ColumnModel
 from polars_lgbin._core.arrays import (
     Floats,
-    FloatsOut,
     Ints,
-    IntsOut,
     group_ids_of,
     offsets_after,
     offsets_of,
@@ -22,8 +20,8 @@ from polars_lgbin._core.arrays import (
     sizes_of,
 )
 from polars_lgbin._core.inputs import read_target, read_weights
-from polars_lgbin._core.kernels import Kernel
 from polars_lgbin._greedy.weights import make_exact
+from polars_lgbin._kernels.loops import scan_splits
 from polars_lgbin._transform.appliers import ColumnApplier
 from polars_lgbin.options import Objective, SplitRule
 
@@ -90,21 +88,16 @@ def find_splits(
     order = np.lexsort((ratios, group_ids))
     order = order[tried[order]]
 
-    first, last = np.empty((2, 2 * len(order)), np.int64)
-    left_rows, left_gradients = np.empty((2, 2 * len(order)))
-    found = scan_splits.or_interpreted(len(order))(
-        rows[order], gradients[order], offsets_after(tried, offsets), one_hot.astype(np.int64),
-        group_rows, rule.min_data_in_leaf, rule.min_data_per_group, rule.max_cat_threshold,
-        first, last, left_rows, left_gradients,
-    )  # fmt: skip
-    first, last, left_rows = first[:found], last[:found], left_rows[:found]
+    first, last, left_rows, left_gradients = scan_splits(
+        rows[order], gradients[order], offsets_after(tried, offsets), one_hot, group_rows, rule
+    )
 
     # The gradients of a group sum to zero, so the right has the left's square and the parent none.
     groups = group_ids[order[first]]
     l2 = np.where(one_hot[groups], 0, rule.cat_l2)
-    gains = np.zeros(found)
+    gains = np.zeros(len(first))
     for side in (left_rows, group_rows[groups] - left_rows):
-        gains += _ratio(left_gradients[:found] ** 2, side * row_hessians[groups] + l2)
+        gains += _ratio(left_gradients**2, side * row_hessians[groups] + l2)
 
     best = np.lexsort((-gains, groups))
     first, last = first[best], last[best]
@@ -121,48 +114,3 @@ def _ratio(top: Floats, bottom: Floats) -> Floats:
     That is a 0/1 target that never varies, and has nothing to gain.
     """
     return np.divide(top, bottom, out=np.zeros(len(top)), where=bottom > 0)
-
-
-@Kernel
-def scan_splits(
-    rows: Floats,
-    gradients: Floats,
-    offsets: Ints,
-    one_hot: Ints,
-    group_rows: Floats,
-    min_leaf: int,
-    min_group: int,
-    most: int,
-    first: IntsOut,
-    last: IntsOut,
-    left_rows: FloatsOut,
-    left_gradients: FloatsOut,
-) -> int:
-    """List the candidates, each as a run of the ordered categories from `first` to `last`.
-
-    It also writes the sums of their left sides, and returns their number.
-    """
-    found = 0
-    for group in range(len(group_rows)):
-        start, count = offsets[group], offsets[group + 1] - offsets[group]
-        alone = one_hot[group]
-        least = 0 if alone else min_group
-        # One scan of one step for each category, or else one scan from each end.
-        for scan in range(count if alone else min(count, 2)):
-            backwards = scan == 1 and not alone
-            origin = start + (count - 1 if backwards else scan)
-            held = gradient = gained = 0.0
-            for step in range(1 if alone else min(most, (count + 1) // 2)):
-                at = origin - step if backwards else origin + step
-                held += rows[at]
-                gained += rows[at]
-                gradient += gradients[at]
-                right = group_rows[group] - held
-                if right < max(min_leaf, least) or right <= 0:
-                    break
-                if held > 0 and held >= min_leaf and gained >= least:
-                    first[found], last[found] = origin, at
-                    left_rows[found], left_gradients[found] = held, gradient
-                    found += 1
-                    gained = 0.0
-    return found

@@ -1,4 +1,4 @@
-"""Count a column's distinct values by sorting. This is the plain route, which needs no kernel."""
+"""Count a column's distinct values by sorting."""
 
 from __future__ import annotations
 
@@ -8,22 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_lgbin._core.arrays import (
-    NO_FLAGS,
-    NO_FLOATS,
-    Floats,
-    Indices,
-    Ints,
-    offsets_of,
-    one_group,
-)
-from polars_lgbin._greedy.cells import CountedCells
+from polars_lgbin._core.arrays import NO_FLOATS, Floats, Indices, Ints, offsets_of, one_group
 from polars_lgbin._greedy.weights import WeightRounding
+from polars_lgbin._kernels.loops import place_rows
 
 # NumPy has the lower cost for a call. But on some common processors its sorts are six times slower
 # than on others, so longer arrays go to Polars.
 _ROWS_FOR_POLARS = 1 << 13
-_CELLS_A_BIN = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,27 +48,9 @@ class Block(NamedTuple):
     weights: Floats | None = None
     group_ids: Indices | None = None
 
-
-def sorted_cells(values: Floats, max_bin: int, writable: bool) -> tuple[CountedCells, int]:
-    """Sort one group without weights into cells that are all open. Also return its count of NaN.
-
-    This spares finding every distinct value, as the walk reads only a few of them.
-    """
-    rows = _sorted(values, writable)
-    rows = rows[: rows.searchsorted(np.inf, side="right")]
-    step = 1 + len(rows) // (_CELLS_A_BIN * max_bin)
-    stops = rows.searchsorted(rows[::-step][::-1], side="right")
-    stops = stops[np.diff(stops, prepend=0) > 0]
-    spans = np.column_stack([np.append(0, stops)[:-1], stops])
-    low, high, cumulative = rows[spans[:, 0]], rows[stops - 1], stops.astype(np.float64)
-    filled, heaviest = (
-        np.array([len(rows)]),
-        np.array([np.diff(cumulative, prepend=0).max(initial=0)]),
-    )
-    counted = CountedCells(
-        low, high, cumulative, spans.ravel(), rows, NO_FLOATS, filled, heaviest, NO_FLAGS, NO_FLOATS
-    )
-    return counted, len(values) - len(rows)
+    @property
+    def weights_or_empty(self) -> Floats:
+        return NO_FLOATS if self.weights is None else self.weights
 
 
 def count_rows(rows: Block, groups: int) -> Counts:
@@ -88,13 +61,13 @@ def count_rows(rows: Block, groups: int) -> Counts:
     values, weights, group_ids = rows
     group_ids = None if groups == 1 else group_ids
     if weights is None and group_ids is None:
-        values = _sorted(values, writable=False)
+        values = sort_floats(values)
     else:
         order = _order(values)
         if weights is not None:
             order = order[weights.take(order) > 0]
         if group_ids is not None:
-            order = order.take(group_order(group_ids.take(order), groups))
+            order = _by_group(order, group_ids.take(order), groups)
             group_ids = group_ids.take(order)
         values, weights = values.take(order), None if weights is None else weights.take(order)
 
@@ -121,11 +94,11 @@ def count_rows(rows: Block, groups: int) -> Counts:
     return Counts(distinct, distinct, sums[~absent], offsets, missing, np.ones(groups))
 
 
-def _sorted(values: Floats, writable: bool) -> Floats:
+def sort_floats(values: Floats) -> Floats:
     """Sort, with NaN last."""
     if len(values) < _ROWS_FOR_POLARS:
         return np.sort(values)
-    return pl.Series(values).sort().to_numpy(writable=writable)
+    return pl.Series(values).sort().to_numpy()
 
 
 def _order(values: Floats) -> Ints:
@@ -134,12 +107,9 @@ def _order(values: Floats) -> Ints:
     return pl.Series(values).arg_sort().to_numpy().astype(np.int64)
 
 
-def group_order(group_ids: Indices, groups: int) -> Indices:
-    """The order that puts rows group after group, and keeps their order within each.
-
-    NumPy's stable sort takes linear time on 16 bits, so this sorts 16 at a time.
-    """
-    order = group_ids.astype(np.uint8 if groups <= 256 else np.uint16).argsort(kind="stable")
-    if groups > 1 << 16:
-        order = order.take((group_ids.take(order) >> 16).astype(np.uint16).argsort(kind="stable"))
-    return order.astype(np.uint32)
+def _by_group(rows: Ints, group_ids: Indices, groups: int) -> Ints:
+    """Put rows group after group, and keep their order within each."""
+    places, arranged = np.empty(len(rows), np.uint32), np.empty_like(rows)
+    place_rows(group_ids, offsets_of(np.bincount(group_ids, minlength=groups)), places)
+    arranged[places] = rows
+    return arranged

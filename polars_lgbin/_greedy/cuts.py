@@ -9,7 +9,6 @@ import numpy as np
 
 from polars_lgbin._core.arrays import (
     NO_FLOATS,
-    NO_INTS,
     Flags,
     Floats,
     Ints,
@@ -18,11 +17,11 @@ from polars_lgbin._core.arrays import (
     reduce_groups,
     sizes_of,
 )
-from polars_lgbin._greedy.cells import NO_CHAINS, CountedCells
 from polars_lgbin._greedy.counts import Counts
 from polars_lgbin._greedy.lightgbm import as_lightgbm_sees
-from polars_lgbin._greedy.walk import STEPS_A_CUT, Walk, find_cuts
 from polars_lgbin._greedy.weights import WeightRounding, running_totals
+from polars_lgbin._kernels.cells import Cells, CountedCells
+from polars_lgbin._kernels.walk import find_cuts
 from polars_lgbin.options import NumberRule
 
 EVEN_BINS = 10
@@ -48,20 +47,6 @@ class Cuts:
 
     It is NaN for a bound that was fixed in advance.
     """
-
-    @classmethod
-    def of(cls, walk: Walk, rounding: WeightRounding | None) -> Self:
-        """Copy the results out of a finished walk.
-
-        Refuse them if rounding the weights could have mattered.
-        """
-        if rounding is not None and len(walk.light):
-            # A heavy value has its bin whatever it weighs, so the light ones decide.
-            rounding.check(walk.light[0::2], proportions_matter=True)
-            rounding.check(walk.light[1::2], proportions_matter=False)
-        used = walk.offsets[-1]
-        uppers, clearances = walk.bounds[:used].copy(), walk.clearances[:used].copy()
-        return cls(uppers, walk.offsets, walk.has_missing, clearances)
 
     @classmethod
     def concat(cls, parts: list[Self]) -> Self:
@@ -97,24 +82,22 @@ class Outcome(NamedTuple):
     """See `CountedCells` for this and `undecided`."""
 
 
-def start_walk(rule: NumberRule, groups: int, values: int, rounding: WeightRounding | None) -> Walk:
-    """Allocate a `Walk` for groups that hold at most this many distinct `values` in all."""
-    fixed, lightgbm = len(rule.forced) + 3, rule.lightgbm
-    capacity = min(groups * rule.max_bin, values + groups * fixed)
-    floats = np.empty(2 * capacity + fixed + 2 * min(rule.max_bin, values))
-    return Walk(
-        rule.max_bin,
-        rule.min_data_in_bin,
-        lightgbm is not None,
-        lightgbm is not None and lightgbm.separates_missing,
-        np.array(rule.forced) if rule.forced else NO_FLOATS,
-        floats[2 * capacity :],
-        floats[:capacity],
-        floats[capacity : 2 * capacity],
-        np.zeros(groups + 1, np.int64),
-        np.empty(groups, np.bool_),
-        np.zeros(2 * groups) if rounding is not None and rounding.blurred.any() else NO_FLOATS,
-    )
+def cut_cells(
+    cells: Cells, rule: NumberRule, groups: int, values: int, rounding: WeightRounding | None
+) -> Cuts | None:
+    """Run the rule on groups of at most this many distinct `values` in all, unless `cells` give up.
+
+    The bounds are refused if the `rounding` of the weights could have changed them.
+    """
+    is_blurred = rounding is not None and rounding.blurred.any()
+    light = np.zeros(2 * groups) if is_blurred else NO_FLOATS
+    if (fields := find_cuts(cells, rule, groups, values, light)) is None:
+        return None
+    if rounding is not None and is_blurred and cells.are_decided():
+        # A heavy value has its bin whatever it weighs, so the light ones decide.
+        rounding.check(light[0::2], proportions_matter=True)
+        rounding.check(light[1::2], proportions_matter=False)
+    return Cuts(*fields)
 
 
 def apply_rule(counts: Counts, rule: NumberRule) -> Outcome:
@@ -127,25 +110,14 @@ def apply_rule(counts: Counts, rule: NumberRule) -> Outcome:
 
 
 def _cut_counts(counts: Counts, rule: NumberRule) -> Outcome:
-    size = len(counts.low)
-    counted = CountedCells(
-        counts.low,
-        counts.high,
-        running_totals(counts.weights, counts.offsets, counts.rounding),
-        spans=np.zeros(2 * size, np.int64),
-        inner=NO_FLOATS,
-        inner_cumulative=NO_FLOATS,
-        inner_size=NO_INTS,
-        heaviest=np.array([counts.weights.max(initial=0)]),
-        undecided=np.zeros(size, np.bool_),
-        overshoot=np.zeros(size),
-    )
+    size, groups = len(counts.low), len(counts.row_weights)
+    undecided, overshoot = np.zeros(size, np.bool_), np.zeros(size)
+    cumulative = running_totals(counts.weights, counts.offsets, counts.rounding)
+    cells = CountedCells(counts, cumulative, undecided, overshoot)
     # The walk may guess one cut inside a cell, and make another at its end.
-    walk = start_walk(rule, len(counts.row_weights), 2 * size, counts.rounding)
-    find = find_cuts.or_interpreted(STEPS_A_CUT * min(len(walk.bounds), size))
-    find(counted, NO_CHAINS, counts.offsets, counts.missing, counts.row_weights, walk)
-    cuts = Cuts.of(walk, None if counted.undecided.any() else counts.rounding)
-    return Outcome(cuts, counted.undecided, counted.overshoot)
+    cuts = cut_cells(cells, rule, groups, 2 * size, counts.rounding)
+    assert cuts is not None
+    return Outcome(cuts, undecided, overshoot)
 
 
 def even_pools(weights: Floats, offsets: Ints, pools: int, among: Flags | bool = True) -> Flags:

@@ -8,20 +8,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from polars_lgbin._core.arrays import (
-    SCATTER,
-    Flags,
-    Ints,
-    IntsOut,
-    offsets_after,
-    offsets_of,
-    one_group,
-    sizes_of,
-)
-from polars_lgbin._core.kernels import Kernel, kernel_inline
+from polars_lgbin._core.arrays import Flags, Ints, offsets_after, offsets_of, one_group, sizes_of
 from polars_lgbin._greedy.counts import Counts
-from polars_lgbin._greedy.walk import ZERO
-from polars_lgbin.options import LightGBM
+from polars_lgbin._kernels.loops import draw_at_random, draw_in_order, next_state
+from polars_lgbin.options import ZERO, LightGBM
 
 
 def as_lightgbm_sees(counts: Counts, method: LightGBM) -> tuple[Counts, Ints, Flags]:
@@ -56,59 +46,18 @@ def as_lightgbm_sees(counts: Counts, method: LightGBM) -> tuple[Counts, Ints, Fl
     return joined, (opens[:-1].cumsum() - 1)[given], straddles_zero
 
 
-@kernel_inline
-def _advance(state: int) -> int:
-    """The next state of LightGBM's random number generator."""
-    return (214013 * state + 2531011) & 0xFFFFFFFF
-
-
 def data_seed_from(seed: int) -> int:
     """The `data_random_seed` that LightGBM derives from its `seed`."""
-    return ((_advance(seed) >> 16) & 0x7FFF) % 32767
-
-
-@Kernel
-def draw_in_order(rows: int, state: int, chosen: IntsOut) -> None:
-    """LightGBM's way to draw a large share of the rows: it decides for one row after another."""
-    taken = 0
-    for row in range(rows):
-        state = _advance(state)
-        if ((state >> 16) & 0x7FFF) / 32768 < (len(chosen) - taken) / (rows - row):
-            chosen[taken] = row
-            taken += 1
-
-
-@Kernel
-def draw_at_random(rows: int, size: int, state: int, slots: IntsOut) -> None:
-    """LightGBM's way to draw a small share, which is Floyd's algorithm.
-
-    The rows go into the hash set `slots`, which must start as all -1 and have a power of two as its
-    length.
-    """
-    mask = len(slots) - 1
-    for last in range(rows - size, rows):
-        state = _advance(state)
-        row = (state & 0x7FFFFFFF) % (last + 1)
-        slot = (row * SCATTER) & mask
-        while slots[slot] >= 0:
-            if slots[slot] == row:
-                row = last
-                slot = (row * SCATTER) & mask
-            else:
-                slot = (slot + 1) & mask
-        slots[slot] = row
+    return ((next_state(seed % 2**32) >> 16) & 0x7FFF) % 32767
 
 
 @lru_cache(maxsize=4)  # Every column of a frame asks for the same rows.
 def sample_rows(rows: int, size: int, seed: int) -> Ints:
     """The ascending positions of the `size` rows that LightGBM draws out of `rows`."""
     if size > 1 and size > rows / math.log2(size):
-        chosen = np.empty(size, np.int64)
-        draw_in_order.or_interpreted(rows)(rows, seed, chosen)
+        chosen = draw_in_order(rows, size, seed % 2**32)
     else:
-        slots = np.full(2 << size.bit_length(), -1, np.int64)
-        draw_at_random.or_interpreted(size)(rows, size, seed, slots)
-        chosen = np.sort(slots[slots >= 0])
+        chosen = np.sort(draw_at_random(rows, size, seed % 2**32))
     chosen.flags.writeable = False
     return chosen
 

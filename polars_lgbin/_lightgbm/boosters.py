@@ -18,8 +18,8 @@ from polars_lgbin._bins.text import value_text
 from polars_lgbin._core.arrays import Floats, one_group
 from polars_lgbin._core.dtypes import errors_about
 from polars_lgbin._core.inputs import Columns, as_ordered, check_name, expand, typed_series
-from polars_lgbin._greedy.walk import ZERO
 from polars_lgbin._lightgbm.model_file import Booster, Feature, read_booster
+from polars_lgbin.options import ZERO
 
 
 def booster_model(
@@ -36,30 +36,9 @@ def booster_model(
     return FrameModel(columns)
 
 
-def booster_splits(
-    model: Any, *, features: Sequence[str] | None = None, categorical: Columns | None = None
+def split_table(
+    model: Any, features: Sequence[str] | None, categorical: Columns | None
 ) -> pl.DataFrame:
-    """List where a trained LightGBM model splits each feature, how often, and for what gain.
-
-    Parameters
-    ----------
-    model, features, categorical
-        As in `Binner.from_booster`.
-
-    Returns
-    -------
-    DataFrame
-        The `column`; its `bound`, or the `categories` that go left; the `splits` there, and their
-        total `gain`. A bound of inf parts the missing rows from all others.
-
-    Examples
-    --------
-    >>> import lightgbm
-    >>> rows = lightgbm.Dataset(pl.DataFrame({"x": [1, 2] * 20}), [0, 1] * 20)
-    >>> model = lightgbm.train({"verbose": -1}, rows, num_boost_round=3)
-    >>> booster_splits(model).select("column", "bound", "splits").rows()
-    [('x', 1.5000000000000002, 3)]
-    """
     booster = _renamed(read_booster(model), features)
     known, rows = categories_of(booster, categorical, guess_text=False), []
     for feature in booster.features:

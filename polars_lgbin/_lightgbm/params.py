@@ -15,8 +15,7 @@ from polars_lgbin._core.dtypes import is_text
 from polars_lgbin._core.files import write_safely
 from polars_lgbin._core.inputs import expand, listed
 from polars_lgbin._greedy.lightgbm import data_seed_from
-from polars_lgbin._greedy.walk import ZERO
-from polars_lgbin.options import LightGBM
+from polars_lgbin.options import ZERO, LightGBM
 
 # LightGBM prefers the main name, then the shortest alias, then the first in the alphabet.
 _ALIASES = {

@@ -13,8 +13,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from polars_lgbin._core.arrays import NO_INTS, Floats, Indices, Ints, IntsOut
-from polars_lgbin._core.kernels import Kernel
+from polars_lgbin._core.arrays import NO_INTS, Floats, Indices, Ints
+from polars_lgbin._kernels.loops import add_digits
 
 Digits: TypeAlias = dict[int, Ints]
 """Terms as integer digits, by place. An empty array stands for a 1 in every row."""
@@ -70,10 +70,8 @@ class ExactSums:
             sums = self._place(place, rows)
             if len(sums) == 1:
                 sums += each.sum() if len(each) else len(slots)
-            elif add_digits.chosen_for(len(slots)):
-                add_digits(slots, each, sums)
             else:
-                np.add.at(sums, slots, each if len(each) else 1)
+                add_digits(slots, each, sums)
 
     def merge(self, other: ExactSums, destinations: Indices, rows: int) -> None:
         """Add each row of `other` to the row that `destinations` gives it here."""
@@ -109,13 +107,3 @@ class ExactSums:
             self.places[place] = np.zeros(rows * self.width, np.int64)
             self.places[place][: len(old)] = old
         return self.places[place]
-
-
-@Kernel
-def add_digits(slots: Indices, digits: Ints, sums: IntsOut) -> None:
-    if len(digits):
-        for i in range(len(slots)):
-            sums[slots[i]] += digits[i]
-    else:
-        for i in range(len(slots)):
-            sums[slots[i]] += 1

@@ -15,12 +15,12 @@ from polars_lgbin._core.batches import Batch, Source
 from polars_lgbin._core.dtypes import describe, errors_about
 from polars_lgbin._core.threads import parallel_map
 from polars_lgbin._fit.categories import add_tallies, choose
-from polars_lgbin._fit.cell_steps import tallied_weights
 from polars_lgbin._fit.frames import Result, assemble
 from polars_lgbin._fit.plan import CategoryRecipe, ColumnPlan, FitPlan
 from polars_lgbin._greedy.counts import count_rows
 from polars_lgbin._greedy.cuts import apply_rule
 from polars_lgbin._greedy.weights import WeightRounding, steps_for
+from polars_lgbin._kernels.tally import read_table
 from polars_lgbin._streaming.reading import (
     CHANGED,
     CountProbe,
@@ -133,9 +133,8 @@ def _cell_tally(table: Floats, groups: int) -> CellTally:
     """The filled cells of the first pass. Each group's last cell holds its missing rows."""
     each = len(table) // groups
     group_ids = np.arange(len(table), dtype=np.uint32) // each
-    return CellTally.from_table(
-        table, group_ids, tallied_weights(table)[each - 1 :: each].copy(), np.ones(groups)
-    )
+    *_, weights = read_table(table)
+    return CellTally.from_table(table, group_ids, weights[each - 1 :: each].copy(), np.ones(groups))
 
 
 class _Keys:

@@ -12,19 +12,34 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 import polars as pl
 
-from polars_lgbin._core.arrays import Floats, Indices, Ints, blocks, offsets_of, ranks_of, sizes_of
+from polars_lgbin._core.arrays import (
+    NO_FLOATS,
+    NO_INDICES,
+    Floats,
+    Indices,
+    Ints,
+    offsets_of,
+    ranks_of,
+    sizes_of,
+)
 from polars_lgbin._core.batches import Batch, Probe
 from polars_lgbin._core.dtypes import is_text
 from polars_lgbin._core.floats import to_floats
-from polars_lgbin._core.grid import Grid
-from polars_lgbin._core.kernels import Kernel, kernel_inline
 from polars_lgbin._fit.categories import add_tallies, first_codes, tally_categories
-from polars_lgbin._fit.cell_steps import ROWS, empty_table, merge_tables, tally_cells, tally_values
 from polars_lgbin._fit.plan import CategoryRecipe, ColumnPlan
 from polars_lgbin._fit.rows import RowGrouper, prepare_rows
 from polars_lgbin._greedy.counts import Block
 from polars_lgbin._greedy.lightgbm import sample_groups
 from polars_lgbin._greedy.weights import rounded
+from polars_lgbin._kernels.grid import Grid, grid_over
+from polars_lgbin._kernels.loops import add_up_rows
+from polars_lgbin._kernels.tally import (
+    empty_table,
+    merge_tables,
+    read_table,
+    tally_cells,
+    tally_values,
+)
 from polars_lgbin.options import LightGBM
 
 CHANGED = (
@@ -32,14 +47,6 @@ CHANGED = (
     " or a random step does that, and so does a sum or mean of floats, whose last digits differ"
     " from run to run; write the rows to a file first, or collect them"
 )
-
-_GRID_SAMPLE = 4096
-
-_NO_WEIGHTS = np.empty(0)
-_NO_GROUPS = np.empty(0, np.uint32)
-_ODD = np.uint64(0x9E3779B97F4A7C15)
-_HALF = np.uint64(32)
-_ROWS_IN_CACHE = 1 << 15
 
 
 class ColumnBatch(NamedTuple):
@@ -261,9 +268,9 @@ class CountProbe:
             return self.merge(first_counts, FirstCounts([counted, *column_batch.firsts]))
         rows = column_batch.rows()
         if first_counts.grid:
-            tally_values(rows.values, rows.weights, first_counts.grid, first_counts.table)
+            tally_values(rows.values, rows.weights_or_empty, first_counts.grid, first_counts.table)
         else:
-            tally_cells(rows.values, rows.weights, _two_cells(rows), first_counts.table)
+            tally_cells(rows.values, rows.weights_or_empty, _two_cells(rows), first_counts.table)
         return first_counts
 
     def merge(self, first_counts: FirstCounts, other: FirstCounts) -> FirstCounts:
@@ -292,18 +299,19 @@ class CountProbe:
         table, grid = first_counts.table, first_counts.grid
         assert table is not None
         cells = grid.cells_of(rows.values) if grid else _two_cells(rows)
-        tally_cells(rows.values, rows.weights if self.weighted else None, cells, table)
-        table[:, ROWS] = np.bincount(cells, counted["rows"].to_numpy(), len(table))
+        tally_cells(
+            rows.values, rows.weights_or_empty if self.weighted else NO_FLOATS, cells, table
+        )
+        _, _, cell_rows, _ = read_table(table)
+        cell_rows[:] = np.bincount(cells, counted["rows"].to_numpy(), len(table))
         return first_counts
 
     def _empty_table(self, values: Floats) -> FirstCounts:
         """Counts of no rows, with a grid that suits `values`."""
         if not self.cells:
             return FirstCounts(table=empty_table(2 * self.groups))
-        grid = Grid.over(
-            np.sort(values[:: 1 + len(values) // _GRID_SAMPLE]), self.cells, self.max_bin
-        )
-        return FirstCounts([], empty_table(grid.cells), grid)
+        grid = grid_over(values, self.cells, self.max_bin)
+        return FirstCounts([], empty_table(grid.size), grid)
 
     def _is_hopeless(self, column: pl.Series) -> bool:
         """Whether one batch alone comes near the limit, so that counting would be wasted."""
@@ -332,46 +340,5 @@ def checksum(column: pl.Series, weights: Floats | None, group_ids: Indices | Non
     """
     if is_text(column.dtype):
         column = (column.str if column.dtype == pl.String else column.cat).len_bytes()
-    values = to_floats(column)
-    weights = _NO_WEIGHTS if weights is None else weights
-    group_ids = _NO_GROUPS if group_ids is None else group_ids
-    if add_up_rows.chosen_for(len(values)):
-        return add_up_rows(values, weights, group_ids)
-    total = 0
-    for rows in blocks(len(values), _ROWS_IN_CACHE):
-        # Zero has two bit patterns and NaN has many. Which one a query gives may vary.
-        bits = np.where(np.isnan(values[rows]), np.nan, values[rows] + 0.0).view(np.uint64)
-        for beside in (weights[rows].view(np.uint64), group_ids[rows]):
-            if len(beside):
-                bits = _stir(bits) + beside
-        total += int(_finish(bits).sum())
-    return total
-
-
-@kernel_inline
-def _stir(bits: Any) -> Any:
-    return (bits ^ (bits >> _HALF)) * _ODD
-
-
-@kernel_inline
-def _finish(bits: Any) -> Any:
-    """Mix a row's bits.
-
-    The product keeps two changes from cancelling out, and `_ODD` makes a zero count.
-    """
-    stirred = _stir(bits + _ODD)
-    return stirred * (stirred >> _HALF)
-
-
-@Kernel
-def add_up_rows(values: Floats, weights: Floats, group_ids: Indices) -> int:
-    total = np.uint64(0)
-    for row in range(len(values)):
-        value = values[row]
-        bits = np.float64(np.nan if np.isnan(value) else value + 0.0).view(np.uint64)
-        if len(weights):
-            bits = _stir(bits) + np.float64(weights[row]).view(np.uint64)
-        if len(group_ids):
-            bits = _stir(bits) + np.uint64(group_ids[row])
-        total += _finish(bits)
-    return total  # type: ignore[return-value]
+    weights = NO_FLOATS if weights is None else weights
+    return add_up_rows(to_floats(column), weights, NO_INDICES if group_ids is None else group_ids)

@@ -15,7 +15,6 @@ import numpy as np
 from polars_lgbin._core.arrays import (
     Flags,
     Floats,
-    FloatsOut,
     Indices,
     Ints,
     cached,
@@ -24,21 +23,13 @@ from polars_lgbin._core.arrays import (
     offsets_of,
     ranks_of,
 )
-from polars_lgbin._core.grid import Grid
-from polars_lgbin._core.kernels import Kernel
-from polars_lgbin._fit.cell_steps import (
-    HIGH,
-    LOW,
-    ROWS,
-    empty_table,
-    merge_tables,
-    tallied_weights,
-    tally_cells,
-)
 from polars_lgbin._greedy.counts import Block, Counts, count_rows
 from polars_lgbin._greedy.cuts import Cuts, apply_rule
+from polars_lgbin._kernels.grid import Grid, grid_over
+from polars_lgbin._kernels.lookups import EdgeSearch, rows_in_cells, search_groups
+from polars_lgbin._kernels.loops import splice_order
+from polars_lgbin._kernels.tally import empty_table, merge_tables, read_table, tally_cells
 from polars_lgbin._streaming.reading import ColumnBatch, PassResult, Reader
-from polars_lgbin._transform.finders import EdgeSearch, search_groups
 from polars_lgbin.options import NumberRule
 
 _PIECES_PER_BIN = 128
@@ -82,11 +73,7 @@ def refine(
         cell_tally = cell_tally.replacing(to_open, probe.finish(found, counts))
         # A grid here only makes later passes faster; see `_ChosenCells.sieve`.
         if grid is None and groups == 1:
-            grid = Grid.over(
-                cell_tally.counts.low[:: 1 + len(cell_tally.rows) // 4096].copy(),
-                1 << 16,
-                rule.max_bin,
-            )
+            grid = grid_over(cell_tally.counts.low, 1 << 16, rule.max_bin)
 
 
 def _within(slack: float, marked: Flags, overshoot: Floats, rows: Floats) -> Flags:
@@ -116,48 +103,22 @@ class CellTally:
         cls, table: Floats, group_ids: Indices, missing: Floats, row_weights: Floats
     ) -> Self:
         """Keep the filled cells of a tally. `group_ids` has the group of each cell."""
-        filled = np.flatnonzero(table[:, LOW] <= table[:, HIGH])
-        table = table.take(filled, axis=0)
-        low, high, rows = (table[:, column].copy() for column in (LOW, HIGH, ROWS))
+        low, high, rows, weights = read_table(table)
+        filled = np.flatnonzero(low <= high)
+        low, high, rows, weights = low[filled], high[filled], rows[filled], weights[filled]
         offsets = group_ids[filled].searchsorted(np.arange(len(row_weights) + 1))
-        weights = tallied_weights(table).copy()
         return cls(Counts(low, high, weights, offsets, missing, row_weights), rows)
 
     def replacing(self, to_open: Flags, insides: Self) -> Self:
         """Replace the `to_open` cells by the finer cells or values that were found inside them."""
         old, new = self.counts, insides.counts
         offsets = offsets_after(~to_open, old.offsets) + new.offsets
-        low, high, weights, rows = np.empty((4, offsets[-1]))
-        _splice(
-            old.low, old.high, old.weights, self.rows, old.offsets, to_open,
-            new.low, new.high, new.weights, insides.rows, new.offsets,
-            low, high, weights, rows,
-        )  # fmt: skip
+        order = splice_order(old.high, old.offsets, to_open, new.low, new.offsets)
+        pairs = (old.low, new.low), (old.high, new.high), (old.weights, new.weights)
+        low, high, weights, rows = (
+            np.concatenate(pair).take(order) for pair in (*pairs, (self.rows, insides.rows))
+        )
         return type(self)(replace(old, low=low, high=high, weights=weights, offsets=offsets), rows)
-
-
-@Kernel
-def _splice(
-    old_low: Floats, old_high: Floats, old_weights: Floats, old_rows: Floats, old_offsets: Ints,
-    to_open: Flags,
-    new_low: Floats, new_high: Floats, new_weights: Floats, new_rows: Floats, new_offsets: Ints,
-    low: FloatsOut, high: FloatsOut, weights: FloatsOut, rows: FloatsOut,
-) -> None:  # fmt: skip
-    """Merge the new cells into the old ones that stay closed, in ascending order."""
-    at = new = np.uint64(0)
-    one = np.uint64(1)
-    for group in range(len(old_offsets) - 1):
-        stop = np.uint64(new_offsets[group + 1])
-        for old in range(old_offsets[group], old_offsets[group + 1]):
-            limit = old_high[old]
-            while new < stop and new_low[new] <= limit:
-                low[at], high[at] = new_low[new], new_high[new]
-                weights[at], rows[at] = new_weights[new], new_rows[new]
-                at, new = at + one, new + one
-            if not to_open[old]:
-                low[at], high[at] = old_low[old], limit
-                weights[at], rows[at] = old_weights[old], old_rows[old]
-                at += one
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,8 +155,8 @@ class _ChosenCells:
         ends = edge_offsets[chosen.searchsorted(counts.offsets)]
         sieve = None
         if grid is not None:
-            changes = np.bincount(grid.cells_of(low), minlength=grid.cells)
-            changes -= np.bincount(grid.cells_of(high) + 1, minlength=grid.cells)
+            changes = np.bincount(grid.cells_of(low), minlength=grid.size)
+            changes -= np.bincount(grid.cells_of(high) + 1, minlength=grid.size)
             sieve = grid, changes.cumsum() > 0
         return cls(
             np.insert(edges, ends[1:], np.inf),
@@ -210,11 +171,7 @@ class _ChosenCells:
 
     def sift(self, rows: Block) -> Block:
         """Drop the rows that the sieve rules out."""
-        return (
-            rows
-            if self.sieve is None
-            else _take(rows, self.sieve[0].select(rows.values, self.sieve[1]))
-        )
+        return rows if self.sieve is None else _take(rows, rows_in_cells(rows.values, *self.sieve))
 
     def cells_of(self, rows: Block) -> Indices:
         """Each row's interval. NaN goes to the last one, which is never wanted."""
@@ -281,7 +238,7 @@ class SubdivideProbe:
 
     def add(self, table: Floats, batch: ColumnBatch) -> Floats:
         rows = self.inside.sift(batch.rows())
-        tally_cells(rows.values, rows.weights, self.inside.cells_of(rows), table)
+        tally_cells(rows.values, rows.weights_or_empty, self.inside.cells_of(rows), table)
         return table
 
     merge = staticmethod(merge_tables)

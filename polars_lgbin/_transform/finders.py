@@ -12,10 +12,8 @@ from polars_lgbin._bins.model import ColumnModel
 from polars_lgbin._bins.numbers import SpecialFinder, exceeds
 from polars_lgbin._core.arrays import (
     BLOCK_ROWS,
-    NO_RANGE,
     Floats,
     Indices,
-    IndicesOut,
     Ints,
     blocks,
     cached,
@@ -23,17 +21,11 @@ from polars_lgbin._core.arrays import (
     group_runs,
 )
 from polars_lgbin._core.floats import float_reader, to_floats
-from polars_lgbin._core.grid import Grid, cell_of, find_cells
-from polars_lgbin._core.kernels import Kernel, kernel_inline
 from polars_lgbin._core.lookup import Lookup, narrower_float, pair_up
 from polars_lgbin._core.series import nan_to_null
 from polars_lgbin._core.threads import parallel_map
-
-_ROWS_FOR_A_TABLE = 1000
-
-# Sorted values that all lie between two edges are settled this many at a time.
-_SHORT_STRIDE = 1024
-_ROWS_FOR_POLARS = 1000
+from polars_lgbin._kernels.lookups import EdgeSearch, search_groups
+from polars_lgbin._kernels.on_grid import NO_RANGE
 
 
 class RangeFinder:
@@ -83,21 +75,14 @@ class RangeFinder:
         return sum(parallel_map(fill, blocks(len(ranges), 4 * BLOCK_ROWS)))
 
     def _one_group(self, column: pl.Series, bins: NDArray[Any]) -> int:
-        tabled = len(column) >= _ROWS_FOR_A_TABLE and find_edges.chosen_for(len(column))
-        table, floats = self._table if tabled else None, float_reader(column)
+        table, floats = self._table, float_reader(column)
         is_final = not self._needs_units and self._layout.reordered is None
         for_nan = int(self._layout.missing_bins[0]) if is_final else 0
 
         def fill(rows: slice) -> int:
             values, out = floats(rows), bins[rows]
-            found: NDArray[Any]
-            if table is None:
-                found, absent = search_edges(values, self._thresholds), np.isnan(values)
-                if nans := int(np.count_nonzero(absent)):
-                    found = np.where(absent, for_nan, found)
-            else:
-                found = out if out.dtype == np.uint32 else np.empty(len(values), np.uint32)
-                nans = table.find(values, for_nan, found)
+            found = out if out.dtype == np.uint32 else np.empty(len(values), np.uint32)
+            nans = table.find(values, for_nan, found)
             if not is_final:
                 found = self._bins_of(found, column, rows, values, 0)
                 found = np.where(np.isnan(values), self._layout.missing_bins[0], found)
@@ -235,152 +220,3 @@ class CategoryFinder:
         # If two floats became one, the first wins.
         unmatched = pl.Series(-1 - np.arange(len(pairs)))
         return Lookup(pairs.zip_with(pairs.is_first_distinct(), unmatched))
-
-
-class EdgeSearch:
-    """Finds the first of some ascending edges that each value does not exceed.
-
-    A grid over the edges gives each value the first edge to try, which leaves a step or two of
-    binary search.
-    """
-
-    def __init__(self, edges: Floats) -> None:
-        self._grid = Grid.by_formula(edges, min(16 * len(edges), max(1 << 16, 2 * len(edges))))
-        self._first = np.empty(self._grid.cells, np.uint32)
-        self._depth = _index_edges(self._grid.cells_of(edges), self._first).bit_length()
-        self._edges = np.concatenate([edges, np.full(1 << self._depth, np.inf)])
-
-    def find(self, values: Floats, for_nan: int, found: Indices) -> int:
-        """Write each value's edge to `found`, or `for_nan` for NaN.
-
-        Return how many values were NaN.
-        """
-        return find_edges(
-            values, self._grid, self._first, self._edges, self._depth, for_nan, _scratch(), found
-        )
-
-
-def search_edges(values: Floats, edges: Floats) -> Indices:
-    """Like `EdgeSearch.find`, without a kernel. NaN gets an arbitrary edge."""
-    if len(values) < _ROWS_FOR_POLARS:
-        return edges.searchsorted(values).astype(np.uint32)
-    found = pl.Series(edges).search_sorted(pl.Series(values))  # It is several times NumPy's speed.
-    return found.to_numpy().astype(np.uint32, copy=False)
-
-
-def search_groups(values: Floats, group_ids: Indices, edges: Floats, offsets: Ints) -> Indices:
-    """Each value's position among its own group's edges, which must end in inf.
-
-    NaN gets the first.
-    """
-    if find_in_groups.chosen_for(len(values)):
-        found = np.empty(len(values), np.uint32)
-        find_in_groups(values, group_ids, edges, offsets, _scratch(), found)
-        return found
-    at, last = offsets.take(group_ids), offsets[1:].take(group_ids) - 1
-    start = at.copy()
-    for level in reversed(range(int((last - at).max(initial=0)).bit_length())):
-        at += (edges.take(np.minimum(at + ((1 << level) - 1), last)) < values) << level
-    return (at - start).astype(np.uint32)
-
-
-def _scratch() -> Indices:
-    return np.empty(_SHORT_STRIDE, np.uint32)
-
-
-@Kernel
-def _index_edges(edge_cells: Indices, first: IndicesOut) -> int:
-    """Note the first edge at or after each cell; return the most edges that share a cell."""
-    edge = most = 0
-    for cell in range(len(first)):
-        first[cell] = edge
-        while edge < len(edge_cells) and edge_cells[edge] == cell:
-            edge += 1
-        most = max(most, edge - first[cell])
-    return most
-
-
-@kernel_inline
-def _all_between(values: Floats, floor: float, ceiling: float) -> bool:
-    inside = 0
-    for i in range(len(values)):
-        inside += (values[i] > floor) & (values[i] <= ceiling)
-    return inside == len(values)
-
-
-@Kernel
-def find_edges(
-    values: Floats,
-    grid: Grid,
-    first: Indices,
-    edges: Floats,
-    depth: int,
-    for_nan: int,
-    cells: IndicesOut,
-    found: IndicesOut,
-) -> int:
-    """Look up each value's first candidate, then finish with `depth` steps of binary search."""
-    nans = 0
-    for start in range(0, len(values), _SHORT_STRIDE):
-        part, out = values[start : start + _SHORT_STRIDE], found[start : start + _SHORT_STRIDE]
-        # In sorted data, whole stretches fall between the same two edges.
-        edge = first[cell_of(part[0], grid)]
-        floor, ceiling = edges[edge - 1] if edge else -np.inf, edges[edge]
-        if floor < part[-1] <= ceiling and _all_between(part, floor, ceiling):
-            for i in range(len(part)):
-                out[i] = edge
-            continue
-        find_cells(part, grid, cells)
-        if depth <= 1:
-            for i in range(len(part)):
-                edge = first[cells[i]]
-                out[i] = edge + np.uint32(edges[edge] < part[i])
-        else:
-            for i in range(len(part)):
-                out[i] = first[cells[i]]
-            for level in range(depth - 1, -1, -1):
-                probes = edges[(1 << level) - 1 :]
-                for i in range(len(part)):
-                    out[i] += np.uint32(probes[out[i]] < part[i]) << level
-        before = nans
-        for i in range(len(part)):
-            nans += np.isnan(part[i])
-        if nans > before:
-            for i in range(len(part)):
-                out[i] = for_nan if np.isnan(part[i]) else out[i]
-    return nans
-
-
-@Kernel
-def find_in_groups(
-    values: Floats,
-    group_ids: Indices,
-    edges: Floats,
-    offsets: Ints,
-    last: IndicesOut,
-    found: IndicesOut,
-) -> None:
-    """The kernel of `search_groups`.
-
-    Many rows take each step together, so their waits for memory overlap.
-    """
-    stops = offsets[1:]
-    for start in range(0, len(values), _SHORT_STRIDE):
-        part, out = values[start : start + _SHORT_STRIDE], found[start : start + _SHORT_STRIDE]
-        groups = group_ids[start : start + _SHORT_STRIDE]
-        widest = 0
-        for i in range(len(part)):
-            out[i] = offsets[groups[i]]
-            last[i] = stops[groups[i]] - 1
-            widest |= stops[groups[i]] - 1 - offsets[groups[i]]
-        level = 0
-        while widest >> level:
-            level += 1
-        while level:
-            level -= 1
-            reach = np.uint32((1 << level) - 1)
-            for i in range(len(part)):
-                probe = min(np.uint32(out[i] + reach), last[i])
-                out[i] += np.uint32(edges[probe] < part[i]) << level
-        for i in range(len(part)):
-            out[i] -= offsets[groups[i]]

@@ -1,0 +1,1 @@
+from polars_lgbin._kernels.cells import *

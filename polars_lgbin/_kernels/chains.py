@@ -1,0 +1,309 @@
+"""Count a group's rows into the cells of a grid, and link the rows of each cell into a *chain*.
+
+These are the steps of a fit that read every row. In a long column, threads share each of them.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import cython
+import numpy as np
+from cython import cast, cclass, cfunc, exceptval, final, inline, nogil
+from cython.cimports.libc.math import INFINITY, sqrt
+from cython.cimports.polars_lgbin._kernels.arrow import FloatColumn
+from cython.cimports.polars_lgbin._kernels.common import (
+    CENTRE_CELLS,
+    HIGH,
+    LOW,
+    STRIDE,
+    WEIGHT,
+    Bool,
+    Float64,
+    Floats,
+    FloatsOut,
+    Indices,
+    IndicesOut,
+    Int,
+    Int32,
+    IntsOut,
+    UInt32,
+    Void,
+)
+from cython.cimports.polars_lgbin._kernels.grid import Planner
+from cython.cimports.polars_lgbin._kernels.tally import add_rows, clear_tally, stream_length
+
+_LINK_BITS = cython.declare(cython.const[Int], 2**32 - 1)
+_ROWS_IN_CACHE = cython.declare(cython.const[Int], 1 << 18)
+_CELLS_IN_CACHE = cython.declare(cython.const[Int], 100_000)
+
+# The steps that come in parts.
+_READ = cython.declare(cython.const[Int], 0)
+_LINK = cython.declare(cython.const[Int], 1)
+_TALLY = cython.declare(cython.const[Int], 2)
+_LOOK_UP = cython.declare(cython.const[Int], 3)
+
+
+@final
+@cclass
+class Chains:
+    """Works on one group of a column after another. chains.pxd describes its attributes."""
+
+    def __init__(
+        self,
+        column: Any,
+        weights: Floats,
+        ranges: IndicesOut,
+        longest: Int,
+        max_bin: Int,
+        allocate: Callable[..., Any],
+        threads: tuple[int, Callable[..., Any]] | None,
+    ) -> None:
+        """`column` is a `FloatColumn` or an array, and no group has more rows than `longest`.
+
+        `weights` may be empty, and so may `ranges` if they are not wanted. For a single long group,
+        `threads` has their number and a function that maps on them.
+        """
+        if isinstance(column, FloatColumn):
+            self.source, self.floats = column, allocate(longest, np.float64)
+        else:
+            self.all_values = column
+        self.values = self.weights = weights[:0]
+        self.all_weights, self.all_ranges, self.max_bin = weights, ranges, max_bin
+        self.is_long = threads is not None
+        self.threads = threads[0] if threads else 1
+        self.share = threads[1] if threads else None
+        self.planner = Planner(margin=2.0, is_scattered=self.is_long, is_thorough=self.is_long)
+        self.grid, self.most_cells = self.planner.grid, _cells_for(self, longest) + CENTRE_CELLS + 5
+        self.heads = allocate(_lanes_for(self, longest) * self.most_cells, np.int64)
+        self.tallies = allocate(4 * self.threads * self.most_cells, np.float64)
+        self.links = allocate(longest, np.uint32)
+        if not len(ranges):
+            self.row_cells = allocate(longest, np.uint32)
+
+    @cfunc
+    @nogil
+    @exceptval(-1)
+    def select(self, start: Int, stop: Int) -> Bool:
+        """Turn to the rows `start:stop`, and lay a formula over them. Return whether it suits."""
+        self.start, self.weights = start, self.all_weights[start:stop]
+        if len(self.all_ranges):
+            self.row_cells = self.all_ranges[start:stop]
+        if self.source is None:
+            self.values = self.all_values[start:stop]
+        else:
+            self.values = self.floats[: stop - start]
+            _in_parts(self, _READ, 1 + (len(self.values) >> 19))
+        return self.planner.try_formula(self.values, _cells_for(self, stop - start), self.max_bin)
+
+    @cfunc
+    @nogil
+    @exceptval(-1)
+    def link(self, in_pieces: Bool, counts: FloatsOut) -> Void:
+        """Link all rows, and write how many each cell has."""
+        if in_pieces:
+            self.planner.lay_pieces(self.values, _cells_for(self, len(self.values)))
+        self.lanes, cells = _lanes_for(self, len(self.values)), self.grid.size
+        _in_parts(self, _LINK, self.lanes)
+        for cell in range(cells):
+            counts[cell] = _rows_in(self.heads[cell])
+        for lane in range(1, self.lanes):
+            for cell in range(cells):
+                counts[cell] += _rows_in(self.heads[lane * cells + cell])
+
+    @cfunc
+    @nogil
+    @exceptval(-1)
+    def tally(self, lowest: FloatsOut, highest: FloatsOut, counts: FloatsOut) -> Void:
+        """Write each cell's extremes. If rows have weights, those replace its count."""
+        _in_parts(self, _TALLY, self.threads)
+        for cell in range(self.grid.size):
+            low, high, weight = cast(Float64, INFINITY), cast(Float64, -INFINITY), 0.0
+            for thread in range(self.threads):
+                at = 4 * (thread * self.grid.size + cell)
+                low, high = min(low, self.tallies[at + LOW]), max(high, self.tallies[at + HIGH])
+                weight += self.tallies[at + WEIGHT]
+            lowest[cell], highest[cell] = low, high
+            if len(self.weights):
+                counts[cell] = weight
+
+    @cfunc
+    @nogil
+    @exceptval(-1)
+    def look_up(self, table: Indices) -> Void:
+        """Replace each of `row_cells` by its entry in `table`."""
+        self.table = table
+        _in_parts(self, _LOOK_UP, 1 + (len(self.values) >> 19))
+
+    @cfunc
+    @nogil
+    @exceptval(-1)
+    def space_for(self, cell: Int) -> Int:
+        """How many items `follow` writes: the cell's rows, and one more for each lane."""
+        space = self.lanes
+        for lane in range(self.lanes):
+            space += _rows_in(self.heads[lane * self.grid.size + cell])
+        return space
+
+    @cfunc
+    @nogil
+    @exceptval(-1)
+    def follow(self, cell: Int, rows: IndicesOut, start: Int) -> Int:
+        """Write a cell's rows into `rows` from `start` on, and return where they stop."""
+        stop: Int = start
+        if self.lanes == 1:
+            link: UInt32 = cast(UInt32, self.heads[cell])
+            stop += _rows_in(self.heads[cell])
+            for at in range(start, stop):
+                rows[at] = link - 1
+                link = self.links[link - 1]
+            return stop
+        # The next link of each lane waits just after the rows that were found. All lanes take a
+        # step before any result is looked at, so their waits for memory overlap.
+        waiting = self.lanes
+        for lane in range(waiting):
+            rows[stop + lane] = cast(UInt32, self.heads[lane * self.grid.size + cell])
+        while waiting:
+            start = stop
+            for at in range(start, start + waiting):
+                link = rows[at]
+                rows[stop] = link - 1
+                stop += link > 0  # A lane whose chain has ended drops out.
+            waiting = stop - start
+            for at in range(start, stop):
+                rows[at + waiting] = self.links[rows[at]]
+        return stop
+
+    def _take_unlocked(self, step: Int, parts: Int, part: Int) -> None:
+        with nogil:
+            _take_step(self, step, parts, part)
+
+
+@cfunc
+@nogil
+def _cells_for(chains: Chains, rows: Int) -> Int:
+    """More cells leave fewer rows to sort at each cut, but take longer to scan."""
+    cells: Int = max(4, min(rows // 2, cast(Int, 3 * sqrt(rows * chains.max_bin))))
+    # One thread opens the cells of a long column, so they are finer while they fit the cache.
+    return min(2 * cells, max(_CELLS_IN_CACHE, cells // 2)) if chains.is_long else cells
+
+
+@cfunc
+@nogil
+def _lanes_for(chains: Chains, rows: Int) -> Int:
+    if rows <= _ROWS_IN_CACHE and not chains.is_long:
+        return 1
+    lanes: Int = 4
+    while rows >> 19 >> lanes:  # One more for each doubling, from 8M rows on.
+        lanes += 1
+    return max(lanes, min(chains.threads, rows >> 17))
+
+
+@cfunc
+@nogil
+def _in_parts(chains: Chains, step: Int, parts: Int) -> Void:
+    if chains.is_long:
+        with cython.gil:
+            _share(chains, step, parts)
+    else:
+        for part in range(parts):
+            _take_step(chains, step, parts, part)
+
+
+@cfunc
+def _share(chains: Chains, step: Int, parts: Int) -> Void:
+    assert chains.share is not None
+    chains.share(partial(chains._take_unlocked, step, parts), range(parts))
+
+
+@cfunc
+@nogil
+def _take_step(chains: Chains, step: Int, parts: Int, part: Int) -> Void:
+    start, stop = part * len(chains.values) // parts, (part + 1) * len(chains.values) // parts
+    if step == _READ:
+        chains.source.read(chains.start + start, chains.floats[start:stop])
+    elif step == _LINK:
+        _link_rows(chains, part, start, stop)
+    elif step == _TALLY:
+        _tally_rows(chains, part, start, stop)
+    else:
+        _look_up(chains.table, chains.row_cells[start:stop])
+
+
+@cfunc
+@nogil
+def _link_rows(chains: Chains, lane: Int, start: Int, stop: Int) -> Void:
+    heads: IntsOut = chains.heads[lane * chains.grid.size : (lane + 1) * chains.grid.size]
+    heads[:] = 0
+    while start < stop:
+        end: Int = min(start + STRIDE, stop)
+        cells: IndicesOut = chains.row_cells[start:end]
+        chains.grid.find_cells_in_turn(chains.values[start:end], cells)
+        _link_stride(heads, chains.links[start:end], cells, start)
+        start = end
+
+
+@cfunc
+@nogil
+def _link_stride(heads: IntsOut, links: IndicesOut, cells: IndicesOut, first_row: Int) -> Void:
+    length = stream_length(cells)
+    for step in range(length):
+        for stream in range(4):
+            _link(heads, links, cells, first_row, stream * length + step)
+    for at in range(4 * length, len(cells)):
+        _link(heads, links, cells, first_row, at)
+
+
+@cfunc
+@nogil
+@inline
+@exceptval(check=False)
+def _link(heads: IntsOut, links: IndicesOut, cells: IndicesOut, first_row: Int, at: Int) -> Void:
+    """Make a row the head of its cell's chain, and count it."""
+    cell = cells[at]
+    head = heads[cell]
+    links[at] = cast(UInt32, head)
+    # Setting the lower 32 bits to all ones and adding the row plus two carries one into the count,
+    # and leaves the row plus one below it.
+    heads[cell] = (head | _LINK_BITS) + (first_row + at + 2)
+
+
+@cfunc
+@nogil
+@inline
+@exceptval(check=False)
+def _rows_in(head: Int) -> Int32:
+    return cast(Int32, head >> 32)
+
+
+@cfunc
+@nogil
+def _tally_rows(chains: Chains, thread: Int, start: Int, stop: Int) -> Void:
+    """Find each cell's extremes, and its weight if there are weights."""
+    size = 4 * chains.grid.size
+    table: FloatsOut = chains.tallies[thread * size : (thread + 1) * size]
+    clear_tally(table)
+    if len(chains.weights):
+        cells: Indices = chains.row_cells[start:stop]
+        add_rows(chains.values[start:stop], chains.weights[start:stop], cells, table)
+    else:
+        # Among heavy ties few rows are a new extreme, so writing only those is twice as fast.
+        for row in range(start, stop):
+            at, value = 4 * cast(Int, chains.row_cells[row]), chains.values[row]
+            if value < table[at + LOW]:
+                table[at + LOW] = value
+            if value > table[at + HIGH]:
+                table[at + HIGH] = value
+
+
+@cfunc
+@nogil
+def _look_up(table: Indices, cells: IndicesOut) -> Void:
+    for row in range(len(cells)):
+        cells[row] = table[cells[row]]
+
+
+def look_up(table: Indices, cells: IndicesOut) -> None:
+    """Replace each item of `cells` by its entry in `table`."""
+    with nogil:
+        _look_up(table, cells)

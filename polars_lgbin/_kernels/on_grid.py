@@ -1,0 +1,353 @@
+"""A fit on a grid, which also notes each row's range.
+
+1. Lay a grid over a sample.
+2. Count each row into its cell, and link it into that cell's chain.
+3. Let the walk run. It opens a few cells, whose rows are then fetched by their chains and sorted.
+4. Look each row's range up by its cell, and correct the rows of the cells that were cut.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import cython
+import numpy as np
+from cython import cast, cclass, cfunc, exceptval, final, inline, nogil
+from cython.cimports.libc.math import NAN
+from cython.cimports.polars_lgbin._kernels.cells import Cells, adjacent, first_past
+from cython.cimports.polars_lgbin._kernels.chains import Chains
+from cython.cimports.polars_lgbin._kernels.common import (
+    CENTRE_CELLS,
+    MOST_PIECES,
+    SPARE_ROWS,
+    Bool,
+    Float64,
+    FloatRows,
+    Floats,
+    FloatsOut,
+    IndexRows,
+    IndicesOut,
+    Int,
+    Int32,
+    Ints,
+    UInt32,
+    UInt64,
+    Void,
+)
+from cython.cimports.polars_lgbin._kernels.grid import Grid
+from cython.cimports.polars_lgbin._kernels.sort import sort_rows
+
+NO_RANGE = 2**32 - 1
+"""Where a fit notes each row's range, this marks a missing row.
+
+The special values take the numbers just below it, in their order.
+"""
+_NO_RANGE = cython.declare(UInt32, NO_RANGE)
+
+_ROWS_IN_A_TIED_CELL = cython.declare(cython.const[Int], 40)
+_ROWS_FOR_POLARS_SORT = cython.declare(cython.const[Int], 20_000)
+_OPENED_AT_FIRST = cython.declare(cython.const[Int], 1 << 16)
+
+
+@final
+@cclass
+class ChainedCells(Cells):
+    chains: Chains
+    grid: Grid
+    offsets: Ints
+    row_weights: Floats
+    lightgbm: Bool
+    allows_formula: Bool
+    allows_pieces: Bool
+
+    # An item for each cell. The first three are what `Cells` reads, in a form that can be written.
+    sums: FloatsOut
+    lowest: FloatsOut
+    highest: FloatsOut
+    inner_starts: IndicesOut
+    inner_stops: IndicesOut
+    """Where an open cell's values lie in `inner`. The stop is 0 while it is closed."""
+    row_starts: IndicesOut
+    """Where an open cell's rows begin in `rows`."""
+    cell_ranges: IndicesOut
+    """The range of each cell's lowest value."""
+
+    inner: FloatsOut
+    inner_totals: FloatsOut
+    """The distinct values of the open cells, and the running total through each."""
+    inner_size: Int
+    rows: IndicesOut
+    """The rows of the open cells."""
+    rows_size: Int
+    cut_cells: IndicesOut
+    """The cells that a bound runs through."""
+    cut_count: Int
+
+    def __init__(
+        self,
+        chains: Chains,
+        offsets: Ints,
+        row_weights: Floats,
+        lightgbm: Bool,
+        layout: str,
+        allocate: Callable[..., Any],
+    ) -> None:
+        """`row_weights` may be empty. The grid's `layout` is "formula", "pieces" or "either"."""
+        self.chains, self.grid, self.offsets = chains, chains.grid, offsets
+        self.row_weights, self.row_weight, self.lightgbm = row_weights, 1.0, lightgbm
+        self.allows_formula, self.allows_pieces = layout != "pieces", layout != "formula"
+        # Taking an array from NumPy costs as much as 300 rows, so two are cut into all of these.
+        opened: Int = min(len(chains.links), _OPENED_AT_FIRST) + MOST_PIECES + SPARE_ROWS
+        size: Int = max(chains.most_cells, opened)
+        floats: FloatRows = allocate(5 * size, np.float64).reshape(5, size)
+        self.sums, self.lowest, self.highest = floats[0], floats[1], floats[2]
+        self.inner, self.inner_totals = floats[3], floats[4]
+        indices: IndexRows = allocate(6 * size, np.uint32).reshape(6, size)
+        self.inner_starts, self.inner_stops, self.row_starts = indices[0], indices[1], indices[2]
+        self.cell_ranges, self.rows, self.cut_cells = indices[3], indices[4], indices[5]
+        self.cumulative = self.sums
+
+    @cfunc
+    @nogil
+    @exceptval(-1)
+    def start_group(self, group: Int) -> Bool:
+        """Take steps 1 and 2. Give up if the layout does not suit, or if sorting is faster."""
+        formula_suits = self.chains.select(self.offsets[group], self.offsets[group + 1])
+        if not formula_suits and not self.allows_pieces:
+            return False
+        self.chains.link(not (formula_suits and self.allows_formula), self.sums)
+        # The last cell holds NaN, and takes no part in the walk.
+        self.cell, self.stop = 0, self.grid.size - 1
+        is_tied, is_weighted = self._is_tied(), len(self.row_weights)
+        if is_weighted:
+            self.row_weight = self.row_weights[group]
+
+        # If the cuts would open many rows, it pays to learn which cells hold only one value.
+        known = self.grid.size if is_tied or is_weighted or self.lightgbm else 0
+        self.low, self.high = self.lowest[:known], self.highest[:known]
+        if known:
+            self.chains.tally(self.lowest, self.highest, self.sums)
+            # Sorting is slow on weights and on many groups, unless it can take all threads.
+            sorts_well: Bool = len(self.offsets) == 2 and not is_weighted
+            sorts_well &= len(self.chains.values) > _ROWS_FOR_POLARS_SORT
+            if (self.chains.is_long or (is_tied and sorts_well)) and self._would_open_too_much():
+                return False
+        self._add_up()
+        return True
+
+    @cfunc
+    @nogil
+    @exceptval(-1)
+    def _is_tied(self) -> Bool:
+        """Whether the cells that the cuts fall in would hold a large share of the rows."""
+        centre, width, rows = self.grid.below, self.grid.width, len(self.chains.values)
+        # Cells that are known to hold one value are left out, as they need no sorting.
+        squares = _sum_of_squares(self.sums, 0, centre)
+        squares += _sum_of_squares(self.sums, centre + CENTRE_CELLS, self.stop)
+        for piece in range(self.grid.pieces):
+            if piece * width != centre:
+                squares -= self.sums[piece * width] * self.sums[piece * width]
+        crowding = squares / max(1, rows)  # The average row's cell has so many rows.
+        if self.chains.is_long:  # Its rows are dearer to fetch.
+            return crowding * self.chains.max_bin > 0.025 * rows
+        return crowding * self.chains.max_bin > 0.2 * rows and crowding > _ROWS_IN_A_TIED_CELL
+
+    @cfunc
+    @nogil
+    @exceptval(-1)
+    def _would_open_too_much(self) -> Bool:
+        """Whether the cuts are likely to open over a quarter of the rows."""
+        total = opened = 0.0
+        for cell in range(self.stop):
+            total += self.sums[cell]
+        for cell in range(self.stop):
+            if self.low[cell] < self.high[cell]:
+                opened += self.sums[cell] * min(1.0, self.sums[cell] / total * self.chains.max_bin)
+        return opened > total / 4
+
+    @cfunc
+    @nogil
+    @exceptval(-1)
+    def _add_up(self) -> Void:
+        """Turn `sums` into running totals, and open the cells that are known to hold one value."""
+        centre = self.grid.below
+        for cell in range(centre + 1, centre + CENTRE_CELLS):
+            self.sums[centre] += self.sums[cell]
+            self.sums[cell] = 0.0
+        total = heaviest = 0.0
+        for cell in range(self.stop):
+            total, heaviest = total + self.sums[cell], max(heaviest, self.sums[cell])
+            self.sums[cell], self.inner_stops[cell] = total, 0
+        self.total, self.heaviest, self.missing = total, heaviest, self.sums[self.stop]
+        self.inner_size = self.rows_size = 0
+        self._open_as(centre, self.grid.centre)
+        for piece in range(1, self.grid.pieces):
+            cell = piece * self.grid.width
+            if cell != centre and self.sums[cell] > self.sums[cell - 1]:
+                self._open_as(cell, self.grid.edges[piece])
+        if len(self.low):
+            self.lowest[centre] = self.highest[centre] = self.grid.centre
+
+    @cfunc
+    @nogil
+    @exceptval(-1)
+    def _open_as(self, cell: Int, value: float) -> Void:
+        at = self.inner_size
+        self.inner[at], self.inner_totals[at], self.inner_size = value, self.sums[cell], at + 1
+        self.inner_starts[cell], self.inner_stops[cell] = at, at + 1
+
+    @cfunc
+    @nogil
+    @exceptval(-1)
+    def _open(self, cell: Int) -> Void:
+        """Sort a closed cell's rows into `inner`."""
+        count = self.chains.space_for(cell) + SPARE_ROWS
+        if self.inner_size + count > len(self.inner) or self.rows_size + count > len(self.rows):
+            with cython.gil:
+                self._grow(count)
+        self.row_starts[cell] = self.rows_size
+        self.rows_size = self.chains.follow(cell, self.rows, self.rows_size)
+        stop: Int = self.inner_size
+        for found in range(self.row_starts[cell], self.rows_size):
+            row = self.rows[found]
+            weight = self.chains.weights[row] if len(self.chains.weights) else 1.0
+            self.inner[stop], self.inner_totals[stop] = self.chains.values[row], weight
+            stop += weight > 0  # A row of weight 0 is overwritten by the next.
+        start, below = self.inner_size, self.sums[cell - 1] if cell else 0.0
+        self.inner_size = sort_rows(self.inner, self.inner_totals, start, stop, below)
+        self.inner_starts[cell], self.inner_stops[cell] = start, self.inner_size
+
+    def _grow(self, count: Int) -> None:
+        size = 2 * (max(self.inner_size, self.rows_size) + count)
+        inner, rows = np.empty((2, size)), np.empty(size, np.uint32)
+        used = self.inner_size
+        inner[0, :used], inner[1, :used] = self.inner[:used], self.inner_totals[:used]
+        rows[: self.rows_size] = self.rows[: self.rows_size]
+        self.inner, self.inner_totals, self.rows = inner[0], inner[1], rows
+
+    @cfunc
+    @nogil
+    @exceptval(-1)
+    def look_inside(self, goal: float) -> Void:
+        if not self.inner_stops[self.cell]:
+            self._open(self.cell)
+        start, stop = self.inner_starts[self.cell], self.inner_stops[self.cell]
+        at = first_past(self.inner_totals, start, stop, goal, True)
+        if at > start:
+            self.below = self.inner_totals[at - 1]
+        self.through, self.value = self.inner_totals[at], self.inner[at]
+        self.following = self.inner[at + 1] if at + 1 < stop else NAN
+
+    @cfunc
+    @nogil
+    @exceptval(-1)
+    def weight_below(self, limit: float) -> float:
+        cell = self.grid.cell_of(limit)
+        below = self.sums[cell - 1] if cell else 0.0
+        if self.sums[cell] == below:
+            return below
+        if len(self.low) and not self.low[cell] < limit <= self.high[cell]:
+            return self.sums[cell] if self.low[cell] < limit else below
+        if not self.inner_stops[cell]:
+            self._open(cell)
+        start = self.inner_starts[cell]
+        after = first_past(self.inner, start, self.inner_stops[cell], limit, True)
+        return self.inner_totals[after - 1] if after > start else below
+
+    @cfunc
+    @nogil
+    @exceptval(-1)
+    def finish_group(self, bounds: Floats, start: Int, stop: Int) -> Bool:
+        """Take step 4. Give up if LightGBM would have joined two values, as only sorting does."""
+        if self.lightgbm and self._has_adjacent_values():
+            return False
+        if len(self.chains.all_ranges):
+            own: Floats = bounds[start:stop]
+            self._number_cells(own)
+            self.chains.look_up(self.cell_ranges)
+            self._settle_cut_cells(own)
+        return True
+
+    @cfunc
+    @nogil
+    @exceptval(-1)
+    def _has_adjacent_values(self) -> Bool:
+        """Whether two values that the walk may have seen are one float step apart."""
+        total, highest = 0.0, cast(Float64, NAN)
+        for cell in range(self.stop):
+            if self.sums[cell] > total:
+                if adjacent(highest, self.low[cell]):
+                    return True
+                total, highest = self.sums[cell], self.high[cell]
+        for at in range(1, self.inner_size):
+            if self.inner[at - 1] < self.inner[at] and adjacent(self.inner[at - 1], self.inner[at]):
+                return True
+        return False
+
+    @cfunc
+    @nogil
+    @exceptval(-1)
+    def _number_cells(self, bounds: Floats) -> Void:
+        """Fill `cell_ranges` with the range of each cell's lowest value, and list the cut cells."""
+        last, centre = len(bounds) - 1, self.grid.below
+        self.cut_count = 0
+        done: Int = 0
+        for number in range(last):
+            cell = self.grid.cell_of(bounds[number])
+            if cell < done:  # An earlier bound lies in the same cell.
+                continue
+            _fill(self.cell_ranges, done, cell + 1, number)
+            done = cell + 1
+            if self.sums[cell] == (self.sums[cell - 1] if cell else 0.0):
+                continue
+            if len(self.low) and self.low[cell] == self.high[cell]:
+                low = high = self.low[cell]
+            else:
+                if not self.inner_stops[cell]:
+                    self._open(cell)
+                low = self.inner[self.inner_starts[cell]]
+                high = self.inner[self.inner_stops[cell] - 1]
+            # The bound may lie beside all of the cell's values, and then it does not cut them.
+            while bounds[self.cell_ranges[cell]] < low:
+                self.cell_ranges[cell] += 1
+            self.cut_cells[self.cut_count] = cell
+            self.cut_count += bounds[self.cell_ranges[cell]] < high
+        _fill(self.cell_ranges, done, self.stop, last)
+        _fill(self.cell_ranges, centre + 1, centre + CENTRE_CELLS, self.cell_ranges[centre])
+        self.cell_ranges[self.stop] = _NO_RANGE
+
+    @cfunc
+    @nogil
+    @exceptval(-1)
+    def _settle_cut_cells(self, bounds: Floats) -> Void:
+        """Correct the ranges of the rows in the cells that a bound runs through."""
+        for at in range(self.cut_count):
+            cell = self.cut_cells[at]
+            first, start = cast(Int, self.cell_ranges[cell]), cast(Int, self.row_starts[cell])
+            count = cast(Int, self.sums[cell] - (self.sums[cell - 1] if cell else 0.0))
+            for found in range(start, start + count):
+                row = self.rows[found]
+                value = self.chains.values[row]
+                # Most such cells hold just one bound, and then one comparison settles it.
+                own: Int = first + (bounds[first] < value)
+                if bounds[own] < value:
+                    own = first_past(bounds, own, len(bounds), value, True)
+                self.chains.row_cells[row] = own
+
+
+@cfunc
+@nogil
+@inline
+def _sum_of_squares(counts: FloatsOut, start: Int, stop: Int) -> float:
+    total: UInt64 = 0  # A sum of integers can be vectorised, and one of floats cannot.
+    for cell in range(start, stop):
+        count: Int = cast(Int32, min(counts[cell], 2e9))
+        total += count * count
+    return total
+
+
+@cfunc
+@nogil
+@inline
+def _fill(table: IndicesOut, start: Int, stop: Int, number: Int) -> Void:
+    for cell in range(start, stop):
+        table[cell] = number
