@@ -39,7 +39,7 @@ from polars_lgbin.options import (
 
 # Those that need an extra, such as charts and SQL, are left out.
 _IMPORTED_LATE = (
-    *("_lightgbm.boosters", "_lightgbm.params", "_merge.merge", "_merge.scorecard"),
+    *("_fit.splits", "_lightgbm.boosters", "_lightgbm.params", "_merge.merge", "_merge.scorecard"),
     *("_reports.drift", "_reports.printing", "_reports.tables", "_saving.document"),
     *("_streaming.passes", "_transform.native", "_transform.one_row"),
 )

@@ -24,7 +24,7 @@ from polars_lgbin._core.dtypes import describe, is_text
 from polars_lgbin._core.inputs import Columns, columns_come_last
 from polars_lgbin._core.pandas import read_pandas, with_declared_categories
 from polars_lgbin.binner import Binner
-from polars_lgbin.options import FrameOutput, IndexType
+from polars_lgbin.options import FrameOutput, IndexType, record
 
 State = TypeVar("State")
 Partitioned: TypeAlias = str | PathLike[str] | Sequence[pl.LazyFrame] | dd.DataFrame
@@ -99,7 +99,7 @@ def transform(
     return dd.from_delayed(parts, meta, verify_meta=False)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class ParquetFile:
     """One file of a data set.
 

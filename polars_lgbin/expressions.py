@@ -47,7 +47,6 @@ from polars_lgbin._fit.frames import bin_numbers
 from polars_lgbin._fit.numbers import NumberFit, fit_numbers
 from polars_lgbin._fit.plan import CategoryRecipe, KeptCategories, NumberRecipe
 from polars_lgbin._fit.rows import prepare_rows
-from polars_lgbin._fit.splits import find_splits, sums_by_category
 from polars_lgbin._transform.appliers import ColumnApplier
 from polars_lgbin.options import (
     CategoryRule,
@@ -590,6 +589,8 @@ def cat_splits(
     >>> df.select(pl.col("x").lgbin.cat_splits("y")).item()[0]
     {'left': ['a'], 'count': 2, 'gain': 16.0}
     """
+    from polars_lgbin._fit.splits import find_splits, sums_by_category
+
     rule = CategoryRule.parse(min_frequency, max_bin, max_cat_to_onehot, min_data_in_bin, method)
     split_rule = SplitRule(
         objective, max_cat_to_onehot, min_data_in_leaf, min_data_per_group, max_cat_threshold,

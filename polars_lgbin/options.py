@@ -1,9 +1,9 @@
 """The options of a fit and of its output, checked when they are given."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, TypeVar, dataclass_transform, get_args
 
 import numpy as np
 import polars as pl
@@ -49,6 +49,18 @@ NUMPY_INDEX_TYPES: dict[IndexType, type[np.integer[Any]]] = {
     pl.Int32: np.int32,
     pl.Int64: np.int64,
 }
+
+
+T = TypeVar("T")
+
+
+@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
+def record(cls: type[T]) -> type[T]:
+    """A private dataclass that never changes, and is equal only to itself.
+
+    Only mypy holds it frozen. Generating the methods for that would be a fifth of our import.
+    """
+    return dataclass(cls, eq=False, repr=False)
 
 
 def check_integer(name: str, value: Any, lowest: int, highest: int = INT32_MAX) -> int:
@@ -178,7 +190,7 @@ def _check_sizes(max_bin: int, min_data_in_bin: int, lightgbm: LightGBM | None) 
     return sizes
 
 
-@dataclass(frozen=True)
+@record
 class NumberRule:
     """The options of the greedy rule. `forced` ascends, unless the method is LightGBM's."""
 
@@ -205,7 +217,7 @@ class NumberRule:
         return cls(max_bin, min_data_in_bin, lightgbm, tuple(forced))
 
 
-@dataclass(frozen=True)
+@record
 class CategoryRule:
     """Which categories get a bin."""
 
@@ -235,7 +247,7 @@ class CategoryRule:
         )
 
 
-@dataclass(frozen=True)
+@record
 class SplitRule:
     """Which splits of the categories are tried, and what each gains."""
 

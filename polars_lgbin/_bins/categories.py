@@ -1,6 +1,6 @@
 """The matcher of categorical columns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,10 +19,10 @@ from polars_lgbin._core.arrays import (
 )
 from polars_lgbin._core.dtypes import check_category_column, check_comparable
 from polars_lgbin._core.series import nest
-from polars_lgbin.options import Missing
+from polars_lgbin.options import Missing, record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Categories:
     """Entry `i` is the kept category `values[i]`. `Ranges` has the same methods for its entries."""
 

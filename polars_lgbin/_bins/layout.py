@@ -1,6 +1,5 @@
 """Which bin each range, category, special value and missing row belongs to."""
 
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -20,9 +19,10 @@ from polars_lgbin._core.arrays import (
     sizes_of,
     sum_by,
 )
+from polars_lgbin.options import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Layout:
     """The bin of every *member*, which is anything that a matcher can tell apart.
 

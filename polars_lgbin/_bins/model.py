@@ -1,7 +1,7 @@
 """The bins of one column, and those of a frame."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -25,10 +25,10 @@ from polars_lgbin._core.dtypes import check_comparable, describe, is_number
 from polars_lgbin._core.floats import to_floats
 from polars_lgbin._core.inputs import Columns, expand, hint
 from polars_lgbin._core.series import nulls
-from polars_lgbin.options import Missing, check_choice
+from polars_lgbin.options import Missing, check_choice, record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class ColumnModel:
     """One column's bins, in each of its groups: a Binner's segments, or the groups of a query."""
 
@@ -237,7 +237,7 @@ class ColumnModel:
         return self.matcher.shown_type(self.dtype, given) if self.fitted else given
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class FrameModel:
     """All that a Binner knows. With segments, each column has a group for each segment."""
 

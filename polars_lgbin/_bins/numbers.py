@@ -10,7 +10,7 @@ which of those a number stands for:
 - A plain float, or a number that is not round, stands for all values that read as it, as in a fit.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, Literal, Self, TypeAlias
 
@@ -44,11 +44,12 @@ from polars_lgbin._core.floats import (
 )
 from polars_lgbin._core.inputs import as_list, concat_exactly, read_values
 from polars_lgbin._core.series import physical
+from polars_lgbin.options import record
 
 ColumnKind: TypeAlias = Literal["times", "decimals"]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Numbers:
     """The bounds of many groups, or a column's special values. Temporal ones count seconds."""
 

@@ -1,6 +1,6 @@
 """The matcher of numeric columns: ranges between bounds, and special values."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,10 +20,10 @@ from polars_lgbin._core.arrays import (
 )
 from polars_lgbin._core.floats import narrowed_bounds, units_per_one
 from polars_lgbin._core.series import nest, null_unless, nulls
-from polars_lgbin.options import Missing, check_flag
+from polars_lgbin.options import Missing, check_flag, record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Ranges:
     """Entry `i` is the range that ends at bound `i`.
 

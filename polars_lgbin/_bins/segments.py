@@ -1,6 +1,5 @@
 """The segments of a fit: their keys, and which one each row is in."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 import polars as pl
@@ -10,12 +9,12 @@ from polars_lgbin._core.dtypes import blank_as_null, check_comparable, unseen_se
 from polars_lgbin._core.inputs import typed_series
 from polars_lgbin._core.lookup import KeyLookup
 from polars_lgbin._core.series import frame_of, with_one_zero
-from polars_lgbin.options import MAX_SEGMENTS, Unseen
+from polars_lgbin.options import MAX_SEGMENTS, Unseen, record
 
 _SAMPLE_ROWS = 1 << 15
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Segments:
     """The distinct keys of a fit. Segment `i` is group `i` of every column's bins.
 

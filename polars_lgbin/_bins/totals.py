@@ -5,7 +5,7 @@ segment in one period. A Binner's own totals are those of its *reference* rows, 
 """
 
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -28,7 +28,7 @@ from polars_lgbin._core.arrays import (
 from polars_lgbin._core.dtypes import is_text
 from polars_lgbin._core.floats import narrowed, to_floats
 from polars_lgbin._core.lookup import Lookup
-from polars_lgbin._kernels.joins import shares_of
+from polars_lgbin.options import record
 
 TargetKind: TypeAlias = Literal["none", "binary", "number"]
 
@@ -66,7 +66,7 @@ class SectionStats(NamedTuple):
     highest: Floats
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class CategoryWeights:
     """The reference weight of every category, rare ones too, for drift. No merge changes it.
 
@@ -180,7 +180,7 @@ class Dispersion(NamedTuple):
         return Dispersion(weights, self.target[:, groups])
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Totals:
     """One column's totals, for each period and member."""
 
@@ -349,6 +349,8 @@ def divergence_by_group(
     reference rows, the second is its part of the PSI. A count of 0 beside one that is not counts as
     half a row. Both are 0 in an empty bin, and NaN if a group lacks either kind of row.
     """
+    from polars_lgbin._kernels.joins import shares_of
+
     counts, sizes = np.array([first, second], np.float64), sizes_of(offsets)
     totals = np.array([reduce_groups(np.add, each, offsets).repeat(sizes) for each in counts])
     row_weights = np.array([first_row_weight, second_row_weight], np.float64).repeat(sizes, axis=1)

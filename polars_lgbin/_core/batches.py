@@ -92,7 +92,7 @@ def progress_bar(progress: bool | None, number: int, total: int | None, unit: st
     )
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class LazySource:
     """A LazyFrame as a `Source`. Each pass runs the query again."""
 

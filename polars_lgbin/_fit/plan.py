@@ -5,7 +5,7 @@ A *recipe* holds one column's checked options, and turns the result of its fit i
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -52,6 +52,7 @@ from polars_lgbin.options import (
     check_settings,
     missing_after,
     parse_method,
+    record,
 )
 
 _SIZES = ("max_bin", "min_data_in_bin", "method")
@@ -61,7 +62,7 @@ _FOR_CATEGORIES = (*_SHARED, "min_frequency", "max_cat_to_onehot")
 _GIVEN_BY_KIND = ("forced_bounds", "special_values")
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class NumberRecipe:
     """How to fit a numeric column."""
 
@@ -159,7 +160,7 @@ class KeptCategories(NamedTuple):
     """Whether the column is text that mostly holds numbers, which the warning then points out."""
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class CategoryRecipe:
     """How to fit a categorical column."""
 
@@ -200,7 +201,7 @@ class ColumnPlan(NamedTuple):
     weights: str | None
 
 
-@dataclass(frozen=True)
+@record
 class FitPlan:
     columns: list[ColumnPlan]
     by: list[str]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +11,14 @@ import polars as pl
 from polars_lgbin._core.arrays import NO_FLOATS, Floats, Indices, Ints, offsets_of, one_group
 from polars_lgbin._greedy.weights import WeightRounding
 from polars_lgbin._kernels.loops import place_rows
+from polars_lgbin.options import record
 
 # NumPy has the lower cost for a call. But on some common processors its sorts are six times slower
 # than on others, so longer arrays go to Polars.
 _ROWS_FOR_POLARS = 1 << 13
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Counts:
     """Each group's cells in ascending order, with the weight of each."""
 

@@ -1,7 +1,6 @@
 """Run the greedy rule on counts, and hold the bounds that it gives."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -22,7 +21,7 @@ from polars_lgbin._greedy.lightgbm import as_lightgbm_sees
 from polars_lgbin._greedy.weights import WeightRounding, running_totals
 from polars_lgbin._kernels.cells import Cells, CountedCells
 from polars_lgbin._kernels.walk import find_cuts
-from polars_lgbin.options import NumberRule
+from polars_lgbin.options import NumberRule, record
 
 EVEN_BINS = 10
 """How many pools a test or a report uses. In so few, chance hardly looks like signal."""
@@ -33,7 +32,7 @@ MOST_UNPOOLED = 20
 _BITS = 40
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Cuts:
     """The result of a fit of numbers: the upper bounds of many groups."""
 

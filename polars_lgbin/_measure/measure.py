@@ -18,6 +18,7 @@ from polars_lgbin._core.dtypes import check_category_column
 from polars_lgbin._core.inputs import Columns, expand, listed, unused_prefix
 from polars_lgbin._measure.probe import Input, Measurement, PassSums, Role, results_of
 from polars_lgbin._measure.terms import CategoryCounts, all_categories
+from polars_lgbin.options import record
 
 _BATCH_ROWS = 1 << 20
 
@@ -317,7 +318,7 @@ def _gathered(
     return Measured(model, dict(schema), keys, request.target, targets, outside, categories)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _Pass:
     """A probe that runs several measurements on each batch."""
 

@@ -38,6 +38,7 @@ from polars_lgbin._measure.terms import (
     terms_of,
 )
 from polars_lgbin._transform.appliers import ColumnApplier
+from polars_lgbin.options import record
 
 Role: TypeAlias = Literal["table", "reference", "merge", "current"]
 """What the rows are measured for.
@@ -143,7 +144,7 @@ class _SharedInputs(NamedTuple):
     """Caches `period_ids * width`, by the width: a column's number of members."""
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Measurement:
     """The part of a pass that serves columns which share their weights and segments.
 

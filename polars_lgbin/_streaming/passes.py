@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Generator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ from polars_lgbin._streaming.reading import (
     tallied_rows,
 )
 from polars_lgbin._streaming.refine import CellTally, refine
+from polars_lgbin.options import record
 
 # The rows that one pass may gather, for all columns together and for each.
 _ROWS_IN_ALL = 1 << 24
@@ -155,7 +156,7 @@ class _Keys:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _Pass:
     """A probe that runs the readers of many columns on each batch."""
 

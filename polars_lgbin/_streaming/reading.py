@@ -40,7 +40,7 @@ from polars_lgbin._kernels.tally import (
     tally_cells,
     tally_values,
 )
-from polars_lgbin.options import LightGBM
+from polars_lgbin.options import LightGBM, record
 
 CHANGED = (
     "the source gave other rows on a later pass, so {} cannot be fitted exactly. A changing file"
@@ -70,7 +70,7 @@ class ColumnBatch(NamedTuple):
         )
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class LightGBMSample:
     """The rows that LightGBM samples, as positions among rows that lie group after group."""
 
@@ -123,7 +123,7 @@ class PassResult:
     """For each group, how many weights changed noticeably when they were rounded."""
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Reader:
     """Runs its `probe` on those rows of each batch that take part in one column's fit."""
 

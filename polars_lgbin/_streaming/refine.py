@@ -7,7 +7,7 @@ next pass tries again.
 from __future__ import annotations
 
 from collections.abc import Generator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -30,7 +30,7 @@ from polars_lgbin._kernels.lookups import EdgeSearch, rows_in_cells, search_grou
 from polars_lgbin._kernels.loops import splice_order
 from polars_lgbin._kernels.tally import empty_table, merge_tables, read_table, tally_cells
 from polars_lgbin._streaming.reading import ColumnBatch, PassResult, Reader
-from polars_lgbin.options import NumberRule
+from polars_lgbin.options import NumberRule, record
 
 _PIECES_PER_BIN = 128
 _SLACK_GROWTH = 8
@@ -89,7 +89,7 @@ def _within(slack: float, marked: Flags, overshoot: Floats, rows: Floats) -> Fla
     return changes[:-1].cumsum() > 0
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class CellTally:
     """`Counts` whose cells may hold several values, and how many rows each cell has."""
 
@@ -121,7 +121,7 @@ class CellTally:
         return type(self)(replace(old, low=low, high=high, weights=weights, offsets=offsets), rows)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _ChosenCells:
     """Finds the rows that lie in the cells being opened.
 
@@ -223,7 +223,7 @@ def _edges_within(low: Floats, high: Floats, edge_offsets: Ints) -> Floats:
     return edges[order[group_ids[order].argsort(kind="stable")]]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class SubdivideProbe:
     """Tallies finer parts of some cells. Its memory does not depend on how many rows they hold."""
 
@@ -250,7 +250,7 @@ class SubdivideProbe:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class GatherProbe:
     """Collects the rows of some cells, to count their distinct values."""
 

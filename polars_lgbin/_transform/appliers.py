@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -41,6 +41,7 @@ from polars_lgbin.options import (
     check_choice,
     check_index_type,
     polars_type,
+    record,
 )
 
 _FEW_ROWS = 2000
@@ -199,7 +200,7 @@ class _Where(NamedTuple):
         return group_ids_of(self.offsets)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class FrameApplier:
     """Applies a frame's model with one choice of output: eagerly, lazily or as expressions."""
 
@@ -362,7 +363,7 @@ def check_new_names(old: Iterable[str], new: dict[str, list[str]], suffix: str |
             raise ValueError(f"the result would overwrite {describe(name)}; pass another `suffix`")
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _CheckedSchema:
     """A schema that suits the applier, and what can be reused for every DataFrame that has it."""
 

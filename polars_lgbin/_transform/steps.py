@@ -5,7 +5,7 @@ only have to read a value, and find it among ascending edges.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -29,6 +29,7 @@ from polars_lgbin._core.floats import (
 )
 from polars_lgbin._core.lookup import Lookup
 from polars_lgbin._core.series import nan_to_null
+from polars_lgbin.options import record
 
 NANOSECONDS = pl.Datetime("ns")
 """A bound is one instant in every unit, so steps in nanoseconds serve all temporal types."""
@@ -47,7 +48,7 @@ class Spans(NamedTuple):
     results: Ints
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Steps:
     """A step function for each group.
 
@@ -113,7 +114,7 @@ def just_above(values: NDArray[Any]) -> NDArray[Any]:
     return -just_below(-values)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class ColumnSteps:
     """Makes the `Steps` from a column's values to its bin ids, for each type it may have."""
 
