@@ -1158,5 +1158,4 @@ def _before_fork() -> None:
 
 
 if sys.platform != "win32":
-    # The latest hook runs first, so this one runs before a fork takes the lock on compiling.
     os.register_at_fork(before=_before_fork)
