@@ -5,6 +5,7 @@ With LGBIN_CHECK_BOUNDS=1, every index into an array is checked, which is slow.
 
 import os
 import shutil
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -71,6 +72,9 @@ class BuildKernels(build_ext):
         Path(outfile).parent.mkdir(exist_ok=True)  # A clone has no folder `avx2` yet.
         return super().copy_file(infile, outfile, *args, **options)
 
+
+if sys.maxsize < 2**32:
+    sys.exit("polars_lgbin needs a 64-bit Python")
 
 Options.docstrings = False
 sources = sorted(Path(*KERNELS.split(".")).glob("[!_]*.py"))

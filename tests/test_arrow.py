@@ -78,3 +78,20 @@ print(tracemalloc.get_traced_memory()[0] // 10**6)
 def test_polars_frees_our_arrays_on_its_threads_and_at_exit(tmp_path):
     """If none was freed, they would take 24 MB."""
     assert int(*output_of(start(["-c", MANY_RESULTS], tmp_path))) < 3
+
+
+PICKLING = """
+import faulthandler, pickle, numpy as np, polars as pl, polars_lgbin as lgbin
+
+faulthandler.dump_traceback_later(120, exit=True)
+df = pl.DataFrame(np.random.default_rng(0).normal(size=(3000, 8)))
+for _ in range(20):
+    both = pl.concat([lgbin.bin(df), lgbin.bin(df)]).with_columns(id=pl.Series(range(6000)))
+    assert pickle.loads(pickle.dumps(both)).equals(both)
+print("done")
+"""
+
+
+def test_polars_frees_our_arrays_while_another_thread_holds_the_gil(tmp_path):
+    """Pickling holds it, while Polars' threads replace the chunks by aligned ones."""
+    assert output_of(start(["-c", PICKLING], tmp_path, POLARS_MAX_THREADS="2")) == ["done"]

@@ -64,7 +64,7 @@ def to_floats(column: pl.Series) -> Floats:
     if (floats := viewed_as_floats(column)) is None:
         floats, source = large_empty(len(column), np.float64), float_column(column)
         parallel_map(
-            lambda rows: source.write(rows.start, floats[rows]), blocks(len(floats), 1 << 19)
+            lambda rows: source.read_into(rows.start, floats[rows]), blocks(len(floats), 1 << 19)
         )
     return floats
 
@@ -79,7 +79,7 @@ def float_reader(column: pl.Series) -> Callable[[slice], Floats]:
 def stack(columns: list[pl.Series]) -> tuple[pl.Series, Ints]:
     """Put columns of one length end to end as Float64. Return that, and their offsets in it."""
     stacked = large_empty(len(columns) * len(columns[0]), np.float64)
-    float_column(*columns).write(0, stacked)
+    float_column(*columns).read_into(0, stacked)
     return pl.Series(stacked), np.arange(len(columns) + 1) * len(columns[0])
 
 

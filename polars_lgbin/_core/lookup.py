@@ -112,7 +112,7 @@ class _Held:
             found = found.with_columns(value=values).filter(holds)
         self._dtype = dtype
         self.values, self.places = found["value"].to_physical(), found["index"].to_numpy()
-        answers = np.append(self.places, len(known)).astype(np.uint32)
+        answers = np.append(self.places, [len(known)]).astype(np.uint32)
         self._answers = None if np.array_equal(answers, np.arange(len(answers))) else answers
         self.span = range(0)
         """The integers from the lowest value to the highest, if they are few enough for a table."""

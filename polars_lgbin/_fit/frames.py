@@ -23,7 +23,7 @@ from polars_lgbin._fit.numbers import NumberFit, fit_numbers, fit_stacked
 from polars_lgbin._fit.plan import CategoryRecipe, ColumnPlan, FitPlan, KeptCategories, NumberRecipe
 from polars_lgbin._fit.rows import RowGrouper
 from polars_lgbin._greedy.cuts import Cuts
-from polars_lgbin._kernels.arrow import Bins
+from polars_lgbin._kernels.arrow import LentArray
 from polars_lgbin._kernels.on_grid import NO_RANGE
 from polars_lgbin._transform.appliers import ColumnApplier, check_new_names, check_suffix
 from polars_lgbin.options import NUMPY_INDEX_TYPES, IndexType, check_index_type
@@ -167,7 +167,9 @@ def bin_numbers(
         return applier(column, offsets, group_ids, ranges)
 
     # The model would take longer to build than a short column takes to fit.
-    bins = pl.Series(Bins(ranges, NO_RANGE, True in cuts.has_missing.tolist())).alias(column.name)
+    bins = pl.Series(LentArray(ranges, NO_RANGE, True in cuts.has_missing.tolist())).alias(
+        column.name
+    )
     return _narrowed(bins, index_type, lambda: sizes_of(cuts.offsets).max(initial=1) - 1)
 
 

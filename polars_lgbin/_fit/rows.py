@@ -74,7 +74,7 @@ def prepare_rows(
     source, floats = float_column(column), large_empty(len(column), float)
 
     def blank_out(rows: slice) -> tuple[Ints, Ints]:
-        source.write(rows.start, floats[rows])
+        source.read_into(rows.start, floats[rows])
         at, which = matcher.find(column, rows.start, floats[rows])
         floats[rows][at] = np.nan
         return rows.start + at, which

@@ -11,6 +11,13 @@ import cython
 import numpy as np
 from cython import address, cast, cclass, cfunc, exceptval, final, nogil
 from cython.cimports.cpython.pycapsule import PyCapsule_GetPointer, PyCapsule_New
+from cython.cimports.cpython.pythread import (
+    WAIT_LOCK,
+    PyThread_acquire_lock,
+    PyThread_allocate_lock,
+    PyThread_release_lock,
+    PyThread_type_lock,
+)
 from cython.cimports.cpython.ref import Py_DECREF, Py_INCREF
 from cython.cimports.libc.math import NAN
 from cython.cimports.polars_lgbin._kernels.arrow_abi import (
@@ -18,6 +25,7 @@ from cython.cimports.polars_lgbin._kernels.arrow_abi import (
     ArrowArrayStream,
     ArrowSchema,
     Number,
+    Py_AddPendingCall,
     Py_IsInitialized,
 )
 from cython.cimports.polars_lgbin._kernels.common import (
@@ -35,7 +43,7 @@ from cython.cimports.polars_lgbin._kernels.common import (
 )
 
 # Floats of this size are whole numbers, one apart.
-_WHOLE = cython.declare(cython.const[Float64], 1.5 * 2.0**52)
+_DROPS_FRACTIONS = cython.declare(cython.const[Float64], 1.5 * 2.0**52)
 _WIDEST_IN_A_FLOAT = cython.declare(cython.const[Int], 2**53)
 _TICKS_PER_SECOND = {b"m": 10**3, b"u": 10**6, b"n": 10**9}
 
@@ -46,7 +54,7 @@ class FloatColumn:
     """Series end to end, read as Float64, with NaN for null and with times in seconds."""
 
     def __init__(self, columns: list[Any]) -> None:
-        """Each must hold Booleans, times, or integers or floats of 8 to 64 bits but Float16."""
+        """Each must hold Booleans, times, integers of up to 64 bits, Float32 or Float64."""
         self.chunks = []
         schema = cython.declare(ArrowSchema)
         for column in columns:
@@ -57,7 +65,10 @@ class FloatColumn:
             )
             if stream.get_schema(stream, address(schema)):
                 raise RuntimeError(stream.get_last_error(stream).decode())
+            # A Categorical's format is only that of its codes.
             code: bytes = schema.format
+            if schema.dictionary:
+                code = b"dictionary"
             schema.release(address(schema))
             while True:
                 chunk: _Chunk = _Chunk(code)
@@ -77,7 +88,7 @@ class FloatColumn:
     def __len__(self) -> Int:
         return self.starts[len(self.addresses)]
 
-    def write(self, start: Int, out: FloatsOut) -> None:
+    def read_into(self, start: Int, out: FloatsOut) -> None:
         with nogil:
             self.read(start, out)
 
@@ -154,8 +165,9 @@ class _Chunk:
             _widen(cast(cython.p_float, data) + first, out)
         else:
             _widen(cast(cython.p_double, data) + first, out)
-        for row in range(len(out) if self.is_date else 0):
-            out[row] *= 86_400
+        if self.is_date:
+            for row in range(len(out)):
+                out[row] *= 86_400
         if self.array.null_count and self.array.buffers[0]:
             _blank_nulls(cast(cython.p_uchar, self.array.buffers[0]), first, out)
 
@@ -180,8 +192,8 @@ def _blank_nulls(validity: cython.p_uchar, first: Int, out: FloatsOut) -> Void:
         bits >>= skipped
         for row in range(rows):
             # Choose by a mask, as a processor cannot predict which rows are null.
-            value, is_null = Bits64(value=out[start + row]).bits, (bits >> row & 1) - 1
-            changes = (value ^ Bits64(value=NAN).bits) & is_null
+            value, null_mask = Bits64(value=out[start + row]).bits, (bits >> row & 1) - 1
+            changes = (value ^ Bits64(value=NAN).bits) & null_mask
             out[start + row] = Bits64(bits=value ^ changes).value
 
 
@@ -196,28 +208,34 @@ def to_seconds(ticks: Ints, per_second: Int) -> Any:
 @cfunc
 @nogil
 def _to_seconds(ticks: cython.p_longlong, per_second: Int, seconds: FloatsOut) -> Void:
-    start, divisor = ticks[0] if len(seconds) else 0, cast(Float64, per_second)
-    far: UInt64 = 0
+    first_tick, divisor = ticks[0] if len(seconds) else 0, cast(Float64, per_second)
+    too_large: UInt64 = 0
     # Most processors convert an Int64 to a float one at a time. Adding a small integer to the bits
     # of a large float does the same in a vector instruction. So this loop converts each tick's
     # distance from the first, and notes whether any was too large for that.
     for row in range(len(seconds)):
-        offset: UInt64 = cast(UInt64, ticks[row]) - start
-        far |= (offset + _WIDEST_IN_A_FLOAT // 4) >> 52
-        far |= (cast(UInt64, ticks[row]) + _WIDEST_IN_A_FLOAT) >> 54
-        large = Bits64(bits=offset + Bits64(value=_WHOLE).bits).value
-        seconds[row] = (large - _WHOLE + start) / divisor
-    for row in range(len(seconds) if far else 0):
-        tick = ticks[row]
-        # The whole seconds of a large tick go first, which leaves a rest that a float holds.
-        is_small: Bool = -_WIDEST_IN_A_FLOAT <= tick <= _WIDEST_IN_A_FLOAT
-        whole = 0 if is_small else cast(Int, tick * (1 / divisor))
-        seconds[row] = whole + cast(Int, tick - cast(UInt64, whole) * per_second) / divisor
+        offset: UInt64 = cast(UInt64, ticks[row]) - first_tick
+        too_large |= (offset + _WIDEST_IN_A_FLOAT // 4) >> 52
+        too_large |= (cast(UInt64, ticks[row]) + _WIDEST_IN_A_FLOAT) >> 54
+        large = Bits64(bits=offset + Bits64(value=_DROPS_FRACTIONS).bits).value
+        seconds[row] = (large - _DROPS_FRACTIONS + first_tick) / divisor
+    if too_large:
+        for row in range(len(seconds)):
+            tick = ticks[row]
+            # The whole seconds of a large tick go first, which leaves a rest that a float holds.
+            is_small: Bool = -_WIDEST_IN_A_FLOAT <= tick <= _WIDEST_IN_A_FLOAT
+            whole = 0 if is_small else cast(Int, tick * (1 / divisor))
+            seconds[row] = whole + cast(Int, tick - cast(UInt64, whole) * per_second) / divisor
+
+
+# The arrays that Polars is done with, as a linked list, which only a thread with the GIL can free.
+_last_returned = cython.declare(cython.p_void, cython.NULL)
+_returned_lock = cython.declare(PyThread_type_lock, PyThread_allocate_lock())
 
 
 @final
 @cclass
-class Bins:
+class LentArray:
     """An array of UInt32 that `pl.Series` can take, once. The Series then keeps it alive."""
 
     values: Indices
@@ -225,9 +243,11 @@ class Bins:
     buffers: cython.p_void[2]
     schema: ArrowSchema
     array: ArrowArray
+    returned_before: cython.p_void
 
     def __init__(self, values: Indices, null: UInt32, has_nulls: Bool) -> None:
         """If it `has_nulls`, those are the rows that hold the number `null`."""
+        _free_returned(cython.NULL)
         self.values = values
         self.buffers[1] = cast(cython.p_void, address(values[0]) if len(values) else cython.NULL)
         if has_nulls:
@@ -276,8 +296,30 @@ def _release_schema(schema: cython.pointer[ArrowSchema]) -> cython.void:
 @nogil
 @exceptval(check=False)
 def _release_array(array: cython.pointer[ArrowArray]) -> cython.void:
-    """Polars calls this from any thread, and perhaps while Python shuts down."""
+    """Polars calls this from any thread, perhaps while another holds the GIL and waits for it.
+
+    So it must not take the GIL. It leaves the array for Python's main thread to free.
+    """
+    global _last_returned
     owner, array.release = array.private_data, cython.NULL
-    if Py_IsInitialized():
-        with cython.gil:
-            Py_DECREF(cast(object, owner))
+    PyThread_acquire_lock(_returned_lock, WAIT_LOCK)
+    before, _last_returned = _last_returned, owner
+    cast(LentArray, owner).returned_before = before
+    PyThread_release_lock(_returned_lock)
+    # If this request is refused, or the main thread is busy, the next `LentArray` frees it.
+    if not before and Py_IsInitialized():
+        Py_AddPendingCall(_free_returned, cython.NULL)
+
+
+@cfunc
+@exceptval(check=False)
+def _free_returned(_: cython.p_void) -> cython.int:
+    global _last_returned
+    PyThread_acquire_lock(_returned_lock, WAIT_LOCK)
+    owner, _last_returned = _last_returned, cython.NULL
+    PyThread_release_lock(_returned_lock)
+    while owner:
+        lent: LentArray = cast(LentArray, owner)
+        owner = lent.returned_before
+        Py_DECREF(lent)
+    return 0

@@ -41,3 +41,4 @@ ctypedef fused Number:
 
 cdef extern from "Python.h":
     int Py_IsInitialized() nogil
+    int Py_AddPendingCall(int (*function)(void *) noexcept, void *argument) nogil

@@ -4,7 +4,7 @@ A *cell* is a stretch of neighbouring values that were counted together, or a si
 To *open* a cell is to list its distinct values. The *rank* of a value is the total weight of the
 values below it. There are three kinds of `Cells`:
 
-- `CountedCells` cannot be opened. Either each is one value, or a later pass collects its rows.
+- `CountedCells` cannot be opened. Each cell holds one value, or a later pass collects its rows.
 - `SortedRows` are one cell that is open from the start.
 - `on_grid.ChainedCells` know the rows of each cell, and sort them on demand.
 """
@@ -38,9 +38,9 @@ class Cells:
         self.total, self.missing, self.row_weight = 0.0, 0.0, 1.0
         # No cell weighs more than this.
         self.heaviest = INFINITY
-        # The cursor's value takes up the ranks from `below` to `through`. The next value is
+        # The cursor's value takes up the ranks from `before` to `through`. The next value is
         # `following`, or NaN if that lies in another cell.
-        self.below = self.through = self.value = self.following = NAN
+        self.before = self.through = self.value = self.following = NAN
 
     def are_decided(self) -> bool:
         """Whether the walk could open every cell that it had to, so that its bounds are exact."""
@@ -50,7 +50,7 @@ class Cells:
     @nogil
     @exceptval(-1)
     def start_group(self, group: Int) -> Bool:
-        """Get a group's cells ready. Return False to give up the whole fit."""
+        """Get a group's cells ready. Return False if the whole fit should take another route."""
         return True
 
     @cfunc
@@ -84,34 +84,38 @@ class Cells:
     @cfunc
     @nogil
     @exceptval(-1)
-    def seek(self, goal: float, least: float) -> Void:
+    def seek(self, goal: float, lightest_to_open: float) -> Void:
         """Move the cursor to the first value at which the running total reaches `goal`.
 
-        A cell that weighs less than `least` is not opened, and the cursor then covers all of it.
+        A cell under `lightest_to_open` stays closed, and the cursor then covers all of it.
         """
         cell = self.cell = _cell_reaching(self, goal)
-        self.below = self.cumulative[cell - 1] if cell > self.first else 0.0
+        self.before = self.cumulative[cell - 1] if cell > self.first else 0.0
         self.through, self.following = self.cumulative[cell], NAN
         if len(self.low) and self.low[cell] == self.high[cell]:
             self.value = self.low[cell]
-        elif self.through - self.below >= least:
+        elif self.through - self.before >= lightest_to_open:
             self.look_inside(goal)
 
     @cfunc
     @nogil
-    @exceptval(check=False)
-    def value_after(self, rank: float, must_open: Bool) -> float:
-        """The first value past `rank`. Its cell stays closed, if that is enough and allowed."""
+    @exceptval(-1)
+    def find_following(self, rank: float, must_open: Bool) -> Void:
+        """Set `following` to the first value past `rank`. The rest of the cursor may move.
+
+        If the lowest value of the next cell is known, that cell stays closed, unless `must_open`.
+        """
         goal = nextafter(rank, INFINITY)
         if len(self.low) and not must_open and rank == self.cumulative[self.cell]:
-            return self.low[_cell_reaching(self, goal)]
-        self.seek(goal, 0.0)
-        return self.value
+            self.following = self.low[_cell_reaching(self, goal)]
+        else:
+            self.seek(goal, 0.0)
+            self.following = self.value
 
     @cfunc
     @nogil
     @exceptval(-1)
-    def fills_more_than(self, most: Int, start: float, end: float) -> Bool:
+    def spans_more_cells_than(self, most: Int, start: float, end: float) -> Bool:
         """Whether the ranks from `start` to `end` lie in more than `most` cells."""
         cell = first_past(self.cumulative, self.first, self.stop, start, False)
         filled: Int = 1
@@ -176,14 +180,14 @@ class CountedCells(Cells):
     @nogil
     @exceptval(-1)
     def place_cut(self, bin_start: float, goal: float) -> float:
-        is_inside: Bool = bin_start <= self.below < goal < self.through
+        is_inside: Bool = bin_start <= self.before < goal < self.through
         if not is_inside or self.low[self.cell] == self.high[self.cell]:
             return self.through
         # Only a later pass can open this cell. Guess where the cut is, in whole rows, so that the
         # cuts after it are guessed well too.
         rows = ceil((goal - bin_start) / self.row_weight)
         guess = min(self.through, max(goal, bin_start + rows * self.row_weight))
-        self.overshoot[self.cell] = (self.through - guess) / (self.through - self.below)
+        self.overshoot[self.cell] = (self.through - guess) / (self.through - self.before)
         return guess
 
 
@@ -212,7 +216,7 @@ class SortedRows(Cells):
             after = first_past(self.rows, after, size, value, False)
         if first and self.rows[first - 1] == value:
             first = first_past(self.rows, 0, first, value, True)
-        self.below, self.through, self.value = first, after, value
+        self.before, self.through, self.value = first, after, value
         self.following = self.rows[after] if after < size else NAN
 
     @cfunc
@@ -259,7 +263,7 @@ def first_past(ascending: Floats, start: Int, stop: Int, limit: float, or_at: Bo
 @cfunc
 @nogil
 @exceptval(check=False)
-def adjacent(below: float, above: float) -> Bool:
-    """Whether `above` is at most one float step above `below`. LightGBM takes those for equal."""
+def adjacent(lower: float, upper: float) -> Bool:
+    """Whether `upper` is at most one float step above `lower`. LightGBM takes those for equal."""
     # The first test only spares most values the second, which is slow.
-    return not above > below + abs(below) * 1e-15 + 1e-300 and above <= nextafter(below, INFINITY)
+    return not upper > lower + abs(lower) * 1e-15 + 1e-300 and upper <= nextafter(lower, INFINITY)

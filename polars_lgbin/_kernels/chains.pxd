@@ -12,7 +12,7 @@ cdef class Chains:
     cdef Grid grid
     cdef Int max_bin, most_cells, threads
     cdef Bool is_long
-    cdef object share
+    cdef object parallel_map
 
     # The group's first row in the column, and an item for each of its rows.
     cdef Int start

@@ -13,7 +13,7 @@ from cython import cast, cclass, cfunc, exceptval, final, inline, nogil
 from cython.cimports.libc.math import INFINITY, sqrt
 from cython.cimports.polars_lgbin._kernels.arrow import FloatColumn
 from cython.cimports.polars_lgbin._kernels.common import (
-    CENTRE_CELLS,
+    EXTRA_CELLS,
     HIGH,
     LOW,
     STRIDE,
@@ -72,9 +72,9 @@ class Chains:
         self.all_weights, self.all_ranges, self.max_bin = weights, ranges, max_bin
         self.is_long = threads is not None
         self.threads = threads[0] if threads else 1
-        self.share = threads[1] if threads else None
+        self.parallel_map = threads[1] if threads else None
         self.planner = Planner(margin=2.0, is_scattered=self.is_long, is_thorough=self.is_long)
-        self.grid, self.most_cells = self.planner.grid, _cells_for(self, longest) + CENTRE_CELLS + 5
+        self.grid, self.most_cells = self.planner.grid, _cells_for(self, longest) + EXTRA_CELLS
         self.heads = allocate(_lanes_for(self, longest) * self.most_cells, np.int64)
         self.tallies = allocate(4 * self.threads * self.most_cells, np.float64)
         self.links = allocate(longest, np.uint32)
@@ -115,7 +115,7 @@ class Chains:
     @nogil
     @exceptval(-1)
     def tally(self, lowest: FloatsOut, highest: FloatsOut, counts: FloatsOut) -> Void:
-        """Write each cell's extremes. If rows have weights, those replace its count."""
+        """Write each cell's extremes. With weights, also overwrite its count with its weight."""
         _in_parts(self, _TALLY, self.threads)
         for cell in range(self.grid.size):
             low, high, weight = cast(Float64, INFINITY), cast(Float64, -INFINITY), 0.0
@@ -174,7 +174,7 @@ class Chains:
                 rows[at + waiting] = self.links[rows[at]]
         return stop
 
-    def _take_unlocked(self, step: Int, parts: Int, part: Int) -> None:
+    def _take_step_without_gil(self, step: Int, parts: Int, part: Int) -> None:
         with nogil:
             _take_step(self, step, parts, part)
 
@@ -194,7 +194,7 @@ def _lanes_for(chains: Chains, rows: Int) -> Int:
     if rows <= _ROWS_IN_CACHE and not chains.is_long:
         return 1
     lanes: Int = 4
-    while rows >> 19 >> lanes:  # One more for each doubling, from 8M rows on.
+    while rows >> lanes >= 1 << 19:  # One more for each doubling, from 8M rows on.
         lanes += 1
     return max(lanes, min(chains.threads, rows >> 17))
 
@@ -212,8 +212,8 @@ def _in_parts(chains: Chains, step: Int, parts: Int) -> Void:
 
 @cfunc
 def _share(chains: Chains, step: Int, parts: Int) -> Void:
-    assert chains.share is not None
-    chains.share(partial(chains._take_unlocked, step, parts), range(parts))
+    assert chains.parallel_map is not None
+    chains.parallel_map(partial(chains._take_step_without_gil, step, parts), range(parts))
 
 
 @cfunc

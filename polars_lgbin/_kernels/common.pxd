@@ -38,6 +38,9 @@ cdef enum:
     # A grid's centre is often the commonest value, such as zero. Its rows take turns among this
     # many cells, as a processor stalls if it adds to one count twice in a row.
     CENTRE_CELLS = 8
+    # A grid has at most this many cells more than were asked for: the centre's, two at each end,
+    # and that of NaN.
+    EXTRA_CELLS = CENTRE_CELLS + 5
     MOST_PIECES = 256
     # So many rows go through several simple loops in turn, in place of one long loop. The compiler
     # can then vectorise some of them, and the processor can overlap the steps of the others.

@@ -3,8 +3,8 @@
 It maps values to *cells* in ascending order. A fit counts the rows in each cell, and sorts only the
 few cells that a cut falls in. How the cells are laid out changes the speed, and never a result.
 
-One value, the *centre*, has a cell of its own, and the last cell holds NaN. The others are laid out
-in one of two ways:
+One value, the *centre*, has a few cells of its own, and the last cell holds NaN. The others are
+laid out in one of two ways:
 
 - By a *formula*: evenly near the centre, and wider with the distance from it, as floats are spaced.
   That suits bells, long tails and far outliers.
@@ -41,7 +41,7 @@ from cython.cimports.polars_lgbin._kernels.sort import sort_rows
 
 _MOST_SAMPLED = cython.declare(cython.const[Int], 2048)
 _MOST_SAMPLED_FOR_A_TRIAL = cython.declare(cython.const[Int], 512)
-_ROWS_IN_ONE_CELL = cython.declare(cython.const[Int], 40)
+_MOST_ROWS_UNSAMPLED = cython.declare(cython.const[Int], 40)
 _FEWEST_PIECES = cython.declare(cython.const[Int], 16)
 _FEWEST_CELLS_A_PIECE = cython.declare(cython.const[Int], 16)
 _FEWEST_TIES = cython.declare(cython.const[Int], 3)
@@ -125,7 +125,7 @@ class Grid:
 @nogil
 @inline
 @exceptval(check=False)
-def _distance(zoomed: Float32) -> Int32:
+def _float32_steps(zoomed: Float32) -> Int32:
     """How many Float32 values lie between 1 and `1 + |zoomed|`. It grows like a logarithm."""
     one: Float32 = 1
     return Bits32(value=abs(zoomed) + one).bits - Bits32(value=one).bits
@@ -140,7 +140,7 @@ def _by_formula(grid: Grid, value: float) -> Int32:
     below, above = cast(Int32, grid.below), cast(Int32, grid.above)
     offset = value - grid.centre
     zoomed = cast(Float32, offset * grid.zoom)
-    steps: Int32 = (_distance(zoomed) >> cast(Int32, grid.shift)) + 1
+    steps: Int32 = (_float32_steps(zoomed) >> cast(Int32, grid.shift)) + 1
     # Values beyond either end of the grid share its outermost cell.
     left: Int32 = below - min(steps, below)
     right: Int32 = below + CENTRE_CELLS - 1 + min(steps, above)
@@ -202,7 +202,11 @@ class Planner:
         # The ascending sample; and its distinct values, with the running count at each.
         size = _MOST_SAMPLED + SPARE_ROWS
         space: FloatsOut = np.empty(3 * size)
-        self.sample, self.distinct, self.ends = space[:size], space[size:], space[2 * size :]
+        self.sample, self.distinct, self.ends = (
+            space[:size],
+            space[size : 2 * size],
+            space[2 * size :],
+        )
         # How many rows were drawn, and how many distinct values they had.
         self.sampled = self.count = 0
 
@@ -210,9 +214,9 @@ class Planner:
     @nogil
     @exceptval(-1)
     def try_formula(self, values: Floats, cells: Int, max_bin: Int) -> Bool:
-        """Lay a formula of at most `cells + CENTRE_CELLS + 5` cells; return whether it suits."""
+        """Lay a formula of at most `cells + EXTRA_CELLS` cells, and return whether it suits."""
         rows = len(values)
-        if rows <= _ROWS_IN_ONE_CELL:  # So few are sorted outright.
+        if rows <= _MOST_ROWS_UNSAMPLED:  # One cell on each side of zero will do.
             _set_formula(self.grid, 0.0, 1.0, 0, 1, 1)
             return True
         size: Int = max(cast(Int, sqrt(rows)) // 2 + 3, self.fewest_sampled)
@@ -315,6 +319,7 @@ def lay_formula(grid: Grid, sample: Floats, cells: Int, margin: float) -> Void:
 
     step = 1 + count // _MOST_SAMPLED_FOR_A_TRIAL
     best_centre, best_zoom, least = 0.0, 1.0, cast(Float64, INFINITY)
+    # Each of the four centres is tried at the six scales, but the tie only if there is one.
     for trial in range(0 if ties else 6, 4 * 6):
         centre = centres[trial // 6]
         spread: float = max(abs(lower - centre), abs(upper - centre))
@@ -354,8 +359,8 @@ def _cover(
 ) -> Void:
     """Lay the finest formula with this centre and zoom that covers the sample in `cells` cells."""
     lowest, highest = min(sample[0] - centre, 0.0), max(sample[len(sample) - 1] - centre, 0.0)
-    down: Int = _distance(cast(Float32, margin * lowest * zoom))
-    up: Int = _distance(cast(Float32, margin * highest * zoom))
+    down: Int = _float32_steps(cast(Float32, margin * lowest * zoom))
+    up: Int = _float32_steps(cast(Float32, margin * highest * zoom))
     # A float's exponent gives the next power of two.
     exponent = cast(Int, Bits64(value=cast(Float64, down + up) / cells).bits >> 52)
     shift = min(max(0, exponent - 1022), 31)
@@ -395,7 +400,8 @@ def _lay_pieces(grid: Grid, values: Floats, ends: Floats, sampled: Int, cells: I
     """Lay pieces over a sample's distinct `values`, whose running counts are `ends`.
 
     A piece ends at the next quantile. While there are spare pieces, it ends sooner at a value that
-    repeats, or at a gap that would waste its cells. The commonest first value becomes the centre.
+    repeats, or at a gap that would waste its cells. Of the values that begin a piece, the
+    commonest becomes the centre.
     """
     # The search among pieces needs a power of two.
     count: Int = MOST_PIECES

@@ -71,8 +71,9 @@ class Prebins:
 @cclass
 @cython.dataclasses.dataclass(repr=False, eq=False)
 class Limits:
-    """Each group's limits and totals. The first seven are weights, and the last four are gains."""
+    """Each group's limits and totals."""
 
+    # These are weights.
     least_weight: Floats
     least_non_events: Floats
     least_events: Floats
@@ -80,7 +81,10 @@ class Limits:
     events: Floats
     non_event_weight: Floats
     event_weight: Floats
+
     most_bins: Ints
+
+    # These are gains.
     charge: Floats
     """What each cut must gain to be worth making."""
     clear_turn: Floats
@@ -103,7 +107,7 @@ class Search:
     shapes: Int
     has_trend: Bool
     """If False, the only shape is rising with all keys 0, and any bin may follow any other."""
-    slots: Int
+    tail_size: Int
     """How many gains each tail has: one for each number of bins, from 0."""
     group: Int
     size: Int
@@ -113,7 +117,7 @@ class Search:
     weights: FloatsOut
     target_sums: FloatsOut
     non_events: FloatsOut
-    """With the two before it, the running sums of the prebins."""
+    """These three are the running sums of the prebins."""
     next_forced: IntsOut
     """The next forced cut, or else the end. No bin can reach past it."""
     starts: IntsOut
@@ -125,19 +129,19 @@ class Search:
     ends: IntsOut
     means: FloatsOut
     bin_gains: FloatsOut
-    """These alone are indexed by the bin's end."""
+    """Unlike `ends` and `means`, it is indexed by the bin's end."""
 
     # An item for each tail. Tail 0 stands for none, and tail 1 is the empty one at the end.
     keys: FloatsOut
     """The key of its first bin. They descend within each frontier."""
     gains: FloatsOut
-    """`slots` gains. Each is the best of this tail and all before it in its frontier."""
+    """`tail_size` gains. Each is the best of this tail and all before it in its frontier."""
 
     def __init__(self, prebins: Prebins, limits: Limits, target: str, trend: str) -> None:
         self.prebins, self.limits = prebins, limits
         self.has_target, self.is_binary = target != "none", target == "binary"
         self.shapes, self.has_trend = _SHAPES_OF[trend], trend != "any"
-        self.slots = int(np.max(limits.most_bins)) + 1
+        self.tail_size = int(np.max(limits.most_bins)) + 1
         size = int(np.diff(prebins.offsets).max())
         floats = np.empty((5, size + 1))
         self.weights, self.target_sums, self.non_events, self.means, self.bin_gains = floats
@@ -146,7 +150,7 @@ class Search:
         # Frontiers are seldom long, so most of this stays untouched.
         each_shape = size * (size + 3) // 2 if self.has_trend else size
         tails = 3 + _SHAPES_OF[trend].bit_count() * each_shape
-        self.keys, self.gains = np.empty(tails), np.empty(tails * self.slots)
+        self.keys, self.gains = np.empty(tails), np.empty(tails * self.tail_size)
 
     def mark_joins(self, first: Int, stop: Int, begins: FlagsOut) -> None:
         """For the groups `first:stop`, mark the prebins that begin a joined bin."""
@@ -254,8 +258,8 @@ class Search:
     @nogil
     @exceptval(-1)
     def _build_frontiers(self) -> Void:
-        for slot in range(self.slots):
-            self.gains[slot], self.gains[self.slots + slot] = -INFINITY, 0.0
+        for bins in range(self.tail_size):
+            self.gains[bins], self.gains[self.tail_size + bins] = -INFINITY, 0.0
         self.keys[1] = INFINITY
         for shape in range(_SHAPES):  # A peak or a valley has no tail at the end, as it must turn.
             self.starts[_SHAPES * self.size + shape] = 1
@@ -264,7 +268,7 @@ class Search:
         listed: Int = 0
         for cut in range(self.size - 1, -1, -1):
             reach, is_forced = self.next_forced[cut], self._is_forced(cut)
-            # The ends that suited the last cut still do, unless that was forced. Add nearer ones.
+            # The ends that suited `cut + 1` still do, unless that was forced. Add nearer ones.
             listed = 0 if reach == cut + 1 else listed
             while listed < reach - cut and self._meets_limits(cut, reach - listed):
                 self.ends[listed] = reach - listed
@@ -290,7 +294,7 @@ class Search:
         for at in range(self.count):
             end = self.ends[at]
             self.means[at], self.bin_gains[end] = self._mean_of(cut, end), self._gain_of(cut, end)
-        # Insertion sort is fast here, as the order at the last cut was nearly the same.
+        # Insertion sort is fast here, as the order at `cut + 1` was nearly the same.
         for at in range(1, self.count if self.has_trend else 0):
             end, mean, place = self.ends[at], self.means[at], at
             while place and self.means[place - 1] > mean:
@@ -307,16 +311,16 @@ class Search:
         It tries the bins that begin at `cut` by falling key, each before the best tail that may
         follow it. One is kept only if it beats all with higher keys, for some number of bins.
         """
-        sign, floor, stop = self._sign_of(shape), cast(Float64, -INFINITY), start
+        sign, least_key, stop = self._sign_of(shape), cast(Float64, -INFINITY), start
         # If the keys must rise all the way from the first bin, this bin's must exceed that of all
         # earlier prebins taken together. That rules out half of the bins at once.
         may_follow_a_turn: Bool = shape < _PEAK and self.shapes >> _after_turn(shape) & 1
         if cut and self.has_trend and not may_follow_a_turn and self.next_forced[0] == self.size:
-            floor = sign * self._mean_of(0, cut)
+            least_key = sign * self._mean_of(0, cut)
         for step in range(self.count):
             at = self.count - 1 - step if sign > 0 else step
             end, key = self.ends[at], sign * self.means[at]
-            if not key > floor:
+            if not key > least_key:
                 break
             # The next bin goes on in this shape. Or this one is the peak or valley, and it turns.
             onward = self._tail_after(end, shape, key)
@@ -327,7 +331,7 @@ class Search:
                 continue
             # Without a trend all keys are equal, so the frontier is one tail, updated in place.
             own, rival = stop if self.has_trend else start, stop - 1 if stop > start else 0
-            is_better = self._offer(self.bin_gains[end], onward or turned, rival, own)
+            is_better = self._offer(self.bin_gains[end], onward if onward else turned, rival, own)
             if onward and turned:
                 is_better |= self._offer(self.bin_gains[end], turned, own, own)
             self.keys[own] = key if self.has_trend else INFINITY
@@ -343,12 +347,16 @@ class Search:
 
         Return whether the second won for any number of bins.
         """
-        after, old, new = rest * self.slots, rival * self.slots, into * self.slots
-        self.gains[new] = -INFINITY
+        rest_at, rival_at, into_at = (
+            rest * self.tail_size,
+            rival * self.tail_size,
+            into * self.tail_size,
+        )
+        self.gains[into_at] = -INFINITY
         wins: Int = 0
-        for bins in range(1, self.slots):
-            offered, held = gain + self.gains[after + bins - 1], self.gains[old + bins]
-            self.gains[new + bins] = max(held, offered)
+        for bins in range(1, self.tail_size):
+            offered, held = gain + self.gains[rest_at + bins - 1], self.gains[rival_at + bins]
+            self.gains[into_at + bins] = max(held, offered)
             wins += offered > held
         return wins > 0
 
@@ -360,12 +368,14 @@ class Search:
 
         Its tails `start:stop` move up to make room for a first one with an infinite key.
         """
-        slots = self.slots
-        for bins in range(slots):
-            broken = self.gains[(stop - 1) * slots + bins] - self.limits.penalty[self.group]
+        tail_size = self.tail_size
+        for bins in range(tail_size):
+            broken = self.gains[(stop - 1) * tail_size + bins] - self.limits.penalty[self.group]
             for tail in range(stop, start, -1):
-                self.gains[tail * slots + bins] = max(self.gains[(tail - 1) * slots + bins], broken)
-            self.gains[start * slots + bins] = broken
+                self.gains[tail * tail_size + bins] = max(
+                    self.gains[(tail - 1) * tail_size + bins], broken
+                )
+            self.gains[start * tail_size + bins] = broken
         for tail in range(stop, start, -1):
             self.keys[tail] = self.keys[tail - 1]
         self.keys[start] = INFINITY
@@ -386,7 +396,7 @@ class Search:
     @nogil
     @exceptval(check=False)
     def _gain_after(self, cut: Int, shape: Int, key: float, bins: Int) -> float:
-        return self.gains[self._tail_after(cut, shape, key) * self.slots + bins]
+        return self.gains[self._tail_after(cut, shape, key) * self.tail_size + bins]
 
     @cfunc
     @nogil
@@ -496,7 +506,7 @@ def _after_turn(shape: Int) -> Int:
 @inline
 @exceptval(check=False)
 def _stand_in(row_weight: float, total: float, other_share: float) -> float:
-    """The share of a class that a bin lacks: half a row, but at most that of the other."""
+    """The share of a class that a bin lacks: half a row, but at most the other class's."""
     return min(other_share, 0.5 * row_weight / total)
 
 

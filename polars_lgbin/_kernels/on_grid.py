@@ -1,4 +1,4 @@
-"""A fit on a grid, which also notes each row's range.
+"""A fit on a grid, which also notes each row's *range*: the first bound that it does not exceed.
 
 1. Lay a grid over a sample.
 2. Count each row into its cell, and link it into that cell's chain.
@@ -51,6 +51,8 @@ _OPENED_AT_FIRST = cython.declare(cython.const[Int], 1 << 16)
 @final
 @cclass
 class ChainedCells(Cells):
+    """Counts each group when the walk turns to it, and sorts a cell when the walk looks inside."""
+
     chains: Chains
     grid: Grid
     offsets: Ints
@@ -61,6 +63,7 @@ class ChainedCells(Cells):
 
     # An item for each cell. The first three are what `Cells` reads, in a form that can be written.
     sums: FloatsOut
+    """First its rows, then any weight, and at last the running total through it."""
     lowest: FloatsOut
     highest: FloatsOut
     inner_starts: IndicesOut
@@ -95,7 +98,7 @@ class ChainedCells(Cells):
         self.chains, self.grid, self.offsets = chains, chains.grid, offsets
         self.row_weights, self.row_weight, self.lightgbm = row_weights, 1.0, lightgbm
         self.allows_formula, self.allows_pieces = layout != "pieces", layout != "formula"
-        # Taking an array from NumPy costs as much as 300 rows, so two are cut into all of these.
+        # Taking an array from NumPy costs as much as 300 rows, so these are slices of just two.
         opened: Int = min(len(chains.links), _OPENED_AT_FIRST) + MOST_PIECES + SPARE_ROWS
         size: Int = max(chains.most_cells, opened)
         floats: FloatRows = allocate(5 * size, np.float64).reshape(5, size)
@@ -117,19 +120,21 @@ class ChainedCells(Cells):
         self.chains.link(not (formula_suits and self.allows_formula), self.sums)
         # The last cell holds NaN, and takes no part in the walk.
         self.cell, self.stop = 0, self.grid.size - 1
-        is_tied, is_weighted = self._is_tied(), len(self.row_weights)
+        has_full_cells, is_weighted = self._has_full_cells(), len(self.row_weights)
         if is_weighted:
             self.row_weight = self.row_weights[group]
 
         # If the cuts would open many rows, it pays to learn which cells hold only one value.
-        known = self.grid.size if is_tied or is_weighted or self.lightgbm else 0
-        self.low, self.high = self.lowest[:known], self.highest[:known]
-        if known:
+        with_extremes = self.grid.size if has_full_cells or is_weighted or self.lightgbm else 0
+        self.low, self.high = self.lowest[:with_extremes], self.highest[:with_extremes]
+        if with_extremes:
             self.chains.tally(self.lowest, self.highest, self.sums)
-            # Sorting is slow on weights and on many groups, unless it can take all threads.
+            # A short column sorts faster only if it is one group, unweighted, and not too short.
             sorts_well: Bool = len(self.offsets) == 2 and not is_weighted
             sorts_well &= len(self.chains.values) > _ROWS_FOR_POLARS_SORT
-            if (self.chains.is_long or (is_tied and sorts_well)) and self._would_open_too_much():
+            if (
+                self.chains.is_long or (has_full_cells and sorts_well)
+            ) and self._would_open_too_much():
                 return False
         self._add_up()
         return True
@@ -137,14 +142,14 @@ class ChainedCells(Cells):
     @cfunc
     @nogil
     @exceptval(-1)
-    def _is_tied(self) -> Bool:
+    def _has_full_cells(self) -> Bool:
         """Whether the cells that the cuts fall in would hold a large share of the rows."""
-        centre, width, rows = self.grid.below, self.grid.width, len(self.chains.values)
+        centre_cell, width, rows = self.grid.below, self.grid.width, len(self.chains.values)
         # Cells that are known to hold one value are left out, as they need no sorting.
-        squares = _sum_of_squares(self.sums, 0, centre)
-        squares += _sum_of_squares(self.sums, centre + CENTRE_CELLS, self.stop)
+        squares = _sum_of_squares(self.sums, 0, centre_cell)
+        squares += _sum_of_squares(self.sums, centre_cell + CENTRE_CELLS, self.stop)
         for piece in range(self.grid.pieces):
-            if piece * width != centre:
+            if piece * width != centre_cell:
                 squares -= self.sums[piece * width] * self.sums[piece * width]
         crowding = squares / max(1, rows)  # The average row's cell has so many rows.
         if self.chains.is_long:  # Its rows are dearer to fetch.
@@ -169,9 +174,9 @@ class ChainedCells(Cells):
     @exceptval(-1)
     def _add_up(self) -> Void:
         """Turn `sums` into running totals, and open the cells that are known to hold one value."""
-        centre = self.grid.below
-        for cell in range(centre + 1, centre + CENTRE_CELLS):
-            self.sums[centre] += self.sums[cell]
+        centre_cell = self.grid.below
+        for cell in range(centre_cell + 1, centre_cell + CENTRE_CELLS):
+            self.sums[centre_cell] += self.sums[cell]
             self.sums[cell] = 0.0
         total = heaviest = 0.0
         for cell in range(self.stop):
@@ -179,13 +184,13 @@ class ChainedCells(Cells):
             self.sums[cell], self.inner_stops[cell] = total, 0
         self.total, self.heaviest, self.missing = total, heaviest, self.sums[self.stop]
         self.inner_size = self.rows_size = 0
-        self._open_as(centre, self.grid.centre)
+        self._open_as(centre_cell, self.grid.centre)
         for piece in range(1, self.grid.pieces):
             cell = piece * self.grid.width
-            if cell != centre and self.sums[cell] > self.sums[cell - 1]:
+            if cell != centre_cell and self.sums[cell] > self.sums[cell - 1]:
                 self._open_as(cell, self.grid.edges[piece])
         if len(self.low):
-            self.lowest[centre] = self.highest[centre] = self.grid.centre
+            self.lowest[centre_cell] = self.highest[centre_cell] = self.grid.centre
 
     @cfunc
     @nogil
@@ -233,7 +238,7 @@ class ChainedCells(Cells):
         start, stop = self.inner_starts[self.cell], self.inner_stops[self.cell]
         at = first_past(self.inner_totals, start, stop, goal, True)
         if at > start:
-            self.below = self.inner_totals[at - 1]
+            self.before = self.inner_totals[at - 1]
         self.through, self.value = self.inner_totals[at], self.inner[at]
         self.following = self.inner[at + 1] if at + 1 < stop else NAN
 
@@ -261,10 +266,10 @@ class ChainedCells(Cells):
         if self.lightgbm and self._has_adjacent_values():
             return False
         if len(self.chains.all_ranges):
-            own: Floats = bounds[start:stop]
-            self._number_cells(own)
+            group_bounds: Floats = bounds[start:stop]
+            self._number_cells(group_bounds)
             self.chains.look_up(self.cell_ranges)
-            self._settle_cut_cells(own)
+            self._settle_cut_cells(group_bounds)
         return True
 
     @cfunc
@@ -288,7 +293,7 @@ class ChainedCells(Cells):
     @exceptval(-1)
     def _number_cells(self, bounds: Floats) -> Void:
         """Fill `cell_ranges` with the range of each cell's lowest value, and list the cut cells."""
-        last, centre = len(bounds) - 1, self.grid.below
+        last, centre_cell = len(bounds) - 1, self.grid.below
         self.cut_count = 0
         done: Int = 0
         for number in range(last):
@@ -312,14 +317,22 @@ class ChainedCells(Cells):
             self.cut_cells[self.cut_count] = cell
             self.cut_count += bounds[self.cell_ranges[cell]] < high
         _fill(self.cell_ranges, done, self.stop, last)
-        _fill(self.cell_ranges, centre + 1, centre + CENTRE_CELLS, self.cell_ranges[centre])
+        _fill(
+            self.cell_ranges,
+            centre_cell + 1,
+            centre_cell + CENTRE_CELLS,
+            self.cell_ranges[centre_cell],
+        )
         self.cell_ranges[self.stop] = _NO_RANGE
 
     @cfunc
     @nogil
     @exceptval(-1)
     def _settle_cut_cells(self, bounds: Floats) -> Void:
-        """Correct the ranges of the rows in the cells that a bound runs through."""
+        """Correct the ranges of the rows in the cells that a bound runs through.
+
+        By now `row_cells` holds ranges, and no longer cells.
+        """
         for at in range(self.cut_count):
             cell = self.cut_cells[at]
             first, start = cast(Int, self.cell_ranges[cell]), cast(Int, self.row_starts[cell])
@@ -328,10 +341,10 @@ class ChainedCells(Cells):
                 row = self.rows[found]
                 value = self.chains.values[row]
                 # Most such cells hold just one bound, and then one comparison settles it.
-                own: Int = first + (bounds[first] < value)
-                if bounds[own] < value:
-                    own = first_past(bounds, own, len(bounds), value, True)
-                self.chains.row_cells[row] = own
+                row_range: Int = first + (bounds[first] < value)
+                if bounds[row_range] < value:
+                    row_range = first_past(bounds, row_range, len(bounds), value, True)
+                self.chains.row_cells[row] = row_range
 
 
 @cfunc

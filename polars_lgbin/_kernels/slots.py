@@ -20,7 +20,7 @@ from cython.cimports.polars_lgbin._kernels.common import (
 from cython.cimports.polars_lgbin._kernels.grid import sample_place
 
 _ROWS_AT_ONCE = cython.declare(cython.const[Int], 2048)
-_MOST_WITH_LANES = cython.declare(cython.const[Int], 1024)
+_MOST_WITH_COPIES = cython.declare(cython.const[Int], 1024)
 # 2**32 over the golden ratio.
 _SPREADS_BITS = cython.declare(cython.const[UInt32], 0x9E3779B9)
 
@@ -32,47 +32,49 @@ class Slots:
     size: Int
     lowest: float
     step: float
-    lanes: Int
+    copies: Int
     """How many counts each slot has. Rows take them in turn, as adding to one twice stalls."""
     counts: IndicesOut
 
     def __init__(self, size: Int, lowest: float, step: float) -> None:
         self.size, self.lowest, self.step = size, lowest, step
-        self.lanes = 4 if size <= _MOST_WITH_LANES or not step else 1
-        self.counts = np.zeros(size * self.lanes, np.uint32)
+        # Hashed slots are mostly left empty, so those in use are few however many there may be.
+        self.copies = 4 if size <= _MOST_WITH_COPIES or isinstance(self, HashedSlots) else 1
+        self.counts = np.zeros(size * self.copies, np.uint32)
 
-    def count(self, column: FloatColumn, start: Int, stop: Int, ranges: IndicesOut) -> Bool:
-        """Count under 2**32 rows, and write each one's slot to `ranges` unless that is empty.
+    def count(self, column: FloatColumn, start: Int, stop: Int, row_slots: IndicesOut) -> Bool:
+        """Count under 2**32 rows, and write each one's slot to `row_slots` unless that is empty.
 
         Return False as soon as the slots run out.
         """
         floats: FloatsOut = np.empty(_ROWS_AT_ONCE)
         slots: IndicesOut = np.empty(_ROWS_AT_ONCE, np.uint32)
-        lanes = self.lanes
+        copies = self.copies
         with nogil:
             while start < stop:
                 values: FloatsOut = floats[: stop - start]
-                if len(ranges):
-                    slots = ranges[start:]
+                if len(row_slots):
+                    slots = row_slots[start:]
                 column.read(start, values)
                 if not self.assign(values, slots):
                     break
                 for row in range(len(values)):
-                    self.counts[slots[row] * lanes + (row & (lanes - 1))] += 1
+                    self.counts[slots[row] * copies + (row & (copies - 1))] += 1
                 start += len(values)
         return start == stop
 
     def rows(self) -> Any:
         """How many rows each slot has."""
-        counts = np.asarray(self.counts)[: self.size * self.lanes]
+        counts = np.asarray(self.counts)[: self.size * self.copies]
         return (
-            counts if self.lanes == 1 else counts[::4] + counts[1::4] + counts[2::4] + counts[3::4]
+            counts if self.copies == 1 else counts[::4] + counts[1::4] + counts[2::4] + counts[3::4]
         )
 
     @cfunc
     @nogil
     @exceptval(-1)
     def assign(self, values: Floats, slots: IndicesOut) -> Bool:
+        """Write each value's slot. Return False if the slots run out."""
         lowest, per_step, last = self.lowest, 1 / self.step, self.size - 1.0
         for row in range(len(values)):
             steps = (values[row] - lowest) * per_step + 0.5
@@ -104,7 +106,7 @@ class HashedSlots(Slots):
             column.read(sample_place(rows, size, number), sample[number : number + 1])
         self.assign(sample, slots)
         for number in range(size):
-            self.counts[slots[number] * self.lanes] += 1
+            self.counts[slots[number] * self.copies] += 1
 
     def values(self) -> Any:
         return np.asarray(self.keys)[: self.size].view(np.float64)

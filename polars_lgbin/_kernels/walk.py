@@ -33,18 +33,21 @@ _ZERO = cython.declare(Float64, ZERO)
 _ROUND_UP = cython.declare(cython.const[Float64], 1 + 2.0**-50)
 
 
-def find_cuts(cells: Cells, rule: NumberRule, groups: Int, values: Int, light: FloatsOut) -> Any:
-    """Return the fields of `Cuts` for groups that hold at most this many distinct `values` in all.
+def find_cuts(
+    cells: Cells, rule: NumberRule, groups: Int, most_values: Int, light: FloatsOut
+) -> Any:
+    """Return the fields of `Cuts` for groups that hold at most `most_values` distinct values.
 
-    The result is None if the cells give up. Unless `light` is empty, it gets two sums for each
-    group: the weight outside the heavy values, where there are many values and where there are few.
+    The result is None if the cells give up, and the caller then takes another route. `light` serves
+    only to check the rounding of weights, and may be empty. The weight outside a group's heavy
+    values is added to `light[2 * group]` by `_cut_many`, and to the next item by `_cut_few`.
     """
-    capacity = min(groups * rule.max_bin, values + groups * (len(rule.forced) + 3))
+    capacity = min(groups * rule.max_bin, most_values + groups * (len(rule.forced) + 3))
     bounds, clearances = np.empty(capacity), np.empty(capacity)
     offsets, has_missing = np.zeros(groups + 1, np.int64), np.empty(groups, np.bool_)
     ends: IntsOut = offsets
     flags: FlagsOut = has_missing
-    walk = _Walk(cells, rule, values, bounds, clearances, light)
+    walk = _Walk(cells, rule, most_values, bounds, clearances, light)
     with nogil:
         for group in range(groups):
             if not (cells.start_group(group) and walk.cut_group(group)):
@@ -73,6 +76,7 @@ class _Walk:
     heavy_count: Int
     bounds: FloatsOut
     clearances: FloatsOut
+    """How far each bound lies from the nearest value. It is NaN for a fixed one."""
     light: FloatsOut
     group: Int
     first_bound: Int
@@ -83,7 +87,7 @@ class _Walk:
         self,
         cells: Cells,
         rule: NumberRule,
-        values: Int,
+        most_values: Int,
         bounds: FloatsOut,
         clearances: FloatsOut,
         light: FloatsOut,
@@ -92,7 +96,7 @@ class _Walk:
         self.lightgbm = rule.lightgbm is not None
         self.separates_missing = rule.lightgbm is not None and rule.lightgbm.separates_missing
         self.forced = np.array(rule.forced, np.float64)
-        most = min(self.max_bin, values) + 1
+        most = min(self.max_bin, most_values) + 1
         scratch: FloatsOut = np.empty(2 * most + len(self.forced) + 3)
         self.heavy_starts, self.heavy_ends = scratch[:most], scratch[most : 2 * most]
         self.fixed = scratch[2 * most :]
@@ -105,30 +109,31 @@ class _Walk:
         """Append the bounds of the group that `cells` has ready. Return False if they give up."""
         self.group, self.first_bound = group, self.written
         bins: Int = self.max_bin - (self.separates_missing and self.cells.missing > 0)
-        negative, not_positive = 0.0, self.cells.total
+        # These are the ranks between which the zeros lie.
+        zeros_start, zeros_end = 0.0, self.cells.total
         if self.lightgbm:
-            negative = self.cells.weight_below(-_ZERO)
-            not_positive = self.cells.weight_below(_step_up(_ZERO))
+            zeros_start = self.cells.weight_below(-_ZERO)
+            zeros_end = self.cells.weight_below(_step_up(_ZERO))
         if self.lightgbm and not len(self.forced):
-            self._cut_around_zero(bins, negative, not_positive)
+            self._cut_around_zero(bins, zeros_start, zeros_end)
         else:
-            count = self._list_fixed_bounds(bins, negative > 0, not_positive < self.cells.total)
+            count = self._list_fixed_bounds(bins, zeros_start > 0, zeros_end < self.cells.total)
             self._cut_between_fixed_bounds(bins, count)
         return self.cells.finish_group(self.bounds, self.first_bound, self.written)
 
     @cfunc
     @nogil
     @exceptval(-1)
-    def _cut_around_zero(self, bins: Int, negative: float, not_positive: float) -> Void:
+    def _cut_around_zero(self, bins: Int, zeros_start: float, zeros_end: float) -> Void:
         """LightGBM's way: the negatives and the positives share the bins, and zero has its own."""
         total = self.cells.total
-        if negative > 0 and bins > 1:
-            share = negative / (total - (not_positive - negative))
-            self._cut_stretch(0.0, negative, cast(Int, share * (bins - 1)))
+        if zeros_start > 0 and bins > 1:
+            share = zeros_start / (total - (zeros_end - zeros_start))
+            self._cut_stretch(0.0, zeros_start, cast(Int, share * (bins - 1)))
             self._add_fixed(-_ZERO)
-        if not_positive < total and self.written - self.first_bound < bins - 1:
+        if zeros_end < total and self.written - self.first_bound < bins - 1:
             self._add_fixed(_ZERO)
-            self._cut_stretch(not_positive, total, bins - (self.written - self.first_bound))
+            self._cut_stretch(zeros_end, total, bins - (self.written - self.first_bound))
         self._add_fixed(INFINITY)
 
     @cfunc
@@ -154,15 +159,15 @@ class _Walk:
         """Each fixed bound ends a *stretch* of values, which gets bins in step with its weight."""
         start, total = 0.0, self.cells.total
         for stretch in range(stretches):
-            bound, later = self.fixed[stretch], stretches - 1 - stretch
+            bound, stretches_left = self.fixed[stretch], stretches - 1 - stretch
             # LightGBM counts a value that equals a fixed bound above it, and the greedy rule below.
             if self.lightgbm:
                 end = self.cells.weight_below(bound)
             else:
-                end = self.cells.weight_below(_step_up(bound)) if later else total
+                end = self.cells.weight_below(_step_up(bound)) if stretches_left else total
             # The last stretch gets all bins that are left, and any other its share.
-            budget: Int = bins - (self.written - self.first_bound) - later
-            if later and end > start:
+            budget: Int = bins - (self.written - self.first_bound) - stretches_left
+            if stretches_left and end > start:
                 due = (end - start) * (bins - stretches) / total
                 budget = min(budget, 1 + cast(Int, due) + (due - floor(due) >= 0.5))
             self._cut_stretch(start, end, budget)
@@ -196,7 +201,7 @@ class _Walk:
     @exceptval(-1)
     def _has_few_values(self, start: float, end: float, most: Int) -> Bool:
         # The filled cells often show that there are many, and counting them opens none.
-        if self.cells.fills_more_than(most, start, end):
+        if self.cells.spans_more_cells_than(most, start, end):
             return False
         rank = start
         for _ in range(most):
@@ -211,7 +216,7 @@ class _Walk:
     @exceptval(-1)
     def _cut_few(self, start: float, end: float, max_bin: Int) -> Void:
         """With at most `max_bin` distinct values, a bin closes once it holds `min_data` rows."""
-        if len(self.light):
+        if len(self.light):  # Heavy values do not change the cuts here.
             self.light[2 * self.group + 1] += self._set_heavy_aside(start, end, max_bin)
         first_cut = self.written
         bin_start = rank = start
@@ -261,7 +266,7 @@ class _Walk:
                 rank = self._fill_bin(bin_start, bin_start, heavy_start)
             if rank >= end:
                 break
-            self._cut_after(rank, first_cut)
+            self._cut_after(rank, first_cut)  # Here a bound that is dropped still closes the bin.
             light_rows -= (rank if ends_light else heavy_start) - bin_start
             bin_start = rank
             if ends_light:
@@ -282,12 +287,12 @@ class _Walk:
         goal = _reaching(start, least)
         while goal <= end and self.cells.heaviest >= least:
             self.cells.seek(goal, least)
-            below, through = self.cells.below, self.cells.through
-            if through - below >= least:
-                self.heavy_starts[self.heavy_count] = below
+            before, through = self.cells.before, self.cells.through
+            if through - before >= least:
+                self.heavy_starts[self.heavy_count] = before
                 self.heavy_ends[self.heavy_count] = through
                 self.heavy_count += 1
-                light_rows -= through - below
+                light_rows -= through - before
             goal = _reaching(through, least)
         return light_rows
 
@@ -309,23 +314,27 @@ class _Walk:
     @nogil
     @exceptval(-1)
     def _cut_after(self, rank: float, first_cut: Int) -> Bool:
-        """Append the bound after the cursor's value, which ends at `rank`, unless it is dropped."""
-        below, above = self.cells.value, self.cells.following
-        if isnan(above):
+        """Append the bound after the cursor's value, which ends at `rank`.
+
+        Return False if LightGBM drops it, for being one float step from the last.
+        """
+        lower = self.cells.value
+        if isnan(self.cells.following):
             # LightGBM joins values that are one float step apart, so it must see inside the cell.
-            above = self.cells.value_after(rank, self.lightgbm)
-        bound = (below + above) / 2
+            self.cells.find_following(rank, self.lightgbm)
+        upper = self.cells.following
+        bound = (lower + upper) / 2
         if self.lightgbm:
             bound = _step_up(bound)
             if self.written > first_cut and adjacent(self.bounds[self.written - 1], bound):
                 return False
         else:
             if isinf(bound):  # The sum may have overflowed.
-                bound = below / 2 + above / 2
-            # Rounding can take the midpoint up to `above`. Adding zero turns -0.0 into 0.0.
-            bound = (bound if below <= bound < above else below) + 0.0
+                bound = lower / 2 + upper / 2
+            # Rounding can take the midpoint up to `upper`. Adding zero turns -0.0 into 0.0.
+            bound = (bound if lower <= bound < upper else lower) + 0.0
         self.bounds[self.written] = bound
-        self.clearances[self.written] = 0.0 if bound == below else min(bound - below, above - bound)
+        self.clearances[self.written] = 0.0 if bound == lower else min(bound - lower, upper - bound)
         self.written += 1
         return True
 

@@ -138,7 +138,7 @@ def _groups(feature: Feature, categories: pl.Series | None) -> ColumnModel:
     else:  # An ordered `category` is split by its codes, as numbers.
         assert categories is not None
         codes = np.arange(len(categories))
-        ways = _ways(feature, np.append(np.nan, codes))
+        ways = _ways(feature, np.append([np.nan], codes))
     bins = np.array(_numbered(ways))[1:]
     order = bins.argsort(kind="stable")[np.count_nonzero(bins == 0) :]
     if categories is not None and codes.max(initial=-1) >= len(categories):

@@ -385,7 +385,7 @@ class CategoryPools:
         ]
         is_outside = stands_apart & ~self._is_seen
         return np.where(
-            is_outside, offsets[1:][self._segments] - 1, np.append(bins, 0)[self._positions]
+            is_outside, offsets[1:][self._segments] - 1, np.append(bins, [0])[self._positions]
         )
 
     def _movers(self) -> pl.DataFrame:

@@ -33,6 +33,7 @@ class Bits64:
 Bits32: TypeAlias = Bits64
 
 CENTRE_CELLS: int
+EXTRA_CELLS: int
 MOST_PIECES: int
 STRIDE: int
 SHORT_STRIDE: int
