@@ -23,6 +23,8 @@ TABLES = {
         numeric.fixed_bounds,
         numeric.other_peers,
         numeric.segments,
+        numeric.frame_methods,
+        numeric.windows,
         numeric.scaling,
         sweep.sweep,
         features.categories,
@@ -34,6 +36,7 @@ TABLES = {
         targets.reports,
         targets.one_row,
         resources.memory,
+        resources.segment_memory,
         resources.larger_than_memory,
         resources.cluster_traffic,
     )

@@ -10,7 +10,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 import polars_lgbin as lgbin
-from benches.data import frame_of
+from benches.data import frame_of, with_groups
 
 BATCH = 10**6
 STREAMS = {
@@ -40,6 +40,13 @@ def prepare(job, *arguments):
     if job == "bin":
         frame = frame_of(int(arguments[0]), int(arguments[1]), arguments[2])
         return lambda: frame.select(lgbin.bin(pl.all()))
+    if job == "segments":
+        rows = with_groups(10**6, 10)
+        rows = rows.lazy() if arguments[0] == "lazy" else rows
+        bounds = rows.lgbin.fit_bounds(by="g")
+        if arguments[0] == "joined":
+            return lambda: rows.join(bounds, on="g").select(lgbin.bucketize("x0", "x0_right"))
+        return lambda: rows.lgbin.bucketize(bounds).lazy().collect()
     scan = pl.scan_parquet(arguments[0])
     if job == "sink":
         binner = lgbin.Binner.from_bounds({"x": np.linspace(-3, 3, 254)})

@@ -201,6 +201,68 @@ def segments():
             )
 
 
+def frame_methods():
+    yield (
+        "1M rows in segments",
+        "`fit_bounds`, ms",
+        "Lazy",
+        "`bucketize`",
+        "Lazy",
+        "Both in one plan",
+        "`Binner.transform`",
+        "`cat_bins`",
+        "Lazy",
+        "`encode`",
+        "Lazy",
+    )
+    for groups in (10, 1000, 100_000):
+        frame = with_groups(10**6, groups)
+        frame = frame.with_columns(kind=x.abs().mul(5).cast(int).mod(20).cast(str))
+        rows, binner = frame.lazy(), frame.lgbin.fit("x0", by="g", round_bounds=False)
+        bounds, bins = frame.lgbin.fit_bounds(by="g"), frame.lgbin.cat_bins(by="g")
+        plan = rows.lgbin.bucketize(rows.lgbin.fit_bounds(by="g"))
+        assert plan.collect().equals(binner.transform(frame))
+        assert frame.lgbin.encode(bins)["kind"].equals(
+            frame.select(lgbin.encode("kind", lgbin.cat_bins("kind")).over("g"))["kind"]
+        )
+        yield f"{groups:,}", *map(ms, race(**frame_calls(frame, binner, bounds, bins)).values())
+
+
+def frame_calls(frame, binner, bounds, bins):
+    rows = frame.lazy()
+    return {
+        "fit_bounds": lambda: frame.lgbin.fit_bounds(by="g"),
+        "lazy_fit_bounds": lambda: rows.lgbin.fit_bounds(by="g").collect(),
+        "bucketize": lambda: frame.lgbin.bucketize(bounds),
+        "lazy_bucketize": lambda: rows.lgbin.bucketize(bounds).collect(),
+        "one_plan": lambda: rows.lgbin.bucketize(rows.lgbin.fit_bounds(by="g")).collect(),
+        "transform": lambda: binner.transform(frame),
+        "cat_bins": lambda: frame.lgbin.cat_bins(by="g"),
+        "lazy_cat_bins": lambda: rows.lgbin.cat_bins(by="g").collect(),
+        "encode": lambda: frame.lgbin.encode(bins),
+        "lazy_encode": lambda: rows.lgbin.encode(bins).collect(),
+    }
+
+
+def windows():
+    yield DUEL
+    ours = x.lgbin.fit_bounds(10)
+    peer = [x.quantile(at / 10).alias(str(at)) for at in range(1, 10)]
+    short, long = (frame_of(rows).with_columns(t=np.arange(rows)) for rows in (50_000, 5 * 10**6))
+    for work, frame, windows in (
+        ("`rolling`", short, short.rolling("t", period="500i", closed="right")),
+        ("`group_by_dynamic`", long, long.group_by_dynamic("t", every="100i", period="500i")),
+    ):
+        found = windows.agg(ours, start=pl.col("t").first()).row(30_000, named=True)
+        assert found["x0"] == frame.slice(found["start"], 500).select(ours).item().to_list()
+        yield duel(
+            f"`fit_bounds(10)` in {work}, 50,000 windows of 500 rows",
+            partial(windows.agg, ours),
+            "nine of `quantile`",
+            partial(windows.agg, peer),
+        )
+
+
 def scaling():
     yield "Ten times the", "From", "ms", "Then ms", "Growth (target: at most 12x)"
     everything, over = lgbin.bin(pl.all()), x.lgbin.bin(16).over("g")

@@ -42,6 +42,16 @@ def memory():
         )
 
 
+def segment_memory():
+    yield "`bucketize` of 1M rows in 10 segments", "Peak MB of the process (target: 250)"
+    for work, name in (
+        ("A DataFrame", "eager"),
+        ("One lazy plan, with the fit", "lazy"),
+        ("The expression, on joined bounds", "joined"),
+    ):
+        yield work, limit(job(1, "segments", name)[0]["peak"], 250, "")
+
+
 def larger_than_memory():
     yield "Work", "Seconds", "Peak MB (target: 600)", "Comparison"
     with TemporaryDirectory() as folder:

@@ -63,6 +63,7 @@ def fit(
     forced_bounds: Iterable[Any] = (),
     special_values: Iterable[Any] = (),
     round_bounds: bool = True,
+    digits: int | None = None,
     unseen: Unseen = "error",
     progress: bool | None = None,
 ) -> Binner:
@@ -81,7 +82,7 @@ def fit(
     min_data_in_bin
         The rows that a bin should hold. It is no hard floor, and it limits short segments: by
         default 20 rows give 6 bins, not 10.
-    method, forced_bounds, round_bounds
+    method, forced_bounds, round_bounds, digits
         As in `fit_bounds`.
     min_frequency, max_cat_to_onehot
         As in `cat_bins`.
@@ -118,6 +119,7 @@ def fit(
         min_data_in_bin=min_data_in_bin, method=method, weights=weights, missing=missing,
         min_frequency=min_frequency, max_cat_to_onehot=max_cat_to_onehot,
         forced_bounds=forced_bounds, special_values=special_values, round_bounds=round_bounds,
+        digits=digits,
     )  # fmt: skip
     return _fit_plan(frame, plan, progress)
 
@@ -190,6 +192,7 @@ def bin_frame(
     forced_bounds: Iterable[Any] = (),
     special_values: Iterable[Any] = (),
     round_bounds: bool = True,
+    digits: int | None = None,
     unseen: Unseen = "error",
     progress: bool | None = None,
     output: FrameOutput = "index",
@@ -224,7 +227,7 @@ def bin_frame(
         min_data_in_bin=min_data_in_bin, method=method, weights=weights, missing=missing,
         min_frequency=min_frequency, max_cat_to_onehot=max_cat_to_onehot,
         forced_bounds=forced_bounds, special_values=special_values,
-        round_bounds=check_flag("round_bounds", round_bounds) and not is_unseen,
+        round_bounds=check_flag("round_bounds", round_bounds) and not is_unseen, digits=digits,
     )  # fmt: skip
     if isinstance(frame, pl.LazyFrame) or not in_one_step:
         return _fit_plan(frame, plan, progress).transform(frame, output, suffix, dtype=dtype)
@@ -243,7 +246,9 @@ def bin(
     forced_bounds: Iterable[Any] = (),
     special_values: Iterable[Any] = (),
     round_bounds: bool = True,
+    digits: int | None = None,
     counting: Counting = "auto",
+    labels: Iterable[str] | None = None,
     missing: Missing = "auto",
     output: Output = "index",
     dtype: IndexType = pl.UInt32,
@@ -267,6 +272,7 @@ def bin(
     forced_bounds: Iterable[Any] = (),
     special_values: Iterable[Any] = (),
     round_bounds: bool = True,
+    digits: int | None = None,
     unseen: Unseen = "error",
     progress: bool | None = None,
     output: FrameOutput = "index",
@@ -281,12 +287,12 @@ def bin(data: Any, /, *args: Any, **options: Any) -> Any:
     data
         A column name, an expression or a Series; or a frame, after which only `columns` can be
         passed by position.
-    max_bin, min_data_in_bin, method, weights, forced_bounds, special_values, round_bounds
+    max_bin, min_data_in_bin, method, weights, forced_bounds, special_values, round_bounds, digits
         As in `fit_bounds`.
     missing, output, dtype
         As in `bucketize`.
-    counting
-        Not for a frame. As in `fit_bounds`.
+    counting, labels
+        Not for a frame. As in `fit_bounds` and `bucketize`.
     columns, by, categorical, settings, min_frequency, max_cat_to_onehot, unseen, progress, suffix
         Only for a frame. As in `fit` and `transform`.
 

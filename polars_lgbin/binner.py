@@ -19,15 +19,21 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from polars_lgbin._bins import edits
-from polars_lgbin._bins.edits import typed_model
+from polars_lgbin._bins.given import (
+    bounds_model,
+    fitted_frame,
+    fixed_bounds,
+    listed_bounds,
+    refuse_binner,
+)
 from polars_lgbin._bins.model import ColumnModel, FrameModel
-from polars_lgbin._bins.numbers import read_numbers
+from polars_lgbin._bins.numbers import Numbers
 from polars_lgbin._bins.ranges import Ranges, read_bounds, read_specials
 from polars_lgbin._core.batches import AnyFrame
 from polars_lgbin._core.callbacks import IntoColumn, Weights
 from polars_lgbin._core.dtypes import describe, errors_about, kind_of
 from polars_lgbin._core.forks import note_polars_threads
-from polars_lgbin._core.inputs import Columns, Frame, by_kind, check_frame, check_name, unwrap_fit
+from polars_lgbin._core.inputs import Columns, Frame, by_kind, check_name
 from polars_lgbin._core.series import frame_of
 from polars_lgbin._transform.appliers import FrameApplier, bins_to_values
 from polars_lgbin.column_bins import CategoryBins, NumberBins
@@ -79,18 +85,19 @@ class Binner:
     @classmethod
     def from_bounds(
         cls,
-        bounds: Mapping[str, Iterable[Any]],
+        bounds: Mapping[str, Iterable[Any]] | pl.DataFrame,
         *,
         left_closed: bool = False,
         special_values: Iterable[Any] = (),
         missing: Missing = "auto",
     ) -> Self:
-        """Make a Binner from bounds typed by hand.
+        """Make a Binner from bounds typed by hand, or from a result of `fit_bounds`.
 
         Parameters
         ----------
         bounds
             Ascending bounds for each column. On a temporal column, plain numbers count seconds.
+            The keys of a DataFrame become the segments, and an unseen one gets null.
         left_closed, missing
             As in `bucketize`.
         special_values
@@ -106,22 +113,31 @@ class Binner:
         >>> binner["age"].labels
         ['[-inf, 18)', '[18, 65)', '[65, inf)', '-1']
         """
-        if not isinstance(bounds, Mapping) or not bounds:
-            raise ValueError("`bounds` must be a dict with at least one column")
-        specials, columns = by_kind(special_values, "special_values"), {}
-        for name, own in bounds.items():
-            check_name(name)
-            typed = read_numbers(unwrap_fit(own, f"bounds[{name!r}]"), f"bounds[{name!r}]")
-            ranges = read_bounds(
-                typed,
-                f"`bounds` for {describe(name)}",
-                read_specials(specials.get(kind_of(typed.dtype), ())),
-                left_closed,
+        refuse_binner(bounds, "bounds")
+        specials = by_kind(special_values, "special_values")
+
+        def model_of(typed: Numbers, subject: str) -> ColumnModel:
+            own = read_specials(specials.get(kind_of(typed.dtype), ()))
+            return bounds_model(typed, subject, own, left_closed, missing)
+
+        if isinstance(bounds, pl.DataFrame):
+            model = fitted_frame(
+                bounds, "bounds", lambda lists, name: model_of(listed_bounds(lists, name), name)
             )
-            columns[name] = typed_model(ranges, missing)
-        for kind in specials.keys() - {kind_of(column.dtype) for column in columns.values()}:
+        elif isinstance(bounds, Mapping) and bounds:
+            model = FrameModel({})
+            for name, own in bounds.items():
+                check_name(name)
+                typed = fixed_bounds(own, f"bounds[{name!r}]")
+                model.columns[name] = model_of(typed, f"`bounds` for {describe(name)}")
+        else:
+            raise ValueError(
+                "`bounds` must be a dict with at least one column, or a DataFrame"
+                + "; `collect` this one first" * isinstance(bounds, pl.LazyFrame)
+            )
+        for kind in specials.keys() - {kind_of(each.dtype) for each in model.columns.values()}:
             raise ValueError(f"`special_values` are for {kind}, but no column's bounds are")
-        return cls(FrameModel(columns))
+        return cls(model)
 
     @classmethod
     def from_booster(
@@ -269,7 +285,7 @@ class Binner:
         frame
             It must hold the fitted columns and keys.
         output
-            `"index"`, `"label"`, `"interval"`; `"one_hot"` for a UInt8 column for each bin;
+            `"index"`, `"label"`, `"numbered"`, `"interval"`; `"one_hot"` for a column for each bin;
             `"value"` for a value that lies in the bin; `"woe"` or `"mean"` of the measured rows;
             or a name given to `with_values`.
         suffix
@@ -288,10 +304,7 @@ class Binner:
         >>> binner.transform(pl.DataFrame({"age": [40, None]})).rows()
         [(1,), (None,)]
         """
-        applier = self._applier(output, suffix, dtype)
-        if isinstance(frame, pl.LazyFrame):
-            return applier.lazily(frame)
-        return applier.eagerly(check_frame(frame))
+        return self._applier(output, suffix, dtype)(frame)
 
     def transform_row(
         self, row: Mapping[str, Any], output: FrameOutput = "index"
@@ -488,7 +501,7 @@ class Binner:
             raise ValueError(f"`left_closed` holds for all segments of {describe(column)}, not one")
 
         def edit(model: ColumnModel) -> ColumnModel:
-            typed = read_numbers(unwrap_fit(bounds, "bounds"), "bounds")
+            typed = fixed_bounds(bounds, "bounds")
             new = read_bounds(typed, "`bounds`", old.specials, closed)
             return edits.with_bounds(model, column, new)
 

@@ -1,26 +1,21 @@
 """The expressions: each is a function here, and a method of `Expr.lgbin` and `Series.lgbin`."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from polars_lgbin._bins.edits import (
-    one_category_each,
-    read_bins,
-    read_fixed_bins,
-    typed_model,
-    with_labels,
+from polars_lgbin._bins.edits import one_category_each
+from polars_lgbin._bins.given import (
+    fixed_bins,
+    listed_bins,
+    unwrap_fit,
 )
-from polars_lgbin._bins.model import ColumnModel
-from polars_lgbin._bins.numbers import NO_NUMBERS, Numbers, read_numbers
-from polars_lgbin._bins.ranges import read_bounds, read_specials
 from polars_lgbin._core.arrays import Ints, group_ids_of, ranks_of
 from polars_lgbin._core.callbacks import (
+    HAS_PIPE_WITH_DTYPE,
     IntoColumn,
-    ResultType,
     apply_fitted,
     as_expr,
     as_weights,
@@ -33,18 +28,22 @@ from polars_lgbin._core.callbacks import (
     value_counts,
 )
 from polars_lgbin._core.dtypes import (
-    blank_as_null,
     check_category_column,
-    check_number_column,
     describe,
-    is_number,
 )
 from polars_lgbin._core.floats import to_floats
-from polars_lgbin._core.inputs import unwrap_fit
 from polars_lgbin._core.series import distinct_lists, flatten, flatten_beside, nest
 from polars_lgbin._fit.categories import choose, fit_categories
-from polars_lgbin._fit.frames import bin_numbers
-from polars_lgbin._fit.numbers import NumberFit, fit_numbers
+from polars_lgbin._fit.frames import warn_if_mostly_rare
+from polars_lgbin._fit.in_queries import (
+    Binning,
+    Bucketizing,
+    Fitted,
+    QueryFit,
+    check_countable,
+    encoded_type,
+    unless_blank,
+)
 from polars_lgbin._fit.plan import CategoryRecipe, KeptCategories, NumberRecipe
 from polars_lgbin._fit.rows import prepare_rows
 from polars_lgbin._transform.appliers import ColumnApplier
@@ -57,14 +56,8 @@ from polars_lgbin.options import (
     Objective,
     Output,
     SplitRule,
-    check_choice,
-    check_flag,
-    check_index_type,
     check_output,
-    polars_type,
 )
-
-_ONE_BIN = typed_model(read_bounds(NO_NUMBERS, "", NO_NUMBERS, False), "auto")
 
 
 def fit_bounds(
@@ -77,6 +70,7 @@ def fit_bounds(
     forced_bounds: Iterable[Any] = (),
     special_values: Iterable[Any] = (),
     round_bounds: bool = False,
+    digits: int | None = None,
     counting: Counting = "auto",
 ) -> pl.Expr:
     """Fit upper bounds.
@@ -102,6 +96,9 @@ def fit_bounds(
     round_bounds
         Move each cut from its midpoint to a round number or time nearby. No fitted row changes
         its bin. Forced bounds, and those of the LightGBM method, are never rounded.
+    digits
+        Move each cut to this many significant digits, which can change a row's bin. Cuts that meet
+        become one. Forced bounds stay, and so do those of a temporal column.
     counting
         Who counts the values: `"polars"` in the query plan, or `"memory"` in our kernels. It never
         changes the result. Weights and LightGBM's sample need the rows, so always use memory.
@@ -118,17 +115,17 @@ def fit_bounds(
     [0.5, 4.5, inf]
     """
     recipe = NumberRecipe.parse(
-        max_bin, min_data_in_bin, method, forced_bounds, special_values, round_bounds
+        max_bin, min_data_in_bin, method, forced_bounds, special_values, round_bounds, digits
     )
-    fit = _Fit(recipe, weights, counting)
+    fit = QueryFit(recipe, weights, counting)
 
-    def listed(fitted: _Fitted, name: str) -> pl.Series:
+    def listed(fitted: Fitted, name: str) -> pl.Series:
         model = fitted.recipe.model(fitted.dtype, [fitted.fit.cuts])
         return model.matcher.to_lists(model.layout).alias(name)
 
     def from_rows(groups: pl.Series, weight_groups: pl.Series | None = None) -> pl.Series:
         values, offsets = flatten(groups)
-        return listed(fit.of_rows(_unless_blank(values), offsets, weight_groups), groups.name)
+        return listed(fit.of_rows(unless_blank(values), offsets, weight_groups), groups.name)
 
     def from_counts(groups: pl.Series) -> pl.Series:
         return listed(fit.of_counts(groups), groups.name)
@@ -139,7 +136,7 @@ def fit_bounds(
             return map_groups(from_counts, [value_counts(column)], pl.Float64())
         if fit.polars_counts:
             return map_groups(
-                from_counts, [value_counts(checked_type(column, _check_countable))], pl.Float64()
+                from_counts, [value_counts(checked_type(column, check_countable))], pl.Float64()
             )
         return map_groups(from_rows, [column, fit.weights], pl.Float64())
 
@@ -179,7 +176,8 @@ def bucketize(
         a bin after the last. `"null"`: always null. `"lightgbm"`: the missing bin, or else zero's.
     output
         `"index"`; `"interval"`, a struct of `bin`, `left` and `right`; `"label"`, which is an
-        ordered Enum for fixed bounds and a String otherwise; or a `"value"` that lies in the bin.
+        ordered Enum for fixed bounds and a String otherwise; `"numbered"`, the label after its
+        bin's number, which sorts as text too; or a `"value"` that lies in the bin.
     dtype
         The integer type of the bins.
 
@@ -199,39 +197,24 @@ def bucketize(
     >>> df.select(named)["x"].to_list()
     ['low', 'high', 'high', None]
     """
-    check_output(missing, output, dtype)
-    check_flag("left_closed", left_closed)
-    bounds, specials = unwrap_fit(bounds, "bounds"), read_specials(special_values)
-
-    def model_of(given: Numbers, subject: str) -> ColumnModel:
-        return typed_model(read_bounds(given, subject, specials, left_closed), missing)
+    options = Bucketizing(labels, left_closed, special_values, missing, output, dtype)
+    column, bounds, output = as_expr(column), unwrap_fit(bounds, "bounds"), options.output
 
     def by_lists(values: pl.Series, lists: pl.Series, offsets: Ints | None) -> pl.Series:
-        subject = f"`bounds` for {describe(values.name)}"
-        listed, bound_offsets = flatten(lists)
-        check_number_column(lists.name, listed.dtype)
-        if listed.has_nulls():
-            raise ValueError(f"{subject} must not hold a null")
-        model = model_of(Numbers.from_column(listed, bound_offsets), subject)
+        model = options.of_lists(lists, f"`bounds` for {describe(values.name)}")
         group_ids = np.arange(len(lists), dtype=np.uint32) if offsets is None else None
         return ColumnApplier(model, output, dtype, once=True)(values, offsets, group_ids)
 
     if isinstance(bounds, str | pl.Expr):
         if labels is not None:
             raise ValueError("`labels` needs fixed `bounds`, as a query's may be any number")
-        result_type = _result_type(output, dtype)
-        return apply_fitted(as_expr(column), as_expr(bounds), "bounds", by_lists, result_type)
+        return apply_fitted(column, as_expr(bounds), "bounds", by_lists, options.result_type)
 
-    model = model_of(read_numbers(bounds, "bounds"), "`bounds`")
-    if labels is not None:
-        if output not in ("index", "label"):
-            raise ValueError(f"`labels` gives labels, so `output` cannot be {output!r}")
-        model, output = with_labels(model, labels), "label"
-    applier = ColumnApplier(model, output, dtype, as_enum=True)
+    applier = ColumnApplier(options.of_sequence(bounds), output, dtype, as_enum=True)
     applier.check_fits("`bounds`")
     # Labels and intervals show dates as dates, so their type depends on the column's.
     fixed_type = applier.result_type(pl.Null()) if output == "index" else None
-    return map_rows(applier, [as_expr(column)], fixed_type or applier.result_type)
+    return map_rows(applier, [column], fixed_type or applier.result_type)
 
 
 def bin(
@@ -244,7 +227,9 @@ def bin(
     forced_bounds: Iterable[Any] = (),
     special_values: Iterable[Any] = (),
     round_bounds: bool = True,
+    digits: int | None = None,
     counting: Counting = "auto",
+    labels: Iterable[str] | None = None,
     missing: Missing = "auto",
     output: Output = "index",
     dtype: IndexType = pl.UInt32,
@@ -260,12 +245,16 @@ def bin(
     min_data_in_bin
         The rows that a bin should hold. It is no hard floor, and it limits short groups: by
         default 20 rows give 6 bins, not 10.
-    method, weights, forced_bounds, round_bounds, counting
+    method, weights, forced_bounds, round_bounds, digits, counting
         As in `fit_bounds`.
     special_values
         Values such as -999, which stay out of the fit and get a bin each after the ranges.
+    labels
+        A name for each range, which gives an ordered Enum. A fit with another number of ranges is
+        an error.
     missing, output, dtype
-        As in `bucketize`. Labels are Strings, as the bins are not known while Polars plans.
+        As in `bucketize`. In a query, a `"label"` is a String, as the bins are not known while
+        Polars plans; `"numbered"` sorts in their order all the same.
 
     Returns
     -------
@@ -278,93 +267,11 @@ def bin(
     >>> df.select(pl.col("x").lgbin.bin(3, 1))["x"].to_list()
     [0, 0, 0, 0, 1, 1, 2, 2, None]
     """
-    recipe = NumberRecipe.parse(
-        max_bin, min_data_in_bin, method, forced_bounds, special_values, round_bounds, missing
-    )
-    check_output(missing, output, dtype)
-    rule = recipe.rule
-    if output in ("index", "interval"):
-        extra = missing == "bin" and not (rule.lightgbm and rule.lightgbm.separates_missing)
-        highest = rule.max_bin - 1 + len(recipe.specials) + extra
-        check_index_type(dtype, highest, f"`max_bin={max_bin}`")
-    if output == "index" and weights is None:  # Every row is fitted, so rounding would move none.
-        recipe = replace(recipe, round_bounds=False)
-    fit, column = _Fit(recipe, weights, counting), as_expr(column)
-
-    def fit_and_apply(groups: pl.Series, beside: pl.Series | None = None) -> pl.Series:
-        values, offsets = flatten(groups)
-        values = _unless_blank(values)
-        if fit.polars_counts and beside is not None:
-            _, own, fitted = fit.of_counts(beside)
-        else:
-            _, own, fitted = fit.of_rows(values, offsets, beside, with_ranges=True)
-        return nest(bin_numbers(values, own, fitted, output, dtype, offsets), offsets)
-
-    inputs = [
-        column,
-        value_counts(checked_type(column, _check_countable)) if fit.polars_counts else fit.weights,
-    ]
-    return back_to_rows(map_groups(fit_and_apply, inputs, _result_type(output, dtype)))
-
-
-class _Fitted(NamedTuple):
-    dtype: pl.DataType
-    recipe: NumberRecipe
-    fit: NumberFit
-
-
-class _Fit:
-    """Fits the groups of a query, from their rows or from Polars' `value_counts` of them."""
-
-    def __init__(
-        self, recipe: NumberRecipe, weights: IntoColumn | None, counting: Counting
-    ) -> None:
-        check_choice("counting", counting, Counting)
-        self._recipe = recipe
-        self.weights = as_weights(weights)
-        self.needs_only_counts = weights is None and recipe.rule.lightgbm is None
-        self.polars_counts = counting == "polars" and self.needs_only_counts
-
-    def of_rows(
-        self,
-        values: pl.Series,
-        offsets: Ints,
-        weight_groups: pl.Series | None,
-        with_ranges: bool = False,
-    ) -> "_Fitted":
-        recipe = self._recipe.for_column(name := values.name, dtype := values.dtype)
-        weights = flatten_beside(weight_groups, offsets, "weights", name)
-        fit = fit_numbers(values, offsets, recipe, weights, with_ranges=with_ranges)
-        return _Fitted(dtype, recipe, fit)
-
-    def of_counts(self, groups: pl.Series) -> "_Fitted":
-        pairs, offsets = flatten(groups)
-        values, counts = pairs.struct.unnest()
-        values = _unless_blank(values)
-        recipe = self._recipe.for_column(values.name, values.dtype)
-        return _Fitted(values.dtype, recipe, fit_numbers(values, offsets, recipe, counts))
-
-
-def _unless_blank(values: pl.Series) -> pl.Series:
-    """Treat a column of only nulls as missing numbers, even if its type cannot be binned."""
-    return values if is_number(values.dtype) else blank_as_null(values)
-
-
-def _check_countable(name: str, dtype: pl.DataType) -> None:
-    """Refuse Objects before Polars counts them.
-
-    Other types are refused later, unless they are blank.
-    """
-    if dtype == pl.Object:
-        check_number_column(name, dtype)
-
-
-def _result_type(output: Output, dtype: IndexType) -> ResultType:
-    """The type of an output whose bounds come from the query."""
-    applier = ColumnApplier(_ONE_BIN, output, dtype)
-    if output in ("interval", "value"):
-        return applier.result_type
-    return pl.String() if output == "label" else applier.result_type(pl.Null())
+    binning = Binning(
+        max_bin, min_data_in_bin, method, weights, forced_bounds, special_values, round_bounds,
+        digits, counting, labels, missing, output, dtype,
+    )  # fmt: skip
+    return back_to_rows(map_groups(binning, binning.inputs(as_expr(column)), binning.result_type))
 
 
 def cat_bins(
@@ -414,8 +321,17 @@ def cat_bins(
     """
     rule = CategoryRule.parse(min_frequency, max_bin, max_cat_to_onehot, min_data_in_bin, method)
     recipe, count_type = CategoryRecipe.parse(rule, special_values), _count_type(weights)
+    warned: set[str] = set()  # Polars may bring one query's groups in several batches.
+
+    def while_planning(name: str, dtype: pl.DataType) -> None:
+        check_category_column(name, dtype)
+        if HAS_PIPE_WITH_DTYPE:  # Otherwise this is called for each batch too.
+            warned.clear()
 
     def listed(name: str, chosen: KeptCategories) -> pl.Series:
+        if name not in warned and chosen.rare_share > 0.5:
+            warned.add(name)
+            warn_if_mostly_rare([(name, recipe, chosen)])
         categories = chosen.categories
         fields = {
             "category": categories.values,
@@ -445,7 +361,7 @@ def cat_bins(
         return pl.struct_with_fields({"category": category, "bin": pl.UInt32, "count": count_type})
 
     given = pl.self_dtype().list.inner_dtype()
-    column = checked_type(as_expr(column), check_category_column)
+    column = checked_type(as_expr(column), while_planning)
     if weights is None and rule.lightgbm is None:
         return map_groups(from_counts, [value_counts(column)], item_type(given.struct[0]))
     return map_groups(from_rows, [column, as_weights(weights)], item_type(given))
@@ -470,7 +386,7 @@ def cat_dicts(bins: pl.Series | Iterable[Any]) -> tuple[dict[Any, int], dict[int
     >>> cat_dicts(df.select(pl.col("x").lgbin.cat_bins())["x"])
     ({'b': 1, 'a': 2}, {1: 'b', 2: 'a'})
     """
-    bin_to_category = one_category_each(read_fixed_bins(unwrap_fit(bins, "bins"), "auto"))
+    bin_to_category = one_category_each(fixed_bins(unwrap_fit(bins, "bins"), "auto"))
     return {category: bin for bin, category in bin_to_category.items()}, bin_to_category
 
 
@@ -496,7 +412,8 @@ def encode(
         `"lightgbm"`: bin 0.
     output
         `"index"`; `"interval"`, a struct of `bin` and `category`; `"label"`, which is an ordered
-        Enum for fixed bins and a String otherwise; or `"value"`, the bin's first category.
+        Enum for fixed bins and a String otherwise; `"numbered"`, the label after its bin's number;
+        or `"value"`, the bin's first category.
     dtype
         The integer type of the bins.
 
@@ -514,27 +431,19 @@ def encode(
     check_output(missing, output, dtype)
     bins = unwrap_fit(bins, "bins")
     if not isinstance(bins, str | pl.Expr):
-        applier = ColumnApplier(read_fixed_bins(bins, missing), output, dtype, as_enum=True)
+        applier = ColumnApplier(fixed_bins(bins, missing), output, dtype, as_enum=True)
         applier.check_fits("`bins`")
         return map_rows(applier, [as_expr(column)], applier.result_type(pl.Null()))
 
-    def interval_type(given: pl.DataType) -> pl.DataType:
-        return pl.Struct({"bin": dtype, "category": given})
-
     def apply(values: pl.Series, lists: pl.Series, offsets: Ints | None) -> pl.Series:
         lists, group_ids = distinct_lists(lists) if offsets is None else (lists, None)
-        model = read_bins(*flatten(lists), f"`bins` for {describe(values.name)}", missing)
+        model = listed_bins(lists, f"`bins` for {describe(values.name)}", missing)
         binned = ColumnApplier(model, output, dtype, once=True)(values, offsets, group_ids)
         # The categories' type was not known while Polars planned, but a match fits the column's.
-        return binned.cast(resolve_type(result_types[output], values.dtype), strict=False)
+        return binned.cast(resolve_type(result_type, values.dtype), strict=False)
 
-    result_types: dict[str, ResultType] = {
-        "index": polars_type(dtype),
-        "label": pl.String(),
-        "interval": interval_type,
-        "value": lambda given: given,
-    }
-    return apply_fitted(as_expr(column), as_expr(bins), "bins", apply, result_types[output])
+    result_type = encoded_type(output, dtype)
+    return apply_fitted(as_expr(column), as_expr(bins), "bins", apply, result_type)
 
 
 def cat_splits(

@@ -16,7 +16,7 @@ ZERO = 1.0000000180025095e-35
 
 Counting: TypeAlias = Literal["auto", "polars", "memory"]
 Missing: TypeAlias = Literal["auto", "bin", "null", "lightgbm"]
-Output: TypeAlias = Literal["index", "interval", "label", "value"]
+Output: TypeAlias = Literal["index", "interval", "label", "numbered", "value"]
 Figure: TypeAlias = Literal["woe", "mean"]
 BuiltInOutput: TypeAlias = Literal[Output, Figure, "one_hot"]
 FrameOutput: TypeAlias = BuiltInOutput | str
@@ -37,6 +37,7 @@ SqlDialect: TypeAlias = Literal[
 Objective: TypeAlias = Literal["regression", "binary"]
 IndexType: TypeAlias = pl.DataType | type[pl.DataType]
 
+TEXT_OUTPUTS = ("label", "numbered")
 _TABLE_COLUMNS = "column unseen bin left right count share events non_events iv".split()  # noqa: SIM905
 
 NUMPY_INDEX_TYPES: dict[IndexType, type[np.integer[Any]]] = {
@@ -77,6 +78,10 @@ def check_number(name: str, value: Any, lowest: float, highest: float = np.inf) 
     if not lowest <= float(value) <= highest:
         raise ValueError(f"`{name}` must be from {lowest:g} to {highest:g}, not {value}")
     return float(value)
+
+
+def check_digits(digits: Any) -> int | None:
+    return None if digits is None else check_integer("digits", digits, 1, 15)
 
 
 def check_flag(name: str, value: Any) -> bool:
@@ -124,7 +129,10 @@ def check_values_name(name: Any) -> str:
     """
     if not isinstance(name, str) or not name:
         raise TypeError(f"the name of values must be text, not {name!r}")
-    if name in (*get_args(BuiltInOutput), *_TABLE_COLUMNS) or name.startswith("lgbin:"):
+    # Saved Binners may hold values called "numbered", which then take the place of that output.
+    if name in {*get_args(BuiltInOutput), *_TABLE_COLUMNS} - {"numbered"} or name.startswith(
+        "lgbin:"
+    ):
         raise ValueError(
             f"{name!r} is an output or a column of `table` already; choose another name"
         )
@@ -289,8 +297,7 @@ class MergeRule:
         if self.significance is not None:
             check_number("significance", self.significance, 1e-300, 1)
         check_number("min_z", self.min_z, 0, 1e6)
-        if self.digits is not None:
-            check_integer("digits", self.digits, 1, 15)
+        check_digits(self.digits)
         check_flag("join_small", self.join_small)
 
 

@@ -270,7 +270,8 @@ def postgres_server():
 
         def control(*arguments):
             command = [found[0], "--silent", "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True)
+            variables = os.environ | {"LD_PRELOAD": ""}  # It hangs under our sanitizer.
+            subprocess.run(command, user=user, cwd=folder, env=variables, check=True)
 
         control("init", "-o", "-U postgres -A trust -E UTF8 --no-locale --no-sync")
         settings = f"-p {port} -h 127.0.0.1 -k '' -F -c timezone=UTC"

@@ -44,7 +44,7 @@ def test_options_are_checked_when_the_expression_is_built(options, message):
         ([2, 1], "must be sorted in ascending order, but 1.0 follows 2.0"),
         ([1, NAN, 2], "hold a NaN before their end"),
         ([1, NAN, NAN], "hold a NaN before their end"),
-        ([1, None], "must not hold a null"),
+        ([None, 1], "must not hold a null"),
         (["a"], "must be a flat sequence"),
         ([[1, 2]], "must be a flat sequence"),
         ([date(2020, 1, 1), 5], "all of one type"),

@@ -45,6 +45,7 @@ def expected_codes(column, bins):
     return [None if value is None else mapping.get(value, 0) for value in column]
 
 
+@pytest.mark.filterwarnings("ignore:most rows land")
 @given(words, st.sampled_from([0, 1, 7, 20]), st.sampled_from([None, 1, 3]), st.booleans())
 def test_bins_follow_the_rule(run, column, percent, max_bin, categorical):
     frame = frame_of(column, pl.Categorical if categorical else pl.String)
@@ -122,7 +123,7 @@ def test_an_enum_breaks_ties_by_its_declared_order():
         ([2**62, 2**62 + 1], pl.Int64),
         ([2**64 - 2, 2**64 - 1], pl.UInt64),
         ([-(2**100), 1], pl.Int128),
-        ([0.0, math.inf], pl.Float32),
+        ([-math.inf, 0.0], pl.Float32),
         ([Decimal("1.5"), Decimal("2.25")], pl.Decimal(6, 2)),
         ([date(1969, 1, 1), date(2024, 1, 1)], pl.Date),
         ([datetime(2024, 1, 1), datetime(2024, 1, 2)], pl.Datetime("ms")),

@@ -90,6 +90,8 @@ def read_bound(text, dtype):
 def holds(label, value, dtype):
     if dtype == pl.Boolean:
         return ["false", "true"][int(value)] in label.split(" or ")
+    if label == "-inf":
+        return value == -INF
     left, right = (read_bound(text, dtype) for text in label[1:-1].split(", "))
     lefts, rights = [left], [right]
     if dtype.is_float():  # A narrow float also meets a bound in its own type.

@@ -4,7 +4,7 @@ An edit applies to every group of the model that it is given. `in_one_group` nar
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from decimal import Decimal
 from numbers import Real
@@ -31,7 +31,7 @@ from polars_lgbin._core.arrays import (
     sum_by,
 )
 from polars_lgbin._core.dtypes import cast_or_null, check_comparable, is_number, is_text
-from polars_lgbin._core.inputs import as_list, as_ordered, read_values, typed_series
+from polars_lgbin._core.inputs import as_list, as_ordered, read_values
 from polars_lgbin._core.lookup import Lookup
 from polars_lgbin._core.series import nan_to_null, nest, null_unless, with_one_zero
 from polars_lgbin.options import Missing, check_integer
@@ -182,6 +182,14 @@ def with_labels(model: ColumnModel, names: Iterable[str]) -> ColumnModel:
             raise TypeError(f"`labels` must be texts, not {label!r}")
     fewest = _ordinary_bins(model)
     wrong = (fewest != len(listed)) & (layout.shown_bins_per_group != len(listed))
+    if (trimmed := _without_lowest_edge(model, len(listed))) is not None:
+        if wrong.any():
+            return with_labels(trimmed, listed)
+        if (fewest < layout.shown_bins_per_group).all():
+            raise ValueError(
+                f"the {len(listed)} `labels` could start with a bin for -inf, or end with the"
+                " special and missing ones; leave -inf out of the bounds, or name every bin"
+            )
     if wrong.any():
         group = wrong.argmax()
         least, most = fewest[group], layout.shown_bins_per_group[group]
@@ -192,13 +200,24 @@ def with_labels(model: ColumnModel, names: Iterable[str]) -> ColumnModel:
             + (
                 ""
                 if wrong.all() and np.ptp(fewest) == 0
-                else f", in some segments; {_ONE_AT_A_TIME}"
+                else f", in some segments; with a Binner, {_ONE_AT_A_TIME}"
             )
         )
     bins = np.minimum(ranks_of(layout.bin_offsets), len(listed))
     named = replace(model, names=pl.Series([*listed, None], dtype=pl.String).gather(bins))
     check_labels_differ(named)
     return named
+
+
+def _without_lowest_edge(model: ColumnModel, labels: int) -> ColumnModel | None:
+    """`pd.cut` takes a leading -inf as only an edge. Drop it, if the labels then fit."""
+    if not model.has_ranges:
+        return None
+    layout, bounds, counts = model.layout, model.ranges.bounds, _ordinary_bins(model)
+    suits = (counts == labels + 1) | (layout.shown_bins_per_group == labels + 1)
+    if not (suits & (bounds.values[bounds.offsets[:-1]] == -np.inf) & (counts > 1)).all():
+        return None
+    return join_bins(model, np.maximum(ranks_of(layout.bin_offsets), 1))
 
 
 def check_labels_differ(model: ColumnModel) -> None:
@@ -342,29 +361,6 @@ def typed_model(ranges: Ranges, missing: Missing) -> ColumnModel:
     return ColumnModel.of(dtype, ranges, missing, fitted=False)
 
 
-def read_fixed_bins(bins: Mapping[Any, int] | Iterable[Any], missing: Missing) -> ColumnModel:
-    """Read the `bins` of `encode`: a dict, a result of `cat_bins`, or a list of categories."""
-    # A set has no order, and a pandas Series could be either a dict or a sequence.
-    unclear = isinstance(bins, str | bytes | Set | pl.DataFrame) or hasattr(bins, "iloc")
-    if unclear or not isinstance(bins, Iterable):
-        raise TypeError(
-            f"`bins` must be a dict, a sequence or a Polars Series, not {type(bins).__name__}"
-        )
-    if isinstance(bins, pl.Series):
-        items = bins
-    elif isinstance(bins, Mapping):
-        items = _structs(list(bins), list(bins.values()))
-    else:
-        listed = list(bins)
-        if listed and all(
-            isinstance(row, Mapping) and {"category", "bin"} <= set(row) for row in listed
-        ):
-            items = _structs([row["category"] for row in listed], [row["bin"] for row in listed])
-        else:
-            items = typed_series(listed, "the categories in `bins`")
-    return read_bins(items, one_group(len(items)), "`bins`", missing)
-
-
 def read_bins(items: pl.Series, offsets: Ints, subject: str, missing: Missing) -> ColumnModel:
     """Check each group's bins: structs of `category` and `bin`, or just categories in order."""
     values, entry_bins = items, None
@@ -406,14 +402,6 @@ def as_categories(values: pl.Series, dtype: pl.DataType, subject: str | None) ->
     if subject is not None and not holds.all():
         raise ValueError(f"{subject} hold {values.filter(~holds)[0]!r}, which is no {dtype}")
     return cast.filter(holds)
-
-
-def _structs(categories: list[Any], bins: list[Any]) -> pl.Series:
-    fields = {
-        "category": typed_series(categories, "the categories in `bins`"),
-        "bin": typed_series(bins, "the bins in `bins`"),
-    }
-    return pl.DataFrame(fields).to_struct()
 
 
 def bins_to_categories(model: ColumnModel) -> dict[int, list[Any]]:

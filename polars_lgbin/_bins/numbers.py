@@ -42,7 +42,7 @@ from polars_lgbin._core.floats import (
     unit_range,
     units_per_one,
 )
-from polars_lgbin._core.inputs import as_list, concat_exactly, read_values
+from polars_lgbin._core.inputs import as_list, concat_exactly, is_typed_array, read_values
 from polars_lgbin._core.series import physical
 from polars_lgbin.options import record
 
@@ -215,7 +215,7 @@ NO_NUMBERS = Numbers.of(np.empty(0))
 def read_numbers(values: Any, argument: str) -> Numbers:
     """Read a user's flat sequence of numbers, dates, times or durations."""
     problem = f"`{argument}` must be a flat sequence of numbers, or of dates, times or durations"
-    if isinstance(values, pl.Series | np.ndarray):
+    if is_typed_array(values):
         column = read_values(values, argument)
         floats, has_null = {}, column.has_nulls()
     else:

@@ -16,7 +16,7 @@ from polars_lgbin._bins.totals import Histogram, TargetKind, Totals, quotient
 from polars_lgbin._bins.values import representative_values
 from polars_lgbin._core.arrays import Flags, Floats, Ints
 from polars_lgbin._core.series import null_unless, nulls
-from polars_lgbin.options import MAX_BIN_LIMIT, IndexType
+from polars_lgbin.options import MAX_BIN_LIMIT, TEXT_OUTPUTS, IndexType
 
 # What it takes for a small side bin not to be neutral. Saved Binners' outputs depend on these.
 _FEWEST_ROWS = 30
@@ -54,6 +54,7 @@ def _value(
 _OUTPUTS: dict[str, Callable[[ColumnModel, Ints, pl.DataType, IndexType], pl.Series]] = {
     "index": _index,
     "label": _label,
+    "numbered": _label,
     "interval": _interval,
     "value": _value,
 }
@@ -63,8 +64,8 @@ Any other output is a *figure*: a number for every bin, that of the missing rows
 """
 
 
-def is_figure(output: str) -> bool:
-    return output not in _OUTPUTS
+def is_figure(model: ColumnModel, output: str) -> bool:
+    return output not in _OUTPUTS or output in model.values
 
 
 def figures(model: ColumnModel, output: str) -> Floats:
@@ -128,28 +129,34 @@ def output_table(
 ) -> pl.Series:
     """The output of every bin id, or only of `bin_ids`, with bounds shown in the type `dtype`.
 
-    With `as_enum`, the labels of a single group become an Enum in the order of the bins.
+    With `as_enum`, labels become an Enum in the order of the bins.
     """
     layout = model.layout
     check_numbering(model)
     if bin_ids is None:
         bin_ids = np.arange(layout.bin_offsets[-1])
-    if is_figure(output):
+    if is_figure(model, output):
         return pl.Series(figures(model, output)[bin_ids])
-    if as_enum and output == "label":
-        return _as_enum(bin_labels(model, dtype), layout.shows_null)
-    table = _OUTPUTS[output](model, bin_ids, dtype, index_type)
-    return null_unless(table, pl.Series(~layout.shows_null[bin_ids]))
+    as_enum = as_enum and output in TEXT_OUTPUTS
+    if as_enum and layout.groups == 1:  # These are cached. A last bin that shows as null has none.
+        text = bin_labels(model, dtype)
+        table = text.clone().append(nulls(pl.String(), len(bin_ids) - len(text)))
+    else:
+        table = _OUTPUTS[output](model, bin_ids, dtype, index_type)
+    if output == "numbered":
+        table = _numbers(model, bin_ids) + " " + table
+    table = null_unless(table, pl.Series(~layout.shows_null[bin_ids]))
+    if not as_enum:
+        return table
+    names = table.drop_nulls()
+    return table.cast(pl.Enum(names if layout.groups == 1 else names.unique(maintain_order=True)))
 
 
-def _as_enum(text: pl.Series, shows_null: Flags) -> pl.Series:
-    """Labels as an Enum in their order.
-
-    A last bin that shows as null has no label, and gains a null.
-    """
-    enum = pl.Enum(text.drop_nulls() if text.has_nulls() else text)
-    table = text.clone().append(nulls(pl.String(), len(shows_null) - len(text)))
-    return null_unless(table, pl.Series(~shows_null)).cast(enum)
+def _numbers(model: ColumnModel, bin_ids: Ints) -> pl.Series:
+    """Each bin's number, padded with zeros to the width of the highest in its group."""
+    groups, bins = model.layout.locate(bin_ids)
+    highest = pl.Series(model.layout.shown_bins_per_group[groups] - 1).cast(pl.String)
+    return pl.Series(bins).cast(pl.String).str.zfill(highest.str.len_bytes())
 
 
 def check_numbering(model: ColumnModel) -> None:

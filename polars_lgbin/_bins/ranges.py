@@ -130,6 +130,9 @@ class Ranges:
         text = number_text(self.bounds, needed, dtype, self.left_closed).append(pl.Series(["-inf"]))
         opening, closing = "[)" if self.left_closed else "(]"
         labels = opening + text.gather(left) + ", " + text.gather(right) + closing
+        # A fit can cut right after -inf, and then the first range holds nothing else.
+        if (is_lowest := self.bounds.values[at] == -np.inf).any():
+            labels = labels.scatter(np.flatnonzero(is_lowest), "-inf")
         return self._boolean_labels(at).fill_null(labels) if dtype == pl.Boolean else labels
 
     def extra_labels(self, dtype: pl.DataType) -> pl.Series:
@@ -203,7 +206,9 @@ def read_bounds(bounds: Numbers, subject: str, specials: Numbers, left_closed: b
     _check_ascending(bounds, subject)
     bounds = _closed(bounds)
     if check_flag("left_closed", left_closed) and np.isinf(bounds.values).sum() > len(ends):
-        raise ValueError(f"{subject} must be finite to be `left_closed`, but for a final inf")
+        raise ValueError(
+            f"{subject} must be finite to be `left_closed`, but for a final inf; leave out -inf"
+        )
     return Ranges(bounds, ends_in_nan, specials, bool(left_closed))
 
 
@@ -235,6 +240,44 @@ def in_order(given: Numbers) -> Numbers:
         both = both.unique().sort(pl.all(), nulls_last=True)
         values, exact = both["value"].to_numpy(), both["exact"]
     return Numbers.of(values, exact, np.isin(values, given.values[given.float_only_flags()]))
+
+
+def to_digits(bounds: Numbers, digits: int, left_closed: bool) -> Numbers:
+    """Round bounds to this many significant digits.
+
+    A tie goes to the closed side, so that 39.5 becomes a bound that still parts 39 from 40.
+    """
+    moves = np.isfinite(bounds.values) & (bounds.values != 0) & ~bounds.forced_flags()
+    distinct, places = np.unique(bounds.values[moves], return_inverse=True)
+    nudged = distinct + (2 if left_closed else -2) * np.spacing(np.abs(distinct))
+    near = np.array([float(f"{value:.{digits}g}") for value in nudged.tolist()])
+    values, exact = bounds.values.copy(), bounds.exact
+    values[moves] = np.where(np.isfinite(near), near, distinct)[places]
+    return replace(
+        bounds,
+        values=values,
+        float_only=bounds.float_only_flags() & ~moves,
+        exact=exact if exact is None else null_unless(exact, pl.Series(~moves)),
+    )
+
+
+def united(bounds: Numbers, forced: Numbers) -> Numbers:
+    """Sort the forced bounds in among each group's own. Of two equal ones, the forced one stays."""
+    groups = len(bounds.offsets) - 1
+    forced = replace(forced, forced=np.ones(len(forced), np.bool_)).take(np.zeros(groups, np.int64))
+    both = Numbers.concat([bounds, forced])
+    owners = group_ids_of(both.offsets) % groups
+    keys = {"group": owners, "value": both.values, "exact": both.exact}
+    found = pl.DataFrame(keys | {"forced": both.forced_flags()}).with_row_index()
+    is_forced = pl.col("forced")
+    kept = (
+        found.filter(is_forced | ~is_forced.any().over("group", "value"))
+        .unique(list(keys), keep="first")
+        .sort(list(keys), nulls_last=True)["index"]
+        .to_numpy()
+        .astype(np.int64)
+    )
+    return both.gather(kept, offsets_of(np.bincount(owners[kept])), bounds.as_float64)
 
 
 def _check_ascending(bounds: Numbers, subject: str) -> None:

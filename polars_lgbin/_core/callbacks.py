@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from polars_lgbin._core.arrays import Ints, blocks, one_group, sizes_of
-from polars_lgbin._core.dtypes import describe
+from polars_lgbin._core.dtypes import describe, described
 from polars_lgbin._core.series import flatten, nest, null_unless
 
 IntoColumn: TypeAlias = str | pl.Expr | pl.Series
@@ -35,7 +35,11 @@ def as_expr(column: IntoColumn, argument: str = "column") -> pl.Expr:
     if isinstance(column, pl.Series):
         return pl.lit(column)
     if not isinstance(column, pl.Expr):
-        raise TypeError(f"`{argument}` must be a column name or an expression, not {column!r}")
+        is_frame = argument == "column" and isinstance(column, pl.DataFrame | pl.LazyFrame)
+        raise TypeError(
+            f"`{argument}` must be a column name or an expression, not {described(column)}"
+            + "; for a frame, use the methods of `frame.lgbin`" * is_frame
+        )
     return column.as_expr() if isinstance(column, pl.selectors.Selector) else column
 
 

@@ -19,6 +19,14 @@ def describe(name: str) -> str:
     return f"column {name!r}" if name else "the input"
 
 
+def described(value: object) -> str:
+    """How an error message names a value of the wrong type. It may be huge, so it is not shown."""
+    kind = type(value)
+    library = kind.__module__.partition(".")[0]
+    hint = "; convert it with `pl.from_pandas`" if library == "pandas" else ""
+    return f"{library}.{kind.__name__}{hint}".removeprefix("builtins.")
+
+
 def unseen_segment(key: dict[str, object]) -> ValueError:
     named = ", ".join(f"{name}={value!r}" for name, value in key.items())
     return ValueError(

@@ -13,7 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_lgbin._core.arrays import Floats, blocks
-from polars_lgbin._core.dtypes import describe, kind_of
+from polars_lgbin._core.dtypes import describe, described, kind_of
 from polars_lgbin._core.floats import ticks_per_second, to_floats
 from polars_lgbin._core.threads import parallel_map
 
@@ -28,10 +28,7 @@ _LARGEST_WEIGHT = 1e280  # So that no sum of weights overflows.
 
 def check_frame(frame: Frame) -> Frame:
     if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        kind = type(frame)
-        raise TypeError(
-            f"a Polars DataFrame or LazyFrame is needed, not {kind.__module__}.{kind.__name__}"
-        )
+        raise TypeError(f"a Polars DataFrame or LazyFrame is needed, not {described(frame)}")
     return frame
 
 
@@ -178,9 +175,16 @@ def as_ordered(values: Any, problem: str) -> list[Any]:
     return as_list(values, problem)
 
 
+def is_typed_array(values: Any) -> bool:
+    """An array of objects, such as pandas' timestamps, is not. It is read as a list is."""
+    return isinstance(values, pl.Series) or (
+        isinstance(values, np.ndarray) and values.dtype != object
+    )
+
+
 def read_values(values: Any, argument: str) -> pl.Series:
     """A flat sequence of values of any one kind, as a Series."""
-    if isinstance(values, pl.Series | np.ndarray):
+    if is_typed_array(values):
         return _from_array(values)
     values = as_list(values, f"`{argument}` must be a flat sequence")
     column = typed_series(values, f"`{argument}`")
@@ -193,7 +197,7 @@ def read_values(values: Any, argument: str) -> pl.Series:
 
 def by_kind(values: Any, argument: str) -> dict[str, Any]:
     """Sort values that were given for a whole frame by the kind of column that each is for."""
-    if isinstance(values, pl.Series | np.ndarray):
+    if is_typed_array(values):
         return {kind_of(_from_array(values).dtype): values} if len(values) else {}
     found: dict[str, list[Any]] = {}
     for _, run in groupby(as_list(values, f"`{argument}` must be a flat sequence"), type):
@@ -265,20 +269,3 @@ def _from_array(array: pl.Series | NDArray[Any]) -> pl.Series:
         unit = np.datetime_data(array.dtype)[0]
         array = array if unit in ("ms", "ns") else array.astype(f"{array.dtype.kind}8[us]")
     return pl.Series(array)
-
-
-def unwrap_fit(fitted: Any, argument: str) -> Any:
-    """Take the list out of the one-row result of `fit_bounds` or `cat_bins`.
-
-    Leave anything else.
-    """
-    if isinstance(fitted, pl.DataFrame) and fitted.width == 1:
-        fitted = fitted.to_series()
-    if not isinstance(fitted, pl.Series) or not isinstance(fitted.dtype, pl.List | pl.Array):
-        return fitted
-    if len(fitted) != 1:
-        raise ValueError(
-            f"`{argument}` holds {len(fitted)} lists; to use one for each segment,"
-            " join them onto the rows and pass the column's name"
-        )
-    return pl.lit(None) if fitted.has_nulls() else fitted[0]

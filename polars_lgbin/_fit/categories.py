@@ -5,6 +5,7 @@ the missing rows. The tallies of a column's batches add up to the tally of all i
 """
 
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -21,7 +22,7 @@ from polars_lgbin._core.arrays import (
     reduce_groups,
     sizes_of,
 )
-from polars_lgbin._core.dtypes import errors_about
+from polars_lgbin._core.dtypes import errors_about, is_text
 from polars_lgbin._core.lookup import Lookup
 from polars_lgbin._core.series import with_one_zero
 from polars_lgbin._fit.plan import CategoryRecipe, KeptCategories
@@ -30,6 +31,8 @@ from polars_lgbin._greedy.weights import WeightRounding, make_exact
 from polars_lgbin.options import CategoryRule
 
 _TEXTS_TRIED = 1000
+# Such as $67,349, (1 250,50 €), R$ 12 or 7.5%.
+_FORMATTED_NUMBER = r"^[(+-]*([A-Z]{0,3}\p{Sc})?[ +-]*\d[\d.,'\s]*[%\p{Sc}]?\)?$"
 
 
 def tally_categories(
@@ -166,18 +169,20 @@ def _rank(counted: pl.DataFrame, row_weights: Floats, rule: CategoryRule) -> Kep
     rare_share = 1 - counted["weight"].to_numpy()[kept].sum() / total if total else 0.0
     categories = Categories(values, offsets_after(kept, offsets), None, rule.max_cat_to_onehot)
     return KeptCategories(
-        categories, rows[kept], rare_share, rare_share > 0.5 and _reads_as_numbers(every)
+        categories, rows[kept], rare_share, _kind_of_numbers(every) if rare_share > 0.5 else None
     )
 
 
-def _reads_as_numbers(counted: pl.DataFrame) -> bool:
-    """Whether the texts are mostly numbers, as when a few blanks have misled a CSV reader."""
-    if counted.schema["category"] != pl.String:
-        return False
-    numbers = (
-        counted["category"].head(_TEXTS_TRIED).str.strip_chars().cast(pl.Float64, strict=False)
-    )
-    return 2 * numbers.null_count() < len(numbers)
+def _kind_of_numbers(counted: pl.DataFrame) -> Literal["plain", "formatted"] | None:
+    """Whether the texts are mostly numbers, as when blanks or symbols have misled a CSV reader."""
+    if not is_text(counted.schema["category"]):
+        return None
+    texts = counted["category"].head(_TEXTS_TRIED).cast(pl.String).str.strip_chars()
+    plain = texts.cast(pl.Float64, strict=False).is_not_null()
+    formatted = texts.str.contains(_FORMATTED_NUMBER) & ~plain
+    if 2 * (plain | formatted).sum() <= len(texts):
+        return None
+    return "formatted" if formatted.any() else "plain"
 
 
 def _is_its_own_code(dtype: pl.DataType) -> bool:

@@ -34,6 +34,14 @@ _ROWS_FOR_A_THREAD = 20_000
 _MOST_ROWS_TO_STACK = 100_000
 _ROWS_IN_A_STACK = 1 << 19
 
+_ADVICE = {
+    "plain": " The text in {} is mostly numbers; to bin it as numbers, cast it with"
+    " `.str.strip_chars().cast(pl.Float64, strict=False)`.",
+    "formatted": " The text in {} is mostly numbers with symbols or separators; to bin it as"
+    " numbers, parse it first, as with `.str.replace_all('[$,]', '').cast(pl.Float64)` for $1,250.",
+    None: " To keep more categories, lower `min_frequency` or raise `max_bin`.",
+}
+
 Result: TypeAlias = Cuts | KeptCategories
 
 
@@ -158,9 +166,9 @@ def bin_numbers(
     Most fits have noted each row's range, which spares the search.
     """
     cuts, ranges = fit
-    if recipe.rule.forced and recipe.forced.needs_units(
-        column.dtype
-    ):  # The fit compared rows with those bounds as floats, which is not exact here.
+    # The ranges are those of the cuts before `digits` moved them. And the fit compared rows with
+    # forced bounds as floats, which is not exact on every type.
+    if recipe.digits or (recipe.rule.forced and recipe.forced.needs_units(column.dtype)):
         ranges = None
     if ranges is None or output != "index" or not recipe.has_only_ranges:
         applier = ColumnApplier(recipe.model(column.dtype, [cuts]), output, index_type, once=True)
@@ -229,7 +237,11 @@ def _bin_columns(frame: pl.DataFrame, plan: FitPlan, index_type: IndexType) -> d
     binned = fit_columns(frame, plan, grouping, apply, with_ranges=True)
     if chosen:
         warn_if_mostly_rare(
-            [(each, chosen[each.name]) for each in plan.columns if each.name in chosen]
+            [
+                (each.name, each.recipe, chosen[each.name])
+                for each in plan.columns
+                if each.name in chosen
+            ]
         )
     return binned
 
@@ -241,7 +253,11 @@ def assemble(plan: FitPlan, segments: Segments | None, results: list[list[Any]])
     """
     pairs = list(zip(plan.columns, results, strict=True))
     warn_if_mostly_rare(
-        [(column, parts[0]) for column, parts in pairs if isinstance(parts[0], KeptCategories)]
+        [
+            (column.name, column.recipe, parts[0])
+            for column, parts in pairs
+            if isinstance(parts[0], KeptCategories)
+        ]
     )
     columns = {}
     for (name, dtype, recipe, weights), parts in pairs:
@@ -250,28 +266,23 @@ def assemble(plan: FitPlan, segments: Segments | None, results: list[list[Any]])
     return FrameModel(columns, segments)
 
 
-def warn_if_mostly_rare(fits: list[tuple[ColumnPlan, KeptCategories]]) -> None:
-    mostly_rare = [
-        (column.name, chosen)
-        for column, chosen in fits
-        if chosen.rare_share > 0.5 and not column.recipe.rule.lightgbm
-    ]
-    if mostly_rare:
-        _warn(_advice(mostly_rare))
-
-
-def _advice(mostly_rare: list[tuple[str, KeptCategories]]) -> str:
-    listed = ", ".join(f"{name!r} ({chosen.rare_share:.0%})" for name, chosen in mostly_rare)
-    numeric = [repr(name) for name, chosen in mostly_rare if chosen.reads_as_numbers]
+def warn_if_mostly_rare(fits: list[tuple[str, Any, KeptCategories]]) -> None:
+    """It takes each column's name, recipe and result."""
+    mostly_rare = {
+        name: chosen
+        for name, recipe, chosen in fits
+        if chosen.rare_share > 0.5 and not recipe.rule.lightgbm
+    }
+    if not mostly_rare:
+        return
+    listed = ", ".join(f"{name!r} ({each.rare_share:.0%})" for name, each in mostly_rare.items())
     message = f"most rows land in the rare bin, bin 0, in: {listed}."
-    if numeric:
-        message += (
-            f" The text in {', '.join(numeric)} is mostly numbers; to bin it as numbers, cast it"
-            " with `.str.strip_chars().cast(pl.Float64, strict=False)`."
-        )
-    if len(numeric) < len(mostly_rare):
-        message += " To keep more categories, lower `min_frequency` or raise `max_bin`."
-    return message
+    for kind, advice in _ADVICE.items():
+        if names := [
+            repr(name) for name, each in mostly_rare.items() if each.holds_numbers == kind
+        ]:
+            message += advice.format(", ".join(names))
+    _warn(message)
 
 
 def _warn(message: str) -> None:

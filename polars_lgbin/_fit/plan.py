@@ -6,7 +6,7 @@ A *recipe* holds one column's checked options, and turns the result of its fit i
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -14,8 +14,8 @@ import polars as pl
 from polars_lgbin._bins.categories import Categories
 from polars_lgbin._bins.edits import as_categories
 from polars_lgbin._bins.model import ColumnModel
-from polars_lgbin._bins.numbers import Numbers, read_numbers
-from polars_lgbin._bins.ranges import Ranges, in_order, read_specials
+from polars_lgbin._bins.numbers import NO_NUMBERS, Numbers, read_numbers
+from polars_lgbin._bins.ranges import Ranges, in_order, read_specials, to_digits, united
 from polars_lgbin._core.arrays import Flags, Floats, cached
 from polars_lgbin._core.dtypes import (
     check_category_column,
@@ -48,6 +48,7 @@ from polars_lgbin.options import (
     NumberRule,
     Unseen,
     check_choice,
+    check_digits,
     check_flag,
     check_settings,
     missing_after,
@@ -57,7 +58,7 @@ from polars_lgbin.options import (
 
 _SIZES = ("max_bin", "min_data_in_bin", "method")
 _SHARED = (*_SIZES, "weights", "missing", "categorical", "special_values")
-_FOR_NUMBERS = (*_SHARED, "forced_bounds", "round_bounds")
+_FOR_NUMBERS = (*_SHARED, "forced_bounds", "round_bounds", "digits")
 _FOR_CATEGORIES = (*_SHARED, "min_frequency", "max_cat_to_onehot")
 _GIVEN_BY_KIND = ("forced_bounds", "special_values")
 
@@ -70,6 +71,7 @@ class NumberRecipe:
     forced: Numbers
     specials: Numbers
     round_bounds: bool
+    digits: int | None
     missing: Missing
 
     @classmethod
@@ -81,6 +83,7 @@ class NumberRecipe:
         forced_bounds: Any,
         special_values: Any,
         round_bounds: bool,
+        digits: int | None,
         missing: Missing = "auto",
     ) -> Self:
         check_choice("missing", missing, Missing)
@@ -91,6 +94,7 @@ class NumberRecipe:
             forced,
             read_specials(special_values),
             check_flag("round_bounds", round_bounds) and not lightgbm,
+            check_digits(digits),
             missing_after(missing, lightgbm),
         )
 
@@ -98,7 +102,7 @@ class NumberRecipe:
         """Whether the fit needs only Float64 values, and takes all of this many rows."""
         lightgbm = self.rule.lightgbm
         is_sampled = lightgbm is not None and rows > lightgbm.bin_construct_sample_cnt
-        return not (self.rule.forced or len(self.specials) or is_sampled)
+        return not (self.rule.forced or len(self.specials) or self.digits or is_sampled)
 
     @cached
     def has_only_ranges(self) -> bool:
@@ -121,7 +125,9 @@ class NumberRecipe:
     def model(self, dtype: pl.DataType, results: list[Cuts]) -> ColumnModel:
         """Build the column's model from the cuts of its groups."""
         cuts = Cuts.concat(results)
-        values, exact = rounded_bounds(cuts, dtype) if self.round_bounds else cuts.uppers, None
+        digits = None if dtype.is_temporal() else self.digits
+        is_rounded = self.round_bounds and not digits
+        values, exact = rounded_bounds(cuts, dtype) if is_rounded else cuts.uppers, None
         as_float64 = np.full(cuts.groups, self.rule.lightgbm is not None)
         is_forced = float_only = None
         if stores_units(dtype):
@@ -139,6 +145,8 @@ class NumberRecipe:
             if self.forced.exact is not None:
                 exact = null_unless(self.forced.exact.gather(ranks), pl.Series(is_forced))
         bounds = Numbers(values, cuts.offsets, as_float64, exact, is_forced, float_only)
+        if digits:  # A cut may meet another, or pass a forced bound.
+            bounds = united(to_digits(bounds, digits, left_closed=False), NO_NUMBERS)
         ends_in_nan = cuts.has_missing & bool(
             self.rule.lightgbm and self.rule.lightgbm.separates_missing
         )
@@ -156,8 +164,8 @@ class KeptCategories(NamedTuple):
     """The rows of each kept category."""
     rare_share: float
     """The share of the rows that land in bin 0, among those that are not missing."""
-    reads_as_numbers: bool
-    """Whether the column is text that mostly holds numbers, which the warning then points out."""
+    holds_numbers: Literal["plain", "formatted"] | None
+    """Whether it is text that mostly holds numbers, which the warning then points out."""
 
 
 @record
@@ -265,6 +273,7 @@ def make_plan(
     # An option that no column reads must be valid all the same.
     CategoryRule.parse(defaults["min_frequency"], None, defaults["max_cat_to_onehot"], 1, "greedy")
     check_flag("round_bounds", defaults["round_bounds"])
+    check_digits(defaults["digits"])
     defaults = defaults | {option: by_kind(defaults[option], option) for option in _GIVEN_BY_KIND}
     is_plain = not any(defaults[option] for option in _GIVEN_BY_KIND)
     plans = []
@@ -311,7 +320,9 @@ def _recipe(
         return {option: options[option] for option in names}
 
     if not is_categorical:
-        numbers = NumberRecipe.parse(**picked(*_SIZES, *_GIVEN_BY_KIND, "round_bounds", "missing"))
+        numbers = NumberRecipe.parse(
+            **picked(*_SIZES, *_GIVEN_BY_KIND, "round_bounds", "digits", "missing")
+        )
         return numbers.for_column(name, dtype)
     rule = CategoryRule.parse(**picked(*_SIZES, "min_frequency", "max_cat_to_onehot"))
     categories = CategoryRecipe.parse(rule, **picked("special_values", "missing"))

@@ -12,15 +12,14 @@ import polars as pl
 from polars_lgbin._bins.edits import join_bins
 from polars_lgbin._bins.layout import Layout
 from polars_lgbin._bins.model import ColumnModel, FrameModel
-from polars_lgbin._bins.numbers import Numbers, read_numbers
+from polars_lgbin._bins.numbers import read_numbers
 from polars_lgbin._bins.outputs import neutral_bins, side_bins, under_share
-from polars_lgbin._bins.ranges import Ranges, in_order
+from polars_lgbin._bins.ranges import Ranges, in_order, to_digits, united
 from polars_lgbin._core.arrays import (
     Ints,
     group_ids_of,
     items_of,
     offsets_after,
-    offsets_of,
     ranks_of,
     sizes_of,
 )
@@ -28,7 +27,6 @@ from polars_lgbin._core.batches import AnyFrame
 from polars_lgbin._core.callbacks import IntoColumn, Weights
 from polars_lgbin._core.dtypes import describe, errors_about
 from polars_lgbin._core.inputs import check_options, hint
-from polars_lgbin._core.series import null_unless
 from polars_lgbin._core.threads import parallel_map
 from polars_lgbin._measure.measure import Measured, measure, remembered
 from polars_lgbin._merge.chance import chance_test_of
@@ -210,10 +208,10 @@ def with_candidate_cuts(
     forced.check(name, model.dtype, "`forced_bounds`")
     moved = old.bounds
     if digits is not None and not model.dtype.is_temporal():
-        moved = _rounded(moved, digits, old.left_closed)
+        moved = to_digits(moved, digits, old.left_closed)
     if moved is old.bounds and not len(forced):
         return model
-    bounds = _united(moved, forced)
+    bounds = united(moved, forced)
     # No cut has moved, so the names and values still hold.
     if np.array_equal(bounds.pairs(), old.bounds.pairs()):
         return replace(model, matcher=replace(old, bounds=bounds))
@@ -224,44 +222,6 @@ def with_candidate_cuts(
     if model.layout.equals(old.layout(model.missing)):
         return recut
     return _with_old_joins(recut, model.layout, bounds.pairs().searchsorted(moved.pairs()))
-
-
-def _rounded(bounds: Numbers, digits: int, left_closed: bool) -> Numbers:
-    """Round bounds to this many significant digits.
-
-    A tie goes to the closed side, so that 39.5 becomes a bound that still parts 39 from 40.
-    """
-    moves = np.isfinite(bounds.values) & (bounds.values != 0) & ~bounds.forced_flags()
-    distinct, places = np.unique(bounds.values[moves], return_inverse=True)
-    nudged = distinct + (2 if left_closed else -2) * np.spacing(np.abs(distinct))
-    near = np.array([float(f"{value:.{digits}g}") for value in nudged.tolist()])
-    values, exact = bounds.values.copy(), bounds.exact
-    values[moves] = np.where(np.isfinite(near), near, distinct)[places]
-    return replace(
-        bounds,
-        values=values,
-        float_only=bounds.float_only_flags() & ~moves,
-        exact=exact if exact is None else null_unless(exact, pl.Series(~moves)),
-    )
-
-
-def _united(bounds: Numbers, forced: Numbers) -> Numbers:
-    """Sort the forced bounds in among each group's own. Of two equal ones, the forced one stays."""
-    groups = len(bounds.offsets) - 1
-    forced = replace(forced, forced=np.ones(len(forced), np.bool_)).take(np.zeros(groups, np.int64))
-    both = Numbers.concat([bounds, forced])
-    owners = group_ids_of(both.offsets) % groups
-    keys = {"group": owners, "value": both.values, "exact": both.exact}
-    found = pl.DataFrame(keys | {"forced": both.forced_flags()}).with_row_index()
-    is_forced = pl.col("forced")
-    kept = (
-        found.filter(is_forced | ~is_forced.any().over("group", "value"))
-        .unique(list(keys), keep="first")
-        .sort(list(keys), nulls_last=True)["index"]
-        .to_numpy()
-        .astype(np.int64)
-    )
-    return both.gather(kept, offsets_of(np.bincount(owners[kept])), bounds.as_float64)
 
 
 def _with_old_joins(model: ColumnModel, old: Layout, successors: Ints) -> ColumnModel:

@@ -3,6 +3,7 @@
 from html import escape
 from itertools import islice
 from typing import NamedTuple
+from unicodedata import combining, east_asian_width
 
 from polars_lgbin._bins.labels import bin_labels
 from polars_lgbin._bins.model import FrameModel
@@ -23,8 +24,8 @@ def as_text(model: FrameModel) -> str:
         (_clipped(name, 24), kind, size, "  ".join(_clipped(label, 48) for label in labels))
         for name, kind, size, labels in _lines(model, most_labels=4)
     ]
-    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    widths = [max(map(_width, cells)) for cells in zip(*rows, strict=True)]
+    lines = ["  ".join(map(_padded, row, widths)).rstrip() for row in rows]
     return "\n  ".join([_title(model), *lines, *_left_out(model)])
 
 
@@ -80,3 +81,12 @@ def _counted(count: int, noun: str) -> str:
 def _clipped(text: str, width: int) -> str:
     text = " ".join(text.splitlines())
     return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def _width(text: str) -> int:
+    """How many places it takes in a terminal. A Chinese character takes two."""
+    return sum(0 if combining(each) else 1 + (east_asian_width(each) in "WF") for each in text)
+
+
+def _padded(text: str, width: int) -> str:
+    return text + " " * (width - _width(text))

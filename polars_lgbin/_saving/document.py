@@ -28,7 +28,8 @@ def dump_model(model: FrameModel) -> str:
 
     def block(fields: dict[str, Any]) -> str:
         lines = (
-            f'      "{key}": {json.dumps(value, allow_nan=False)}' for key, value in fields.items()
+            f'      "{key}": {json.dumps(value, allow_nan=False, ensure_ascii=False)}'
+            for key, value in fields.items()
         )
         return "\n    {\n" + ",\n".join(lines) + "\n    }"
 

@@ -35,6 +35,7 @@ from polars_lgbin._core.threads import parallel_map
 from polars_lgbin._transform.finders import CategoryFinder, RangeFinder
 from polars_lgbin.options import (
     NUMPY_INDEX_TYPES,
+    TEXT_OUTPUTS,
     BuiltInOutput,
     FrameOutput,
     IndexType,
@@ -71,7 +72,7 @@ class ColumnApplier:
         self._as_enum, self._once = as_enum, once
         self._finders: dict[pl.DataType | None, RangeFinder | CategoryFinder] = {}
         self._tables: dict[pl.DataType | None, pl.Series] = {}
-        self._is_by_type = model.has_ranges
+        self._is_by_type, self.is_figure = model.has_ranges, is_figure(model, output)
 
     def check_fits(self, subject: str) -> None:
         """Refuse an index type that is too small for the bins."""
@@ -88,7 +89,7 @@ class ColumnApplier:
     def table(self, dtype: pl.DataType) -> pl.Series:
         """The output of every bin id, for a column of type `dtype`."""
         shown = self._shown_type(dtype)
-        key = shown if self._is_by_type and not is_figure(self._output) else None
+        key = shown if self._is_by_type and not self.is_figure else None
         if key not in self._tables:
             self._tables[key] = output_table(
                 self._model, self._output, shown, self._index_type, as_enum=self._as_enum
@@ -113,9 +114,9 @@ class ColumnApplier:
             return self._indices(column, where)
         check_numbering(self._model)
         bin_ids = self._bin_ids(column, where)
-        if is_figure(self._output):
+        if self.is_figure:
             return pl.Series(column.name, _look_up(self.table(column.dtype).to_numpy(), bin_ids))
-        if not self._once or layout.groups == 1:
+        if not self._once or self._as_enum or layout.groups == 1:
             return self.table(column.dtype).gather(bin_ids).alias(column.name)
         used = np.zeros(layout.bin_offsets[-1], np.bool_)
         used[bin_ids] = True
@@ -208,6 +209,8 @@ class FrameApplier:
     output: FrameOutput
     suffix: str | None
     index_type: IndexType
+    as_enum: bool = False
+    """Whether labels are an Enum even with segments. That suits those which all segments share."""
     _plans: list["_CheckedSchema"] = field(default_factory=list, init=False)
     """The last schema that was checked, if any. Checking takes longer than binning a few rows."""
 
@@ -221,7 +224,7 @@ class FrameApplier:
             _check_one_hot_width(self.model)
         for name, applier in self.appliers.items():
             applier.check_fits(describe(name))
-            if self.output != "one_hot" and is_figure(self.output):
+            if self.output != "one_hot" and applier.is_figure:
                 with errors_about(name):
                     applier.table(pl.Null())
 
@@ -229,8 +232,9 @@ class FrameApplier:
     def appliers(self) -> dict[str, ColumnApplier]:
         """One for each column. One-hot columns are made from the index."""
         output = "index" if self.output == "one_hot" else self.output
+        as_enum = self.as_enum or not self.model.segments
         return {
-            name: ColumnApplier(column, output, self.index_type, as_enum=not self.model.segments)
+            name: ColumnApplier(column, output, self.index_type, as_enum=as_enum)
             for name, column in self.model.columns.items()
         }
 
@@ -260,6 +264,11 @@ class FrameApplier:
         group_ids = self._group_ids() if self.model.segments else None
         binned = {name: self._binned(name, group_ids, None) for name in self.names}
         return [new for name in binned for new in self.outputs(name, binned[name])]
+
+    def __call__(self, frame: Frame) -> Frame:
+        if isinstance(frame, pl.LazyFrame):
+            return self.lazily(frame)
+        return self.eagerly(check_frame(frame))
 
     def lazily(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         schema = frame.collect_schema()
@@ -299,7 +308,7 @@ class FrameApplier:
     def check(self, frame: pl.DataFrame | pl.LazyFrame, schema: pl.Schema) -> None:
         self.model.check(schema, frame)
         check_new_names(schema, self.names, self.suffix)
-        if self.output == "label" and not self.model.segments:
+        if self.output in TEXT_OUTPUTS and not self.model.segments:
             columns = self.model.columns.items()
             label_together((each, each.shown_type(schema[name])) for name, each in columns)
 
@@ -322,7 +331,7 @@ class FrameApplier:
 
     def _binned(self, name: str, group_ids: pl.Expr | None, dtype: pl.DataType | None) -> pl.Expr:
         result_type: ResultType = self.appliers[name].result_type
-        if dtype is not None or self.output not in ("label", "interval", "value"):
+        if dtype is not None or self.output not in (*TEXT_OUTPUTS, "interval", "value"):
             result_type = self.appliers[name].result_type(dtype or pl.Null())
         inputs = [pl.col(name)] if group_ids is None else [pl.col(name), group_ids]
         return map_rows(partial(self._apply, name), inputs, result_type)
