@@ -19,7 +19,7 @@ SAVE_AS_A_USER = f"""
 import os, resource, sys, polars_lgbin as lgbin
 
 binner = lgbin.Binner.from_bounds({{"x": [1]}})
-binner.to_json()
+lgbin.warm_up()  # The other user may be unable to read what a save imports.
 if os.geteuid() == 0:
     os.setgid({SOMEONE})
     os.setuid({SOMEONE})
