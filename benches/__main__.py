@@ -69,6 +69,7 @@ if unknown := set(arguments.tables) - set(TABLES):
     parser.error(f"there is no table {unknown.pop()!r}")
 
 warnings.filterwarnings("ignore", module="sklearn")
+warnings.filterwarnings("ignore", "most rows land")
 lgbin.warm_up()
 for name in arguments.tables or TABLES:
     print(f"\n{name}\n")

@@ -29,7 +29,7 @@ BLOCK_ROWS = 1 << 17
 """How many rows to work on at once: enough to hide Python's overhead, and few enough for the cache.
 """
 
-MOST_KEPT = 100 * 10**6
+MOST_KEPT = 128 * 10**6
 """How many bytes of freed arrays the pool keeps for later calls."""
 
 _SMALLEST = 1 << 17
