@@ -329,9 +329,9 @@ def cat_bins(
             warned.clear()
 
     def listed(name: str, chosen: KeptCategories) -> pl.Series:
-        if name not in warned and chosen.rare_share > 0.5:
+        if name not in warned and chosen.is_mostly_rare:
             warned.add(name)
-            warn_if_mostly_rare([(name, recipe, chosen)])
+            warn_if_mostly_rare({name: chosen})
         categories = chosen.categories
         fields = {
             "category": categories.values,

@@ -19,10 +19,11 @@ from polars_lgbin._bins.given import (
 )
 from polars_lgbin._bins.model import FrameModel
 from polars_lgbin._core.callbacks import IntoColumn, ResultType, as_weights, map_rows, resolve_type
-from polars_lgbin._core.dtypes import check_category_column, describe, described, is_text
+from polars_lgbin._core.dtypes import describe, described, is_text
 from polars_lgbin._core.inputs import Columns, Frame, check_name, expand, unused_prefix
 from polars_lgbin._core.series import frame_of
 from polars_lgbin._fit.in_queries import Bucketizing, encoded_type
+from polars_lgbin._fit.plan import columns_to_bin, key_columns
 from polars_lgbin._transform.appliers import FrameApplier, check_new_names, check_suffix
 from polars_lgbin.options import Counting, IndexType, Method, Missing, Output, check_output
 
@@ -136,21 +137,11 @@ def _fitted(
 ) -> Frame:
     schema: pl.Schema = frame.collect_schema()
     weighing: pl.Expr | None = as_weights(weights)
-    keys: list[str] = expand(schema, by, "by")
-    for key in keys:
-        check_category_column(key, schema[key])
+    keys: list[str] = key_columns(schema, by)
     taken = {*keys, *(() if weighing is None else weighing.meta.root_names())}
-    names: list[str]
-    if columns is None:
-        names = [name for name, dtype in schema.items() if is_default(dtype) and name not in taken]
-    else:
-        names = expand(schema, columns, "columns", passed_over=taken)
-    if not names:
-        raise ValueError("there is no column to bin")
+    names: list[str] = columns_to_bin(schema, columns, keys, taken, is_default)
     for name in (*names, *keys):
         check_name(name)
-    for key in set(keys) & set(names):
-        raise ValueError(f"{describe(key)} is in `by`, so it cannot be binned too")
     if not keys:
         return frame.select(fit(pl.col(names)))
     return frame.group_by(keys).agg(fit(pl.col(names))).sort(keys, nulls_last=True)

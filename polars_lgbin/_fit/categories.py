@@ -168,9 +168,9 @@ def _rank(counted: pl.DataFrame, row_weights: Floats, rule: CategoryRule) -> Kep
     values = with_one_zero(counted["category"].filter(kept))
     rare_share = 1 - counted["weight"].to_numpy()[kept].sum() / total if total else 0.0
     categories = Categories(values, offsets_after(kept, offsets), None, rule.max_cat_to_onehot)
-    return KeptCategories(
-        categories, rows[kept], rare_share, _kind_of_numbers(every) if rare_share > 0.5 else None
-    )
+    is_mostly_rare = bool(rare_share > 0.5) and not rule.lightgbm
+    holds_numbers = _kind_of_numbers(every) if is_mostly_rare else None
+    return KeptCategories(categories, rows[kept], rare_share, is_mostly_rare, holds_numbers)
 
 
 def _kind_of_numbers(counted: pl.DataFrame) -> Literal["plain", "formatted"] | None:

@@ -237,11 +237,7 @@ def _bin_columns(frame: pl.DataFrame, plan: FitPlan, index_type: IndexType) -> d
     binned = fit_columns(frame, plan, grouping, apply, with_ranges=True)
     if chosen:
         warn_if_mostly_rare(
-            [
-                (each.name, each.recipe, chosen[each.name])
-                for each in plan.columns
-                if each.name in chosen
-            ]
+            {each.name: chosen[each.name] for each in plan.columns if each.name in chosen}
         )
     return binned
 
@@ -253,11 +249,7 @@ def assemble(plan: FitPlan, segments: Segments | None, results: list[list[Any]])
     """
     pairs = list(zip(plan.columns, results, strict=True))
     warn_if_mostly_rare(
-        [
-            (column.name, column.recipe, parts[0])
-            for column, parts in pairs
-            if isinstance(parts[0], KeptCategories)
-        ]
+        {column.name: parts[0] for column, parts in pairs if isinstance(parts[0], KeptCategories)}
     )
     columns = {}
     for (name, dtype, recipe, weights), parts in pairs:
@@ -266,13 +258,8 @@ def assemble(plan: FitPlan, segments: Segments | None, results: list[list[Any]])
     return FrameModel(columns, segments)
 
 
-def warn_if_mostly_rare(fits: list[tuple[str, Any, KeptCategories]]) -> None:
-    """It takes each column's name, recipe and result."""
-    mostly_rare = {
-        name: chosen
-        for name, recipe, chosen in fits
-        if chosen.rare_share > 0.5 and not recipe.rule.lightgbm
-    }
+def warn_if_mostly_rare(fits: dict[str, KeptCategories]) -> None:
+    mostly_rare = {name: chosen for name, chosen in fits.items() if chosen.is_mostly_rare}
     if not mostly_rare:
         return
     listed = ", ".join(f"{name!r} ({each.rare_share:.0%})" for name, each in mostly_rare.items())

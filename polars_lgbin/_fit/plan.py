@@ -4,7 +4,7 @@ A *recipe* holds one column's checked options, and turns the result of its fit i
 *plan* has a recipe for every column.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple, Self
 
@@ -164,6 +164,8 @@ class KeptCategories(NamedTuple):
     """The rows of each kept category."""
     rare_share: float
     """The share of the rows that land in bin 0, among those that are not missing."""
+    is_mostly_rare: bool
+    """Whether that share calls for a warning."""
     holds_numbers: Literal["plain", "formatted"] | None
     """Whether it is text that mostly holds numbers, which the warning then points out."""
 
@@ -222,6 +224,32 @@ class FitPlan:
         return [name for name in dict.fromkeys([*named, *self.by]) if name is not None]
 
 
+def key_columns(schema: Mapping[str, pl.DataType], by: Columns | None) -> list[str]:
+    keys = expand(schema, by, "by")
+    for key in keys:
+        check_category_column(key, schema[key])
+    return keys
+
+
+def columns_to_bin(
+    schema: Mapping[str, pl.DataType],
+    columns: Columns | None,
+    keys: list[str],
+    taken: set[str],
+    is_default: Callable[[pl.DataType], bool],
+) -> list[str]:
+    """The named columns, or else those of the default types that are not `taken` for other uses."""
+    if columns is None:
+        names = [name for name, dtype in schema.items() if is_default(dtype) and name not in taken]
+    else:
+        names = expand(schema, columns, "columns", passed_over=taken)
+    if not names:
+        raise ValueError("there is no column to bin")
+    for key in set(keys) & set(names):
+        raise ValueError(f"{describe(key)} is in `by`, so it cannot be binned too")
+    return names
+
+
 def make_plan(
     schema: Mapping[str, pl.DataType],
     columns: Columns | None,
@@ -237,9 +265,7 @@ def make_plan(
     """
     check_choice("unseen", unseen, Unseen)
     settings = check_settings(settings)
-    keys = expand(schema, by, "by")
-    for key in keys:
-        check_category_column(key, schema[key])
+    keys = key_columns(schema, by)
     weights = [own.get("weights") for own in (defaults, *settings.values())]
     for name in weights:
         if name is not None and not isinstance(name, str):
@@ -247,17 +273,9 @@ def make_plan(
                 "`weights` must be a column name; add an expression with `with_columns`"
             )
     taken = {*keys, *expand(schema, [name for name in weights if name is not None], "weights")}
-
-    if columns is None:
-        names = [name for name, dtype in schema.items() if is_number(dtype) or is_text(dtype)]
-        names = [name for name in names if name not in taken]
-    else:
-        names = expand(schema, columns, "columns", passed_over=taken)
-    if not names:
-        raise ValueError("there is no column to bin")
-    for key in set(keys) & set(names):
-        raise ValueError(f"{describe(key)} is in `by`, so it cannot be binned too")
-
+    names = columns_to_bin(
+        schema, columns, keys, taken, lambda dtype: is_number(dtype) or is_text(dtype)
+    )
     for name in (*names, *taken):
         check_name(name)
 
